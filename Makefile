@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: run test lint verify bench
+
+run: $(READY)  ## Kolmogorov flow, from solver to report
+	$(BIN)/symred run kolmogorov
+
+test: $(READY)  ## The quick tests
+	$(BIN)/pytest -q -n 2
+
+lint: $(READY)  ## Style, types and the import rules
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+verify: $(READY)  ## The full-size acceptance checks
+	$(BIN)/pytest -s -m acceptance tests/acceptance
+
+bench: $(READY)  ## The benchmarks; run them on an idle machine
+	$(BIN)/pytest -s -m benchmark tests/benchmarks
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@

@@ -1,0 +1,61 @@
+"""symred's own components, registered through the same hooks as anyone's."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import symred
+
+_COMPONENTS = {
+    "system": {
+        "kolmogorov": ("systems.kolmogorov:Kolmogorov", "Two-dimensional flow under sine forcing"),
+    },
+    "symmetry": {
+        "generated": ("groups.generated:Generated", "A group closed from declared generators"),
+    },
+    "chart": {
+        "none": ("charts.none:NoChart", "The states as they are"),
+        "augment": ("charts.augment:Augment", "Random symmetric copies in training only"),
+        "slice": ("charts.slice:Slice", "Continuous shifts factored out"),
+        "fundamental": ("charts.fundamental:Fundamental", "All the symmetry factored out"),
+    },
+    "indicator": {
+        "fourier-sign": ("indicators.fourier_sign:FourierSign", "The signs of a few Fourier modes"),
+        "template": ("indicators.template:Template", "The nearest image of a fitted template"),
+    },
+    "reducer": {
+        "irmae-wd": ("reducers.irmae_wd:IrmaeWd", "An autoencoder that finds its own dimension"),
+        "pod": ("reducers.pod:Pod", "The leading POD modes"),
+    },
+    "dynamics": {
+        "neural-ode": ("dynamics.neural_ode:NeuralOde", "A stabilised neural ODE"),
+        "linear": ("dynamics.linear:Linear", "An affine map fitted by least squares"),
+    },
+    "classifier": {
+        "knn": ("classifiers.knn:Knn", "A vote of the nearest training latents"),
+        "svm": ("classifiers.svm:Svm", "A support vector machine"),
+    },
+}
+
+
+@symred.hook
+def symred_components() -> Iterator[symred.Entry]:
+    for kind, named in _COMPONENTS.items():
+        for name, (target, summary) in named.items():
+            yield symred.Entry(kind, name, f"{__name__}.{target}", summary)
+
+
+@symred.hook
+def symred_presets() -> list[Path]:
+    return sorted(Path(__file__).parent.glob("systems/*/*.toml"))
+
+
+@symred.hook
+def symred_defaults() -> dict[str, Any]:
+    return {
+        "symmetry": "generated",
+        "chart": "fundamental",
+        "reducer": "irmae-wd",
+        "dynamics": "neural-ode",
+        "evaluation": {"baseline": {"reducer": "pod", "dynamics": "linear"}},
+    }

@@ -1,0 +1,1 @@
+"""Ways to factor a symmetry out."""

@@ -1,0 +1,63 @@
+"""Data augmentation: the usual way to teach a model a symmetry, and so the fair baseline."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+
+import symred
+from symred.data.trajectories import Reader, Runs, Trajectories
+
+PIECE = 20
+"""Snapshots in a row that share one random element and shift."""
+
+
+class Augment(symred.Chart):
+    class Settings(symred.Settings):
+        snapshots: PositiveInt = 200_000
+        """Random copies of the data are added until there are about this many snapshots."""
+        most_copies: PositiveInt = 64
+        """A cap on the copies, for small data."""
+
+    copies: int
+
+    @classmethod
+    def fit(
+        cls, settings: Any, data: Trajectories, symmetry: symred.SymmetryGroup, job: symred.Job
+    ) -> Self:
+        copies = min(math.ceil(settings.snapshots / len(data)), settings.most_copies)
+        return cls(symmetry=symmetry, copies=copies if _acts(symmetry) else 1)
+
+    def training_data(self, data: Trajectories, job: symred.Job) -> Trajectories:
+        if not _acts(self.symmetry):
+            return data
+        runs = torch.arange(len(data)).split(list(data.runs.lengths))
+        pieces = [piece for run in runs for piece in run.tensor_split(math.ceil(len(run) / PIECE))]
+        # Copies of a piece stay together, so that validation data is no copy of training data.
+        copied = [piece for piece in pieces for _ in range(self.copies)]
+        lengths, sources = [len(piece) for piece in copied], torch.cat(copied)
+        owners = torch.arange(len(copied)).repeat_interleave(torch.tensor(lengths))
+        group, rng = self.symmetry.finite, job.rng("augment")
+        elements = torch.from_numpy(rng.integers(len(group), size=len(copied)))
+        phases = torch.from_numpy(
+            rng.uniform(0, 2 * math.pi, (len(copied), len(self.symmetry.shifts)))
+        )
+
+        def moved(read: Reader, act: Any, indices: Tensor) -> Tensor:
+            own = owners[indices]
+            return self.symmetry.shift(act(elements[own], read(sources[indices])), phases[own])
+
+        return replace(
+            data,
+            runs=Runs(lengths),
+            read=partial(moved, data.read, group.act),
+            derivatives=data.derivatives and partial(moved, data.derivatives, group.act_linearly),
+        )
+
+
+def _acts(symmetry: symred.SymmetryGroup) -> bool:
+    return len(symmetry.finite) > 1 or bool(symmetry.shifts)

@@ -1,0 +1,1 @@
+"""Ways to notice that a forecast has left its chart."""

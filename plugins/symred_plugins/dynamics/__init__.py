@@ -1,0 +1,1 @@
+"""Laws of motion for the latents."""

@@ -1,0 +1,147 @@
+"""The stabilised neural ODE of Linot et al. (2023): h' = g(h) - κh, and φ' = g_φ(h)."""
+
+from typing import Any, Self
+
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor
+
+import symred
+from symred.data.trajectories import spread
+from symred.numerics.network import Activation, Network
+from symred.numerics.ode import Solver, advance
+from symred.numerics.training import Training, train
+
+MARGIN = 0.25
+"""The network sees latents clipped to the data's box, widened by this share on each side."""
+METRIC_SAMPLE = 1024
+
+
+class NeuralOde(symred.Dynamics):
+    """Works on h = (latent - mean) / scale, with time in steps.
+
+    The network's input is clipped, so g is bounded and the damping brings any state back.
+    """
+
+    class Settings(symred.Settings):
+        hidden: list[PositiveInt] = [128, 128, 128]
+        """Hidden layers."""
+        phase_hidden: list[PositiveInt] | None = None
+        """Hidden layers of a separate network for the phase speed; by default it shares g's."""
+        activation: Activation = "silu"
+        """The hidden layers' nonlinearity."""
+        damping: NonNegativeFloat | None = None
+        """κ of the published A = diag(κ std(h)), in the system's time. By default, a fifth of the
+        latent's typical rate of change, which depends on no units."""
+        solver: Solver = "midpoint"
+        """Any of these solvers of torchdiffeq, in training and in forecasts."""
+        substeps: PositiveInt = 1
+        """Steps of a fixed-step solver between two snapshots."""
+        horizon: PositiveInt = 1
+        """Steps that the loss follows."""
+        precondition: bool = True
+        """Whiten the latent, and measure errors by the decoder. False is the plain squared error."""
+        training: Training = Training(steps=7000, rate=8e-3)
+        """The fit of the pattern and the phase together."""
+
+    network: Network
+    phase_network: Network | None
+    mean: Tensor
+    scale: Tensor
+    box: Tensor
+    speeds: Tensor
+    """The typical change a step of each latent, then of each phase: the outputs' units."""
+    damping: Tensor
+    solver: Solver
+    substeps: int
+
+    @classmethod
+    def fit(cls, settings: Any, data: symred.LatentData, job: symred.Job) -> Self:
+        latents, phases = data.segments(min(settings.horizon, max(data.charted.lengths) - 1))
+        ode = cls._untrained(settings, latents, phases, data.dt, job)
+        size = latents.shape[2]
+        paths = torch.cat([(latents - ode.mean) / ode.scale, phases], 2).to(job.device)
+        metric = ode._metric(data, latents[:, 0]) if settings.precondition else torch.eye(size)
+        ode, metric = ode.to(job.device), metric.to(job.device)
+
+        def loss(rows: Tensor) -> Tensor:
+            state, *later = paths[rows].unbind(1)
+            total = state.new_zeros(())
+            for target in later:
+                state = advance(ode._field, state, 1.0, ode.solver, ode.substeps)
+                miss, phase_miss = (state - target).tensor_split([size], 1)
+                if settings.precondition:
+                    # Distances, not their squares: rare fast events must not drown the rest.
+                    total = total + _lengths(miss @ metric) + _lengths(phase_miss)
+                else:
+                    total = total + miss.square().sum(1).mean() + phase_miss.square().sum(1).mean()
+            return total
+
+        weights = ode.network.tensors() + (ode.phase_network.tensors() if ode.phase_network else [])
+        train("neural ODE", weights, loss, len(paths), settings.training, job)
+        return ode
+
+    def step(self, latents: Tensor) -> tuple[Tensor, Tensor]:
+        size = len(self.mean)
+        state = torch.nn.functional.pad(
+            (latents - self.mean) / self.scale, (0, len(self.speeds) - size)
+        )
+        state = advance(self._field, state, 1.0, self.solver, self.substeps)
+        return self.mean.addcmul(state[:, :size], self.scale), state[:, size:]
+
+    def _field(self, state: Tensor) -> Tensor:
+        """The rates of the latent and of the phases, which never depend on the phases."""
+        seen = state[:, : len(self.mean)].clamp(self.box[0], self.box[1])
+        rates = self.network(seen)
+        if self.phase_network:
+            rates = torch.cat([rates, self.phase_network(seen.detach())], 1)
+        return torch.addcmul(rates * self.speeds, self.damping, state, value=-1)
+
+    @classmethod
+    def _untrained(
+        cls, settings: Any, latents: Tensor, phases: Tensor, dt: float, job: symred.Job
+    ) -> Self:
+        size, shifts, rng = latents.shape[2], phases.shape[2], job.rng("weights")
+        mean, deviations = latents[:, 0].mean(0), latents[:, 0].std(0)
+        deviations = torch.where(deviations > 0, deviations, 1)
+        scale = deviations if settings.precondition else torch.ones(size)
+        white = (latents - mean) / scale
+        low, high = white.flatten(0, 1).aminmax(dim=0)
+        changes = torch.cat([white[:, 1] - white[:, 0], phases[:, 1]], 1)
+        speeds = changes.square().mean(0).sqrt()
+        if settings.damping is None:
+            damping = (0.2 * speeds[:size] * scale / deviations).mean().expand(size)
+        else:
+            damping = settings.damping * dt * deviations / scale
+        separate = settings.phase_hidden is not None and shifts > 0
+
+        def network(hidden: list[int], outputs: int) -> Network:
+            return Network.random([size, *hidden, outputs], settings.activation, rng)
+
+        return cls(
+            network=network(settings.hidden, size if separate else size + shifts),
+            phase_network=network(settings.phase_hidden, shifts) if separate else None,
+            mean=mean,
+            scale=scale,
+            box=torch.stack([low - MARGIN * (high - low), high + MARGIN * (high - low)]),
+            speeds=speeds if settings.precondition else torch.full_like(speeds, dt),
+            damping=torch.nn.functional.pad(damping, (0, shifts)),
+            solver=settings.solver,
+            substeps=settings.substeps,
+        )
+
+    def _metric(self, data: symred.LatentData, latents: Tensor) -> Tensor:
+        """M for which ‖δh @ M‖ is the typical change in the decoded pattern, up to a factor."""
+        points = latents[spread(len(latents), METRIC_SAMPLE)].chunk(data.order, 1)[0]
+        jacobians = torch.func.vmap(torch.func.jacfwd(lambda z: data.reducer.decode(z[None])[0]))(
+            points
+        )
+        scale = self.scale[: points.shape[1]]
+        gram = (jacobians.mT @ jacobians).mean(0).double() * torch.outer(scale, scale)
+        stretches, axes = torch.linalg.eigh(gram)
+        block = axes * (stretches / stretches.mean()).clamp(min=1e-3).sqrt()
+        return torch.block_diag(*[block.float()] * data.order)
+
+
+def _lengths(rows: Tensor) -> Tensor:
+    return (rows.square().sum(1) + 1e-12).sqrt().mean()

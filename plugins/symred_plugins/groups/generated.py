@@ -1,0 +1,41 @@
+"""A symmetry declared in words: which axes translate, and a list of generators."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Self
+
+import symred
+from symred.numerics.finite_group import Map
+from symred_plugins.groups.generator import Generator
+
+
+class Generated(symred.SymmetryGroup):
+    class Settings(symred.Settings):
+        translate: list[str] | None = None
+        """Periodic axes along which any shift is a symmetry; by default, the system's own."""
+        generators: list[Generator] | None = None
+        """Maps whose products form the finite part; by default, the system's own."""
+
+    declared: list[Generator]
+
+    @classmethod
+    def build(cls, settings: Any, system: symred.System) -> Self:
+        given = settings.model_dump(exclude_none=True)
+        chosen = cls.Settings.parse(system.symmetry() | given, "symmetry")
+        layout, shifts = system.layout, tuple(dict.fromkeys(chosen.translate or ()))
+        for name in shifts:
+            if not layout.axis(name).period:
+                raise symred.UserError(f"Cannot translate along '{name}': it is not periodic.")
+        for index, generator in enumerate(chosen.generators or ()):
+            try:
+                generator.check(layout)
+            except symred.UserError as error:
+                raise symred.UserError(f"symmetry.generators.{index}: {error}") from None
+        return cls(layout=layout, shifts=shifts, declared=chosen.generators or [])
+
+    def generators(self) -> Mapping[str, Map]:
+        names = [generator.name or f"g{i}" for i, generator in enumerate(self.declared)]
+        if len(set(names)) < len(names):
+            raise symred.UserError(f"Two generators share a name: {', '.join(names)}.")
+        maps = (partial(generator.apply, self.layout) for generator in self.declared)
+        return dict(zip(names, maps, strict=True))

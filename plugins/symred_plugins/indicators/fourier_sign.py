@@ -1,0 +1,95 @@
+"""The paper's indicator: the domain is where a few Fourier coefficients are all positive."""
+
+from typing import Any, Literal, Self
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+import symred
+from symred.data.layout import Layout
+from symred.numerics.finite_group import FiniteGroup
+from symred.numerics.fourier import wave
+
+PROBES = 64
+
+
+class Mode(symred.Settings):
+    k: list[int]
+    """One wavenumber index for each periodic axis."""
+    part: Literal["real", "imag"]
+
+
+class FourierSign(symred.LinearIndicator):
+    class Settings(symred.Settings):
+        modes: list[Mode] = Field(
+            [Mode(k=[0, 1], part="real"), Mode(k=[0, 1], part="imag"), Mode(k=[0, 2], part="imag")],
+            min_length=1,
+        )
+        """The coefficients whose signs name the element. The defaults suit Kolmogorov flow at
+        n = 2."""
+
+    elements: int
+
+    @classmethod
+    def check(cls, settings: Any, plan: symred.Plan) -> None:
+        layout, symmetry = plan.system.layout, plan.symmetry
+        functionals = _functionals(settings.modes, layout)
+        # Modes that shifts change can be judged only once the chart has its slice.
+        ones = torch.ones(len(functionals), len(symmetry.shifts))
+        if len(symmetry.finite) > 1 and torch.allclose(
+            symmetry.shift(functionals, ones), functionals
+        ):
+            cls._separating(functionals, symmetry.finite, symmetry.probes(PROBES))
+
+    @classmethod
+    def fit(
+        cls, settings: Any, patterns: Tensor, group: FiniteGroup, layout: Layout, job: symred.Job
+    ) -> Self:
+        probes = torch.from_numpy(job.rng("probes").standard_normal((PROBES, *layout.shape)))
+        unscaled = cls._separating(_functionals(settings.modes, layout), group, probes)
+        features = unscaled.features(patterns.double()).unflatten(1, (len(group), -1))
+        reach = features.abs().amax((0, 1)).repeat(len(group))
+        if not (reach > 1e-6 * patterns.abs().max()).all():
+            raise symred.UserError(
+                "A mode of `fourier-sign` is zero throughout the data, so its sign is noise. "
+                "Choose other modes, or set chart.indicator=template."
+            )
+        scaled = unscaled.replace(
+            weights=unscaled.weights / reach[:, None], offsets=unscaled.offsets / reach
+        )
+        return scaled.to(torch.float32)
+
+    def depths_of(self, features: Tensor) -> Tensor:
+        return features.view(len(features), self.elements, -1).amin(2)
+
+    @classmethod
+    def _separating(cls, functionals: Tensor, group: FiniteGroup, probes: Tensor) -> Self:
+        """The indicator, if exactly one image of every probe has all its signs positive."""
+        weights, offsets = group.pull_back(functionals)
+        indicator = cls(
+            weights=weights.flatten(0, 1), offsets=offsets.flatten(), elements=len(group)
+        )
+        if not ((indicator.depths(probes) > 0).sum(1) == 1).all():
+            raise symred.UserError(
+                f"The signs of these {len(functionals)} Fourier modes do not separate the "
+                f"{len(group)} elements of the group. Set chart.indicator=template, which "
+                "works for any group, or choose other chart.indicator.modes."
+            )
+        return indicator
+
+
+def _functionals(modes: list[Mode], layout: Layout) -> Tensor:
+    periodic = [axis.name for axis in layout.axes if axis.period]
+    functionals = torch.zeros(len(modes), *layout.shape, dtype=torch.float64)
+    for row, mode in enumerate(modes):
+        if len(mode.k) != len(periodic):
+            raise symred.UserError(
+                f"The mode {mode.k} of `fourier-sign` needs one index for each periodic axis "
+                f"({', '.join(periodic) or 'here there is none'}). Set chart.indicator=template, "
+                "or give chart.indicator.modes."
+            )
+        index = dict(zip(periodic, mode.k, strict=True))
+        weights = wave(layout.field_shape, [index.get(axis.name, 0) for axis in layout.axes])
+        layout.values(functionals)[row] = getattr(weights, mode.part)
+    return functionals

@@ -1,0 +1,84 @@
+"""An encoder and a decoder, and the linear changes that reducers make around them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symred.numerics.network import Activation, Network
+from symred.numerics.pod import principal_axes
+from symred.parts import Part
+
+ENCODED_MODES = 48
+"""The leading modes that a preconditioned encoder reads, or twice its width if that is more."""
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Unit-free data: targets = (points - mean) @ axes / unit; inputs = targets[:, :n] * gains."""
+
+    mean: Tensor
+    axes: Tensor
+    unit: float
+    gains: Tensor
+
+    @classmethod
+    def preconditioned(cls, points: Tensor, width: int) -> Self:
+        """Principal axes, half whitened: weak modes are heard, and their noise is not blown up."""
+        mean, deviations, axes = principal_axes(points)
+        relative = (deviations / deviations[0])[: max(ENCODED_MODES, 2 * width)]
+        return cls(mean, axes, float(deviations[0]), relative.clamp(min=1e-4).rsqrt())
+
+    @classmethod
+    def standard(cls, points: Tensor) -> Self:
+        """Without the mean, over the standard deviation."""
+        mean, size = points.mean(0), points.shape[1]
+        return cls(mean, torch.eye(size), float((points - mean).std()), torch.ones(size))
+
+    def targets(self, points: Tensor) -> Tensor:
+        return (points - self.mean) @ self.axes / self.unit
+
+    def inputs(self, targets: Tensor) -> Tensor:
+        return targets[:, : len(self.gains)] * self.gains.to(targets)
+
+
+class Autoencoder(Part):
+    encoder: Network
+    decoder: Network
+
+    @classmethod
+    def random(
+        cls,
+        scaling: Scaling,
+        layers: tuple[list[int], int, list[int]],
+        activation: Activation,
+        rng: np.random.Generator,
+        from_pod: bool,
+    ) -> Self:
+        """`layers` are the encoder's, the latent's and the decoder's widths.
+
+        With `from_pod`, the encoder starts as the leading modes plus a small network.
+        """
+        inputs, (before, width, after) = len(scaling.gains), layers
+        gain = 0.1 if from_pod else 1.0
+        encoder = Network.random([inputs, *before, width], activation, rng, gain)
+        decoder = Network.random([width, *after, len(scaling.mean)], activation, rng, gain)
+        bypass = torch.eye(inputs, width) if from_pod else None
+        return cls(encoder=encoder.replace(bypass=bypass), decoder=decoder)
+
+    def orthogonal(self, inputs: Tensor, dimension: int) -> Self:
+        """In the latent's `dimension` leading principal axes, which are uncorrelated."""
+        mean, _, axes = principal_axes(self.encoder(inputs))
+        kept = axes[:, :dimension]
+        encoder, decoder = self.encoder.then(kept, -mean @ kept), self.decoder.after(kept.T, mean)
+        return self.replace(encoder=encoder, decoder=decoder)
+
+    def unscaled(self, scaling: Scaling) -> Self:
+        """The same maps, from and to the points themselves."""
+        into = scaling.axes[:, : len(scaling.gains)] * scaling.gains / scaling.unit
+        return self.replace(
+            encoder=self.encoder.after(into, -scaling.mean @ into),
+            decoder=self.decoder.then(scaling.axes.T * scaling.unit, scaling.mean),
+        )

@@ -1,0 +1,180 @@
+"""The implicit rank-minimising autoencoder with weight decay (Zeng et al. 2024).
+
+Linear layers under weight decay squeeze the latent's covariance to a low rank. That rank depends
+on the decay, so it serves as an upper bound: the latent is then pruned one coordinate at a time,
+and the dimension is read from how the error rises.
+"""
+
+import logging
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Self
+
+import torch
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from torch import Tensor
+
+import symred
+from symred.data.charted import ChartedData
+from symred.data.trajectories import spread
+from symred.numerics.network import Activation, Network
+from symred.numerics.pod import NUMERICAL_ZERO, principal_axes
+from symred.numerics.training import Training, train
+from symred_plugins.reducers.autoencoder import Autoencoder, Scaling
+from symred_plugins.reducers.dimension import estimate, upper_bound
+
+logger = logging.getLogger("symred")
+
+SAMPLE = 8192
+HOPELESS = 0.05
+"""Pruning stops once it loses this share of the variance, and ten times the least seen."""
+
+
+class IrmaeWd(symred.Reducer):
+    class Settings(symred.Settings):
+        dimension: PositiveInt | None = None
+        """The latent size to model with; by default, the top of the estimated range."""
+        width: PositiveInt = 24
+        """The latent size before rank minimisation, and so the most that can be estimated."""
+        encoder: list[PositiveInt] = [96, 96]
+        """Hidden layers."""
+        decoder: list[PositiveInt] = [192, 192]
+        """Hidden layers."""
+        activation: Activation = "silu"
+        """The hidden layers' nonlinearity."""
+        linear_layers: NonNegativeInt = 4
+        """Square matrices between encoder and decoder."""
+        linear_decay: NonNegativeFloat = 0.5
+        """Decoupled weight decay on those."""
+        precondition: bool = True
+        """Start from POD, in half-whitened coordinates. False starts at random, as published."""
+        training: Training = Training(
+            steps=1500, batch=256, rate=6e-3, schedule="plateau", weight_decay=0.01
+        )
+        """The rank-minimising fit."""
+        pruning: Training = Training(steps=250, epochs=200, batch=256, rate=6e-3)
+        """The short fit after each coordinate is dropped. No steps: read the spectral gap alone."""
+        polishing: Training = Training(steps=5000)
+        """The last fit, at the chosen dimension."""
+
+    encoder: Network
+    decoder: Network
+
+    @classmethod
+    def fit(cls, settings: Any, data: ChartedData, job: symred.Job) -> Self:
+        points, validation = data.points()
+        width = min(max(settings.width, settings.dimension or 0), points.shape[1])
+        if width < (settings.dimension or 0):
+            logger.warning("The data spans only %d directions, so the latent has that many.", width)
+        preconditioned = settings.precondition
+        scaling = (
+            Scaling.preconditioned(points, width) if preconditioned else Scaling.standard(points)
+        )
+        fitting = _Fitting(scaling, scaling.targets(points).to(job.device), validation, job)
+        layers = (settings.encoder, width, settings.decoder)
+        start = Autoencoder.random(
+            scaling, layers, settings.activation, job.rng("weights"), preconditioned
+        )
+
+        widest, spectra = fitting.minimise_rank(start.to(job.device), settings)
+        bound = upper_bound(spectra[max(spectra)])
+        asked = min(settings.dimension or 0, width)
+        fits = fitting.prune(widest, bound, asked, settings.pruning)
+        errors = {d: fitting.error(fit) for d, fit in fits.items()}
+        low, high = estimate(errors)
+
+        dimension = asked or high
+        chosen = fits.get(dimension) or widest.orthogonal(fitting.sample, dimension)
+        fitting.refit("polishing", chosen, settings.polishing, len(points))
+        final = chosen.orthogonal(scaling.inputs(fitting.targets), dimension)
+        final = final.to(torch.device("cpu")).unscaled(scaling)
+        evidence = symred.Evidence(low=low, high=high, spectra=spectra, errors=errors)
+        return cls(
+            dimension=dimension, evidence=evidence, encoder=final.encoder, decoder=final.decoder
+        )
+
+    def encode(self, coordinates: Tensor) -> Tensor:
+        return self.encoder(coordinates)
+
+    def decode(self, latents: Tensor) -> Tensor:
+        return self.decoder(latents)
+
+
+@dataclass(frozen=True)
+class _Fitting:
+    """The scaled data, of which the rows from `validation` on judge the dimension."""
+
+    scaling: Scaling
+    targets: Tensor
+    validation: int
+    job: symred.Job
+
+    @property
+    def sample(self) -> Tensor:
+        return self.scaling.inputs(self.targets[spread(self.validation, SAMPLE)])
+
+    def minimise_rank(
+        self, net: Autoencoder, settings: Any
+    ) -> tuple[Autoencoder, dict[int, list[float]]]:
+        """Train with the linear layers, then fold them into the encoder."""
+        identity, sample = torch.eye(net.encoder.outputs, device=self.job.device), self.sample
+        linear = [identity.clone() for _ in range(settings.linear_layers)]
+
+        def product() -> Tensor:
+            return reduce(torch.matmul, linear, identity)
+
+        def spectrum() -> Tensor:
+            variances = principal_axes(net.encoder(sample) @ product())[1].double().square()
+            return variances / variances[0].clamp(min=torch.finfo().tiny)
+
+        spectra = {0: spectrum()} | train(
+            "rank minimisation",
+            net.tensors(),
+            lambda rows: self._loss(net, rows, product()),
+            self.validation,
+            settings.training,
+            self.job,
+            decayed=(linear, settings.linear_decay),
+            observe=spectrum,
+        )
+        folded = net.replace(encoder=net.encoder.then(product(), 0 * identity[0]))
+        return folded, {step: values.tolist() for step, values in spectra.items()}
+
+    def prune(
+        self, net: Autoencoder, bound: int, asked: int, training: Training
+    ) -> dict[int, Autoencoder]:
+        """Warm-started fits at the dimensions from `bound` down, each without the weakest axis."""
+        if training.total_steps(self.validation) == 0:
+            return {bound: net.orthogonal(self.sample, bound)}
+        fits, least = {}, float("inf")
+        with symred.progress("pruning", bound) as bar:
+            for dimension in range(bound, 0, -1):
+                net = fits[dimension] = net.orthogonal(self.sample, dimension)
+                self.refit(f"pruning to {dimension}", net, training, self.validation, quiet=True)
+                error = self.error(net)
+                least = min(least, error)
+                if error > max(HOPELESS, 10 * least) and not 0 < asked < dimension:
+                    bar.update(dimension)
+                    break
+                bar.update()
+        return fits
+
+    def refit(
+        self, name: str, net: Autoencoder, training: Training, rows: int, quiet: bool = False
+    ) -> None:
+        train(
+            name, net.tensors(), lambda i: self._loss(net, i), rows, training, self.job, quiet=quiet
+        )
+
+    def error(self, net: Autoencoder) -> float:
+        """The share of the variance that is lost on the validation rows."""
+        held = self.validation + spread(len(self.targets) - self.validation, 2 * SAMPLE)
+        variance = float(self.targets[spread(len(self.targets), SAMPLE)].square().mean())
+        return max(float(self._loss(net, held)) ** 2 / variance, NUMERICAL_ZERO)
+
+    def _loss(self, net: Autoencoder, rows: Tensor, linear: Tensor | None = None) -> Tensor:
+        """The root of the mean squared error: its gradient keeps its size as the error falls."""
+        targets = self.targets[rows]
+        latents = net.encoder(self.scaling.inputs(targets))
+        decoded = net.decoder(latents if linear is None else latents @ linear)
+        return (torch.nn.functional.mse_loss(decoded, targets) + NUMERICAL_ZERO**2).sqrt()

@@ -1,0 +1,1 @@
+"""Sources of trajectories, each with its presets."""

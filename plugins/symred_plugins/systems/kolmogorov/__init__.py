@@ -1,0 +1,139 @@
+"""Kolmogorov flow: ω_t + u·∇ω = ∇²ω / Re - n cos(ny), periodic on [0, 2π/α) × [0, 2π)."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+from pydantic import PositiveFloat, PositiveInt, model_validator
+from torch import Tensor
+
+import symred
+from symred.data.layout import Axis, Layout
+from symred.numerics.fourier import Spectral, dealiased_limit, wave
+from symred_plugins.systems.kolmogorov.solver import vorticity_equation
+
+
+class Kolmogorov(symred.SimulatedSystem):
+    """The state is the vorticity ω = v_x - u_y, indexed [x, y] on a grid without end points."""
+
+    class Settings(symred.Settings):
+        reynolds: PositiveFloat = 14.4
+        """The Reynolds number."""
+        wavenumber: PositiveInt = 2
+        """n, in the force sin(ny) along x."""
+        grid: PositiveInt | tuple[PositiveInt, PositiveInt] = 32
+        """Points along both axes, or along x and y."""
+        aspect: PositiveFloat = 1.0
+        """α: the domain is 2π/α long in x."""
+        step: PositiveFloat | None = None
+        """The solver's longest step; by default, chosen from the flow's speed as it goes."""
+
+        @property
+        def sizes(self) -> tuple[int, int]:
+            return (self.grid, self.grid) if isinstance(self.grid, int) else self.grid
+
+        @model_validator(mode="after")
+        def _resolves_the_forcing(self) -> Self:
+            x, y = map(dealiased_limit, self.sizes)
+            if x < 1 or y < self.wavenumber:
+                raise symred.UserError(
+                    f"The grid needs at least 4 points in x, and {3 * self.wavenumber + 1} in y "
+                    f"to hold the wavenumber {self.wavenumber}."
+                )
+            return self
+
+    settings: Settings
+
+    @cached_property
+    def layout(self) -> Layout:
+        x, y = self.settings.sizes
+        axes = (
+            Axis(name="x", size=x, period=2 * math.pi / self.settings.aspect),
+            Axis(name="y", size=y, period=2 * math.pi),
+        )
+        return Layout(axes=axes, name="vorticity")
+
+    def symmetry(self) -> dict[str, Any]:
+        half_wave = 1 / (2 * self.settings.wavenumber)
+        shift_reflect = {"name": "S", "reflect": ["x"], "shift": {"y": half_wave}, "sign": -1}
+        rotation = {"name": "R", "reflect": ["x", "y"]}
+        return {"translate": ["x"], "generators": [shift_reflect, rotation]}
+
+    def defaults(self) -> dict[str, Any]:
+        return {
+            "data": {
+                "snapshots": 80_000,
+                "dt": 0.5,
+                "length": 1000,
+                "transient": 200.0,
+                "test_trajectories": 30,
+                "test_length": 6001,
+            },
+            "evaluation": {"times": [20, 60, 100], "phase_times": [10, 100, 500]},
+        }
+
+    def starts(self, count: int, rng: np.random.Generator) -> Tensor:
+        """Large-scale noise of unit variance, with no mean vorticity."""
+        spectral = self._spectral
+        noise = torch.from_numpy(rng.standard_normal((count, *spectral.sizes)))
+        large_scales = -spectral.laplacian * (spectral.laplacian / 4).exp() * spectral.dealiased
+        fields = spectral.to_grid(spectral.to_modes(noise) * large_scales)
+        return (fields / fields.std((1, 2), keepdim=True)).float()
+
+    def march(self, states: Tensor, dt: float) -> Iterator[Tensor]:
+        settings, spectral = self.settings, self._spectral
+        modes = spectral.to_modes(states)
+        equation = vorticity_equation(
+            spectral, settings.reynolds, settings.wavenumber, settings.step, like=modes
+        )
+        return map(spectral.to_grid, equation.march(modes * spectral.dealiased.to(modes), dt))
+
+    def observables(self, states: Tensor) -> dict[str, Tensor]:
+        """KE = ⟨u²⟩/2, D = ⟨|∇u|²⟩/Re = ⟨ω²⟩/Re, I = ⟨u sin ny⟩, and the symmetry's indicators."""
+        spectral, n = self._spectral, self.settings.wavenumber
+        stream = spectral.to_grid(spectral.to_modes(states) * self._inverse_laplacian.to(states))
+        modes = states.flatten(1) @ self._watched_modes.to(states)
+        return {
+            "power input": -modes[:, 0] / n,
+            "dissipation": states.square().mean((1, 2)) / self.settings.reynolds,
+            "energy": (states * stream).mean((1, 2)) / 2,
+            "Re ω(0,1)": modes[:, 2],
+            "Im ω(0,1)": modes[:, 3],
+            "Im ω(0,n)": modes[:, 1],
+        }
+
+    def joint_pdfs(self) -> list[symred.JointPdf]:
+        limits = (0.12, 0.48) if self._in_bursting_regime else None
+        return [
+            symred.JointPdf("power input", "dissipation", limits),
+            symred.JointPdf("Re ω(0,1)", "Im ω(0,1)"),
+        ]
+
+    def portrait(self) -> list[str]:
+        return ["Re ω(0,1)", "Im ω(0,1)", "Im ω(0,n)"]
+
+    def bursts(self) -> symred.Bursts | None:
+        return symred.Bursts("dissipation", 0.25, window=10) if self._in_bursting_regime else None
+
+    @property
+    def _in_bursting_regime(self) -> bool:
+        """The conventional ranges and thresholds hold at these parameters only."""
+        settings = self.settings
+        return (settings.reynolds, settings.wavenumber, settings.aspect) == (14.4, 2, 1.0)
+
+    @cached_property
+    def _spectral(self) -> Spectral:
+        return Spectral(self.layout.shape, [axis.period or 0 for axis in self.layout.axes])
+
+    @cached_property
+    def _inverse_laplacian(self) -> Tensor:
+        return (-1 / self._spectral.laplacian).nan_to_num(posinf=0, neginf=0)
+
+    @cached_property
+    def _watched_modes(self) -> Tensor:
+        """Columns that give Re and Im of ω(0, n), then of ω(0, 1)."""
+        waves = [wave(self.layout.shape, (0, k)).flatten() for k in (self.settings.wavenumber, 1)]
+        return torch.view_as_real(torch.stack(waves, 1)).flatten(1)

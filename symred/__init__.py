@@ -1,0 +1,77 @@
+"""Symmetry reduction, and exactly equivariant low-dimensional models of dynamical systems.
+
+Names are imported when first used, so that the command line and plugins start without torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from symred.errors import UserError
+from symred.registry import Entry, hook
+
+if TYPE_CHECKING:
+    from symred.api import load, run, system
+    from symred.interfaces import (
+        Bursts,
+        Chart,
+        Classifier,
+        DataSettings,
+        Dynamics,
+        Evidence,
+        Indicator,
+        JointPdf,
+        LatentData,
+        LinearIndicator,
+        Plan,
+        Reducer,
+        SimulatedSystem,
+        Split,
+        SymmetryGroup,
+        System,
+    )
+    from symred.job import Job, progress
+    from symred.model import Code, Model
+    from symred.settings import Settings
+
+__all__ = [
+    "Bursts",
+    "Chart",
+    "Classifier",
+    "Code",
+    "DataSettings",
+    "Dynamics",
+    "Entry",
+    "Evidence",
+    "Indicator",
+    "Job",
+    "JointPdf",
+    "LatentData",
+    "LinearIndicator",
+    "Model",
+    "Plan",
+    "Reducer",
+    "Settings",
+    "SimulatedSystem",
+    "Split",
+    "SymmetryGroup",
+    "System",
+    "UserError",
+    "hook",
+    "load",
+    "progress",
+    "run",
+    "system",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        homes = ("settings", "job", "interfaces", "model", "api") if name in __all__ else ()
+        for module in (import_module(f"symred.{home}") for home in homes):
+            # `symred.interfaces.system` is a module, and not the function that is meant.
+            if callable(value := getattr(module, name, None)):
+                return value
+        raise AttributeError(f"module 'symred' has no attribute '{name}'")
+
+    def __dir__() -> list[str]:
+        return __all__

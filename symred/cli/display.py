@@ -1,0 +1,66 @@
+"""What the terminal shows."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from symred.registry import installed
+
+console = Console(markup=False, highlight=False, emoji=False)
+
+
+def show_summary(metrics: dict[str, Any], folder: Path) -> None:
+    from symred.report.summary import summary_rows
+
+    _show(" · ".join(metrics["components"].values()), summary_rows(metrics))
+    for warning in metrics["warnings"]:
+        console.print(f"This model is poor: {warning}", style="yellow", soft_wrap=True)
+    console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
+
+
+def show_components() -> None:
+    registry = installed()
+    _show(
+        "Presets", [(name, _first_comment(path)) for name, path in sorted(registry.presets.items())]
+    )
+    for kind, entries in registry.entries.items():
+        rows = [(name, entry.summary) for name, entry in entries.items()]
+        if kind == "classifier":
+            rows += [(name, "The chart's own indicator") for name in registry.entries["indicator"]]
+        _show(kind.capitalize(), rows)
+    console.print("`symred list NAME` shows a component's settings.")
+    for problem in registry.problems:
+        console.print(problem, style="yellow", soft_wrap=True)
+
+
+def show_settings(name: str) -> None:
+    from symred.config.reference import describe
+
+    registry = installed()
+    kinds = [kind for kind, entries in registry.entries.items() if name in entries]
+    if name in registry.presets:
+        console.print(f"Preset {name}", style="bold")
+        console.print(registry.presets[name].read_text(encoding="utf-8"), soft_wrap=True)
+    elif not kinds:
+        known = [known for entries in registry.entries.values() for known in entries]
+        raise registry.unknown("component", name, known)
+    for kind in kinds:
+        rows = list(describe(registry.load(kind, name).Settings))
+        _show(f"{kind.capitalize()} {name}", rows or [("It has no settings.",)])
+
+
+def _show(title: str, rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
+    table.add_column(style="cyan", no_wrap=True, min_width=26)
+    for row in rows:
+        table.add_row(*map(Text, row))
+    console.print(Text(title, style="bold"), table, "", sep="\n")
+
+
+def _first_comment(path: Path) -> str:
+    first = path.read_text(encoding="utf-8-sig").partition("\n")[0]
+    return first.lstrip("# ").rstrip(".") if first.startswith("#") else ""

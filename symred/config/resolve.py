@@ -1,0 +1,82 @@
+"""Filling in defaults, and refusing what makes no sense before any work starts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import torch
+
+from symred.config.schema import Config
+from symred.config.sources import Table, merge, override, read_source
+from symred.errors import UserError, unknown
+from symred.interfaces import Plan, SymmetryGroup, System
+from symred.registry import installed
+from symred.settings import Choice, Settings, reads
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A complete, checked config, with the system and the symmetry that it describes."""
+
+    config: Config
+    system: System
+    symmetry: SymmetryGroup
+
+    @property
+    def device(self) -> torch.device:
+        cuda = self.config.device != "cpu" and torch.cuda.is_available()
+        return torch.device("cuda" if cuda else "cpu")
+
+
+class _SystemSection(Settings):
+    system: Annotated[Choice, reads("system")]
+
+
+def make_system(section: Any) -> System:
+    choice = _SystemSection.parse({"system": section}).system
+    system: System = choice.component(choice.settings)
+    return system
+
+
+def resolve(
+    source: str | Path | Table, overrides: Mapping[str, Any] | None = None, fits: bool = True
+) -> Setup:
+    """Unless a model `fits`, only the system has to make sense, whatever the other components."""
+    table = override(source if isinstance(source, dict) else read_source(source), overrides or {})
+    for key in table:
+        if key not in Config.model_fields:
+            raise unknown("section or key", key, [*Config.model_fields, "base"])
+    if "system" not in table:
+        raise UserError('The config needs a [system] section, or a line like base = "PRESET".')
+    system = make_system(table["system"])
+    config = Config.parse(merge(merge(installed().defaults, system.defaults()), table))
+    config = config.model_copy(update={"classifier": _classifier(config)})
+    symmetry = config.symmetry.component.build(config.symmetry.settings, system)
+    symmetry.turns(symmetry.finite)
+    if config.device == "cuda" and not torch.cuda.is_available():
+        raise UserError('device = "cuda", but PyTorch finds no CUDA device. Use "auto" or "cpu".')
+    if baseline := config.evaluation.baseline:
+        installed().load("reducer", baseline.reducer)
+        installed().load("dynamics", baseline.dynamics)
+    plan = Plan(system, symmetry, config.data, config.choices)
+    for section, choice in config.choices.items():
+        if choice.kind == section and (fits or section == "system"):
+            choice.component.check(choice.settings, plan)
+    return Setup(config, system, symmetry)
+
+
+def _classifier(config: Config) -> Choice | None:
+    indicator = config.chart.component.indicator_choice(config.chart.settings)
+    chosen = config.classifier
+    if indicator is None:
+        return None
+    if chosen is None:
+        return Choice("indicator", indicator.name, Settings())
+    if chosen.kind == "indicator" and chosen.name != indicator.name:
+        raise UserError(
+            f"The classifier '{chosen.name}' is an indicator, and the chart's is "
+            f"'{indicator.name}': their domains differ. Leave the classifier out, or set "
+            f"chart.indicator={chosen.name}."
+        )
+    return chosen

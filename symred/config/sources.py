@@ -1,0 +1,89 @@
+"""Config as plain tables: reading presets and files, layering them, and overriding keys."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from symred.errors import UserError
+from symred.registry import installed
+
+Table = dict[str, Any]
+
+MOST_BYTES = 8_000_000
+MOST_BASES = 16
+
+
+def read_source(source: str | Path, folder: Path = Path(), depth: int = 0) -> Table:
+    """The table of a preset or a file, on top of that of its `base`."""
+    path = locate(source, folder)
+    table = read_toml(path)
+    if "base" not in table:
+        return table
+    base = table.pop("base")
+    if not isinstance(base, str):
+        raise UserError(f"{path}: `base` must be the name of one preset or file.")
+    if depth == MOST_BASES:
+        raise UserError(f"{path}: the `base` files form a loop, or are over {MOST_BASES} deep.")
+    return merge(read_source(base, path.parent, depth + 1), table)
+
+
+def locate(source: str | Path, folder: Path = Path()) -> Path:
+    registry, path = installed(), folder / Path(source).expanduser()
+    if str(source) in registry.presets:
+        return registry.presets[str(source)]
+    if path.is_file():
+        return path
+    if path.is_dir() or path.suffix or len(Path(source).parts) > 1:
+        raise UserError(f"There is no config file {path}.")
+    raise registry.unknown("preset", str(source), registry.presets)
+
+
+def read_toml(path: Path) -> Table:
+    if path.stat().st_size > MOST_BYTES:
+        raise UserError(f"{path} is over {MOST_BYTES // 10**6} MB, so it is not a config.")
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save the config as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not valid TOML: {error}") from None
+
+
+def merge(under: Any, over: Any) -> Any:
+    """Lay one value over another. Tables merge, unless `over` names another component."""
+    if isinstance(under, str) and isinstance(over, Mapping):
+        under = {"name": under}
+    if isinstance(over, str) and isinstance(under, Mapping) and "name" in under:
+        over = {"name": over}
+    if not (isinstance(under, Mapping) and isinstance(over, Mapping)):
+        return over
+    if "name" in under and over.get("name", under["name"]) != under["name"]:
+        return dict(over)
+    return dict(under) | {key: merge(under.get(key), value) for key, value in over.items()}
+
+
+def override(table: Table, overrides: Mapping[str, Any]) -> Table:
+    """Set dotted keys. Shallow ones go first, so that a swap comes before its new settings."""
+    for key in sorted(overrides, key=lambda key: (key.removesuffix(".name").count("."), len(key))):
+        change = overrides[key]
+        for part in reversed(key.split(".")):
+            change = {part: change}
+        table = merge(table, change)
+    return table
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read KEY=VALUE texts. A value is TOML, or else a bare word."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (key and equals and text):
+            raise UserError(
+                f"--set takes KEY=VALUE, as in reducer.dimension=8, not '{assignment}'."
+            )
+        try:
+            overrides[key] = tomllib.loads(f"value = {text}")["value"]
+        except (ValueError, RecursionError):
+            overrides[key] = text
+    return overrides

@@ -1,0 +1,1 @@
+"""States, trajectories, and the forms in which components see them. Public."""

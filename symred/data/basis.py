@@ -1,0 +1,123 @@
+"""The near-lossless linear compression that everything after the chart works in."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Self
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor
+
+from symred.data.layout import Layout
+from symred.errors import UserError
+from symred.numerics.finite_group import FiniteGroup
+from symred.numerics.pod import modes_needed, past_ties, pod
+from symred.parts import Part
+from symred.settings import Settings
+
+MOST_UNCOMPRESSED = 4096
+
+
+class BasisSettings(Settings):
+    """The POD basis of the patterns, fitted before the reducer."""
+
+    compress: bool = True
+    """False keeps the patterns' own entries as coordinates."""
+    tolerance: float = Field(1e-5, ge=0, lt=1)
+    """The share of the variance that the basis may lose."""
+    most_modes: PositiveInt = 256
+    """A cap on the modes, whatever is lost. A few more stay if a symmetry ties them."""
+
+
+class Basis(Part):
+    """pattern = mean + coordinates @ modes. At order 2, the rate's coordinates follow."""
+
+    layout: Layout
+    mean: Tensor
+    modes: Tensor | None
+    """Orthonormal rows; None stands for the identity."""
+
+    @classmethod
+    def fit(
+        cls, settings: BasisSettings, patterns: Tensor, layout: Layout, group: FiniteGroup
+    ) -> Self:
+        """Fit to `patterns` and their images under `group`, which then maps the span to itself."""
+        mean = patterns.mean(0, keepdim=True, dtype=torch.float64)
+        if (patterns == patterns[0]).all():
+            raise UserError("All the snapshots have one pattern: there is nothing to model.")
+        mean = layout.values(group.images(mean).mean(1)).flatten()
+        if not settings.compress:
+            if len(group) > 1 and layout.size > MOST_UNCOMPRESSED:
+                raise UserError(f"States of over {MOST_UNCOMPRESSED} values need basis.compress.")
+            return cls(layout=layout, mean=torch.zeros_like(mean).float(), modes=None)
+
+        room = 2 * settings.most_modes + len(group)
+        energies, modes = pod(_blocks(patterns, mean, layout), room)
+        if len(group) > 1:
+            # Images of the few weighted modes stand in for images of all the snapshots.
+            factor = (energies.sqrt()[:, None] * modes).unflatten(1, layout.field_shape)
+            states = factor if layout.order == 1 else torch.stack([factor, factor], 1)
+            images = (layout.values(group.act_linearly(g, states)) for g in range(len(group)))
+            energies, modes = pod((image.flatten(1) for image in images), room)
+        count = min(modes_needed(energies, settings.tolerance), settings.most_modes)
+        return cls(
+            layout=layout, mean=mean.float(), modes=modes[: past_ties(energies, count)].float()
+        )
+
+    @property
+    def size(self) -> int:
+        """Coordinates of one pattern, the rate's included."""
+        return self.layout.order * len(self.mean if self.modes is None else self.modes)
+
+    def project(self, patterns: Tensor) -> Tensor:
+        return self.project_linearly(patterns.flatten(1) - self._origin())
+
+    def project_linearly(self, directions: Tensor) -> Tensor:
+        """The projection without the mean: for derivatives, and for linear functionals."""
+        slots = directions.reshape(len(directions), self.layout.order, len(self.mean))
+        return (slots if self.modes is None else slots @ self.modes.T).flatten(1)
+
+    def expand(self, coordinates: Tensor) -> Tensor:
+        slots = coordinates.unflatten(1, (self.layout.order, -1))
+        flat = (slots if self.modes is None else slots @ self.modes).flatten(1)
+        return (flat + self._origin()).unflatten(1, self.layout.shape)
+
+    def action(self, group: FiniteGroup) -> "Action":
+        """The group's action in these coordinates."""
+        if len(group) == 1:
+            return Action(matrices=torch.zeros(0), offsets=torch.zeros(0))
+        exact = self.to(torch.float64)
+        corners = exact.expand(
+            torch.cat([torch.zeros(1, self.size), torch.eye(self.size)]).double()
+        )
+        moved = torch.stack([exact.project(group.act(g, corners)) for g in range(len(group))])
+        return Action(matrices=(moved[:, 1:] - moved[:, :1]).float(), offsets=moved[:, 0].float())
+
+    def _origin(self) -> Tensor:
+        return torch.nn.functional.pad(self.mean, (0, self.layout.size - len(self.mean)))
+
+
+class Action(Part):
+    """Element g sends the coordinates c to c @ matrices[g] + offsets[g]."""
+
+    matrices: Tensor
+    offsets: Tensor
+
+    def __call__(self, elements: Tensor, coordinates: Tensor, linearly: bool = False) -> Tensor:
+        """Each row moved by its own element; `linearly` leaves out the offset, for derivatives."""
+        moved = coordinates.clone()
+        for g in set(elements.tolist()) - {0}:
+            rows = elements == g
+            moved[rows] = coordinates[rows] @ self.matrices[g] + (
+                0 if linearly else self.offsets[g]
+            )
+        return moved
+
+
+def _blocks(patterns: Tensor, mean: Tensor, layout: Layout) -> Iterator[Tensor]:
+    """Centred values, then rates scaled to weigh the same, in blocks of a size to decompose."""
+    slots = patterns.reshape(len(patterns), layout.order, -1)
+    values = slots[:, 0] - mean.float()
+    rates = [rate * values.norm() / rate.norm() for rate in slots.unbind(1)[1:] if rate.any()]
+    rows = len(values) if len(mean) <= 1536 else 1024
+    return chain.from_iterable(part.split(rows) for part in [values, *rates])

@@ -1,0 +1,65 @@
+"""Training data in the chart and the basis: what a reducer is fitted to."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from symred.data.basis import Action, Basis
+from symred.data.trajectories import Runs
+from symred.parts import Part
+
+VALIDATION_SHARE = 0.1
+STEPS_AHEAD = 2
+
+
+class ChartedData(Part):
+    """Snapshot i is shift(elements[i] · pattern i, phases[i]), its pattern in the domain."""
+
+    basis: Basis
+    action: Action
+    table: Tensor
+    turns: Tensor
+    """How each element turns the phases: (element, shift, shift)."""
+    lengths: list[int]
+    dt: float
+    coordinates: Tensor
+    elements: Tensor
+    phases: Tensor
+    overlap: Tensor
+    """Rows (snapshot, element): the snapshot is just outside that element's domain."""
+
+    @cached_property
+    def runs(self) -> Runs:
+        return Runs(self.lengths)
+
+    def seen_from(self, charts: Tensor, snapshots: Tensor) -> tuple[Tensor, Tensor]:
+        """Each snapshot as the chart of that element shows it, and the element it has there."""
+        relative = self.table[self.table.argmin(1)[charts], self.elements[snapshots]]
+        return self.action(relative, self.coordinates[snapshots]), relative
+
+    def phase_change(self, starts: Tensor, steps: int) -> Tensor:
+        """How far the phases move in `steps`, with the signs of the first snapshot's chart."""
+        back = self.turns[self.table.argmin(1)[self.elements[starts]]]
+        change = self.phases[starts + steps] - self.phases[starts]
+        return (back @ change[..., None])[..., 0].float()
+
+    @cached_property
+    def members(self) -> Tensor:
+        """Rows (snapshot, element), sorted, of all that lies in a chart.
+
+        That is the interior, the overlap, and what a forecast reaches before it changes chart.
+        """
+        count = len(self.table)
+        keys = [self.overlap[:, 0] * count + self.overlap[:, 1]]
+        for steps in range(STEPS_AHEAD + 1):
+            starts = self.runs.starts(steps)
+            keys.append((starts + steps) * count + self.elements[starts])
+        merged = torch.cat(keys).unique()
+        return torch.stack([merged // count, merged % count], 1)
+
+    def points(self) -> tuple[Tensor, int]:
+        """What a reducer must represent (no rates), and the row where validation points begin."""
+        snapshots, charts = self.members.T.contiguous()
+        values = self.seen_from(charts, snapshots)[0].chunk(self.basis.layout.order, 1)[0]
+        return values, int(torch.searchsorted(snapshots, self.runs.later_share(VALIDATION_SHARE)))

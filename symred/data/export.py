@@ -1,0 +1,86 @@
+"""Trajectories written to a user's file, a block at a time."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symred.atomic import replacing, require_space
+from symred.data.layout import Layout
+from symred.data.store import Store
+from symred.errors import UserError
+
+Blocks = Iterable[tuple[int, int, NDArray[Any]]]
+"""(first trajectory, first time, states of shape (trajectories, times, *state))"""
+
+
+@dataclass(frozen=True)
+class Export:
+    """A file of shape (*batch, times, *state), where `batch` is () or (trajectories,)."""
+
+    layout: Layout
+    batch: tuple[int, ...]
+    times: int
+    dt: float
+    dtype: np.dtype[Any]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.batch, self.times, *self.layout.shape)
+
+    def write(self, path: Path, blocks: Blocks) -> None:
+        check_destination(path)
+        require_space(path, math.prod(self.shape) * self.dtype.itemsize)
+        with replacing(path) as draft:
+            _WRITERS[path.suffix.lower()](self, draft, blocks)
+
+    def _npy(self, path: Path, blocks: Blocks) -> None:
+        store = Store.create(path, self.shape, self.dtype, bool(self.batch))
+        for block in blocks:
+            store.write(*block)
+
+    def _npz(self, path: Path, blocks: Blocks) -> None:
+        # Blocks come in any order and a zip member is written in one, so go through a file.
+        plain = path.with_suffix(".npy")
+        try:
+            self._npy(plain, blocks)
+            np.savez(path, time=np.arange(self.times) * self.dt)
+            with ZipFile(path, "a") as archive:
+                archive.write(plain, "state.npy")
+        finally:
+            plain.unlink(missing_ok=True)
+
+    def _netcdf(self, path: Path, blocks: Blocks) -> None:
+        import h5netcdf
+
+        names = ["trajectory"] * len(self.batch) + ["time", *self.layout.names]
+        with h5netcdf.File(path, "w") as file:
+            file.dimensions = dict(zip(names, self.shape, strict=True))
+            file.create_variable("time", ("time",), data=np.arange(self.times) * self.dt)
+            for axis in self.layout.axes:
+                if axis.period:
+                    points = np.arange(axis.size) * axis.period / axis.size
+                    file.create_variable(axis.name, (axis.name,), data=points).attrs["period"] = (
+                        axis.period
+                    )
+            states = file.create_variable("state", names, self.dtype)
+            states.attrs["long_name"] = self.layout.name
+            for run, time, block in blocks:
+                times = slice(time, time + block.shape[1])
+                if self.batch:
+                    states[run : run + len(block), times] = block
+                else:
+                    states[times] = block[0]
+
+
+_WRITERS = {".npy": Export._npy, ".npz": Export._npz, ".nc": Export._netcdf, ".h5": Export._netcdf}
+
+
+def check_destination(path: Path) -> None:
+    if path.suffix.lower() not in _WRITERS or path.is_dir():
+        raise UserError(f"Cannot write {path}: name a file that ends in {', '.join(_WRITERS)}.")

@@ -1,0 +1,17 @@
+"""The one error that users are meant to see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(ValueError):
+    """A mistake that the user can mend. The command line shows it without a traceback."""
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
+    """The error for a name that is not among the `known` ones, with the nearest as a hint."""
+    by_lower = {choice.lower(): choice for choice in sorted(known)}
+    close = get_close_matches(name.lower(), by_lower, n=1)
+    hint = f" Did you mean '{by_lower[close[0]]}'?" if close else ""
+    choices = ", ".join(by_lower.values()) or "none"
+    return UserError(f"Unknown {what} '{name}'.{hint} Known: {choices}.")

@@ -1,0 +1,75 @@
+"""Short-time tracking: how fast forecasts leave the true trajectories."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import max_pool1d
+
+from symred.evaluation.bench import Bench, distances
+from symred.model import Model
+
+CURVE_POINTS = 20
+
+
+@dataclass(frozen=True)
+class Tracking:
+    """e(t): the mean distance to the truth over that between two random true snapshots."""
+
+    steps: list[int]
+    curves: dict[str, Tensor]
+    typical_start: int
+    """The snapshot whose forecast has the median error, among the bursting ones if any are."""
+
+
+def track(bench: Bench, baseline: Model | None) -> Tracking:
+    horizon, aligned = bench.report_steps[-1], bench.setup.symmetry.aligned
+    steps = sorted({*range(0, horizon, max(1, horizon // CURVE_POINTS)), *bench.report_steps})
+    starts = bench.starts(horizon, bench.setup.config.evaluation.starts)
+    pieces = [_errors(bench, baseline, chunk, steps) for chunk in bench.test.chunks(starts)]
+    errors = {name: torch.cat([piece[name] for piece in pieces]) for name in pieces[0]}
+
+    shuffle = torch.randperm(len(bench.sample), generator=torch.Generator().manual_seed(0))
+    for name, table in errors.items():
+        states = bench.sample if name == "unaligned" else aligned(bench.sample)
+        errors[name] = table / distances(states, states[shuffle]).mean()
+    curves = {name: table.mean(0) for name, table in errors.items()}
+
+    shown = torch.ones(len(starts), dtype=torch.bool)
+    if (flags := _bursting(bench)) is not None:
+        bursting = flags[starts]
+        curves["quiescent"] = errors["aligned"][~bursting].mean(0)
+        curves["bursting"] = errors["aligned"][bursting].mean(0)
+        shown = bursting if bursting.any() else shown
+    ranking = errors["aligned"][shown].mean(1).argsort()
+    return Tracking(steps, curves, int(starts[shown][ranking[len(ranking) // 2]]))
+
+
+def _errors(
+    bench: Bench, baseline: Model | None, starts: Tensor, steps: list[int]
+) -> dict[str, Tensor]:
+    aligned, first = bench.setup.symmetry.aligned, bench.test.read(starts)
+    path = bench.model.evolve(bench.encode(first), steps[-1])
+    plain = baseline.evolve(bench.encode(first, baseline), steps[-1]) if baseline else None
+    unmoved, columns = aligned(first), []
+    for step in steps:
+        truth, forecast = bench.test.read(starts + step), bench.decode(path[:, step])
+        target = aligned(truth)
+        column = {
+            "aligned": distances(aligned(forecast), target),
+            "unaligned": distances(forecast, truth),
+            "persistence": distances(unmoved, target),
+        }
+        if plain:
+            column["baseline"] = distances(aligned(bench.decode(plain[:, step], baseline)), target)
+        columns.append(column)
+    return {name: torch.stack([column[name] for column in columns], 1) for name in columns[0]}
+
+
+def _bursting(bench: Bench) -> Tensor | None:
+    if not (bursts := bench.setup.system.bursts()):
+        return None
+    reach = bench.steps(bursts.window)
+    runs = bench.truth.observables[bursts.observable].split(list(bench.test.runs.lengths))
+    peaks = [max_pool1d(run[None], 2 * reach + 1, 1, reach)[0] for run in runs]
+    return torch.cat(peaks) > bursts.threshold

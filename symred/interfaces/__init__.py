@@ -1,0 +1,31 @@
+"""The seven things that a plugin can provide. Public."""
+
+from symred.interfaces.chart import Chart
+from symred.interfaces.classifier import Classifier
+from symred.interfaces.component import Component, Plan
+from symred.interfaces.dynamics import Dynamics
+from symred.interfaces.group import SymmetryGroup
+from symred.interfaces.indicator import Indicator, LinearIndicator
+from symred.interfaces.reducer import Evidence, LatentData, Reducer
+from symred.interfaces.simulated import SimulatedSystem
+from symred.interfaces.system import Bursts, DataSettings, JointPdf, Split, System
+
+__all__ = [
+    "Bursts",
+    "Chart",
+    "Classifier",
+    "Component",
+    "DataSettings",
+    "Dynamics",
+    "Evidence",
+    "Indicator",
+    "JointPdf",
+    "LatentData",
+    "LinearIndicator",
+    "Plan",
+    "Reducer",
+    "SimulatedSystem",
+    "Split",
+    "SymmetryGroup",
+    "System",
+]

@@ -1,0 +1,98 @@
+"""Between a pattern's basis coordinates and its few latent ones."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from symred.data.charted import ChartedData
+from symred.interfaces.component import Component
+from symred.job import Job
+from symred.parts import Part
+
+ROWS_AT_ONCE = 8192
+
+
+class Evidence(Part):
+    """An estimate of the dimension, `low` to `high`, and what it rests on."""
+
+    low: int
+    high: int
+    spectra: dict[int, list[float]]
+    """Singular values of the latent covariance over the largest, by training step."""
+    errors: dict[int, float]
+    """The share of the validation data's variance that is lost, by dimension."""
+
+
+class Reducer(Part, Component):
+    """`encode` and `decode` map rows to rows, and are differentiable."""
+
+    dimension: int
+    evidence: Evidence | None = None
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, settings: Any, data: ChartedData, job: Job) -> Self: ...
+
+    @abstractmethod
+    def encode(self, coordinates: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def decode(self, latents: Tensor) -> Tensor: ...
+
+    def encode_state(self, coordinates: Tensor, order: int) -> Tensor:
+        return _with_rate(self.encode, coordinates, order)
+
+    def decode_state(self, latents: Tensor, order: int) -> Tensor:
+        return _with_rate(self.decode, latents, order)
+
+
+@dataclass(frozen=True)
+class LatentData:
+    """Training data in latent coordinates: what dynamics and classifiers are fitted to."""
+
+    charted: ChartedData
+    reducer: Reducer
+
+    @property
+    def dt(self) -> float:
+        return self.charted.dt
+
+    @property
+    def order(self) -> int:
+        return self.charted.basis.layout.order
+
+    def segments(self, steps: int) -> tuple[Tensor, Tensor]:
+        """All stretches of `steps` steps, each in the chart of its first snapshot.
+
+        Returns latents (segment, steps + 1, size), and phases (segment, steps + 1, shift) from 0.
+        """
+        starts = self.charted.runs.starts(steps)
+        charts = self.charted.elements[starts]
+        latents = [self.seen_from(charts, starts + step)[0] for step in range(steps + 1)]
+        phases = [self.charted.phase_change(starts, step) for step in range(steps + 1)]
+        return torch.stack(latents, 1), torch.stack(phases, 1)
+
+    def labelled(self) -> tuple[Tensor, Tensor]:
+        """The latents in the chart, and the element of each: 0 inside the domain."""
+        snapshots, charts = self.charted.members.T
+        return self.seen_from(charts, snapshots)
+
+    def seen_from(self, charts: Tensor, snapshots: Tensor) -> tuple[Tensor, Tensor]:
+        pieces = zip(charts.split(ROWS_AT_ONCE), snapshots.split(ROWS_AT_ONCE), strict=True)
+        seen = (self.charted.seen_from(*piece) for piece in pieces)
+        latents, elements = zip(
+            *((self.reducer.encode_state(rows, self.order), g) for rows, g in seen), strict=True
+        )
+        return torch.cat(latents), torch.cat(elements)
+
+
+def _with_rate(function: Callable[[Tensor], Tensor], rows: Tensor, order: int) -> Tensor:
+    """At order 2 a row is a value, then its rate, which the function's Jacobian carries."""
+    if order == 1:
+        return function(rows)
+    value, rate = (half.contiguous() for half in rows.chunk(2, 1))
+    return torch.cat(torch.func.jvp(function, (value,), (rate,))[:2], 1)

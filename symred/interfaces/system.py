@@ -1,0 +1,102 @@
+"""A source of trajectories."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from symred.data.layout import Layout
+from symred.data.trajectories import Trajectories
+from symred.interfaces.component import Component
+from symred.job import Job
+from symred.settings import Settings
+
+Split = Literal["train", "test"]
+
+FEWEST_SNAPSHOTS = 20
+
+
+class DataSettings(Settings):
+    """Which snapshots to use. A system fills in what is left out."""
+
+    seed: NonNegativeInt = 0
+    """Draws the data. The top-level `seed` draws only the training."""
+    snapshots: int | None = Field(None, ge=FEWEST_SNAPSHOTS)
+    """Training snapshots; by default 20,000 simulated ones. The held-out data stays the same."""
+    dt: PositiveFloat | None = None
+    """Time between snapshots, and so the model's step."""
+    length: int = Field(500, ge=5)
+    """Most snapshots in one simulated training trajectory."""
+    transient: NonNegativeFloat = 0.0
+    """Time to drop from the start of each trajectory."""
+    test_trajectories: PositiveInt = 10
+    """Simulated trajectories that are held out."""
+    test_length: int = Field(1000, ge=5)
+    """Snapshots in each of those."""
+    noise: NonNegativeFloat = 0.0
+    """White noise added to the training data, as a share of the state's root mean square."""
+
+
+@dataclass(frozen=True)
+class JointPdf:
+    """Two observables whose joint distribution a model should get right."""
+
+    x: str
+    y: str
+    limits: tuple[float, float] | None = None
+    """The histogram's range on both axes; by default, that of the true data."""
+
+
+@dataclass(frozen=True)
+class Bursts:
+    """A state is bursting if `observable` passes `threshold` within `window` of time of it."""
+
+    observable: str
+    threshold: float
+    window: float
+
+
+class System(Component):
+    """A dynamical system, or measurements of one. Reports draw whatever it declares here."""
+
+    def __init__(self, settings: Any) -> None:
+        self.settings = settings
+
+    @property
+    @abstractmethod
+    def layout(self) -> Layout: ...
+
+    @abstractmethod
+    def record(self, settings: DataSettings, split: Split, job: Job) -> Trajectories:
+        """The training or the held-out trajectories. What is kept in `job.folder` is cached."""
+
+    def defaults(self) -> dict[str, Any]:
+        """Config that suits the system, such as `{"data": {"dt": 0.5}}`. A user's config wins."""
+        return {}
+
+    def symmetry(self) -> dict[str, Any]:
+        """The system's symmetry, in the words of the config's `[symmetry]` section."""
+        return {}
+
+    def fingerprint(self) -> Iterable[str]:
+        """Hashes of whatever the data depends on besides settings and code, such as files."""
+        return ()
+
+    def observables(self, states: Tensor) -> dict[str, Tensor]:
+        """Named scalars, each of shape (batch,)."""
+        values = self.layout.values(states).flatten(1)
+        return {"mean": values.mean(1), "rms": values.square().mean(1).sqrt()}
+
+    def joint_pdfs(self) -> Sequence[JointPdf]:
+        """By default, that of the first two observables."""
+        return ()
+
+    def portrait(self) -> Sequence[str]:
+        """Up to three observables that show the attractor; by default, POD coordinates."""
+        return ()
+
+    def bursts(self) -> Bursts | None:
+        return None

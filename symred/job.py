@@ -1,0 +1,51 @@
+"""What a long piece of work gets from its surroundings."""
+
+import math
+import sys
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from symred.parts import load_tree, save_tree
+
+CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Job:
+    """A seed, a device, and a `folder` for checkpoints that outlives an interrupt."""
+
+    seed: int = 0
+    device: torch.device = CPU
+    folder: Path | None = None
+
+    def rng(self, purpose: str, *counters: int) -> np.random.Generator:
+        """A random stream that depends on the seed and these arguments, and on nothing else."""
+        return np.random.default_rng([self.seed, zlib.crc32(purpose.encode()), *counters])
+
+    def checkpoint(self, name: str, tree: Any) -> None:
+        if self.folder:
+            save_tree(tree, self.folder / f"{name}.checkpoint")
+
+    def resume(self, name: str) -> Any:
+        """The last checkpoint of this name, or None."""
+        if self.folder and (path := self.folder / f"{name}.checkpoint").exists():
+            return load_tree(path)
+        return None
+
+
+def progress(label: str, total: int, done: int = 0, quiet: bool = False) -> "tqdm[Any]":
+    """A bar with the time left. Quick work shows none, and a log file gets few updates."""
+    return tqdm(
+        desc=f"{label:<24}",
+        total=total,
+        initial=done,
+        delay=math.inf if quiet else 1,
+        mininterval=0.2 if sys.stderr.isatty() else 10,
+        bar_format="{desc} {percentage:3.0f}% |{bar:24}| {elapsed}, {remaining} left",
+    )

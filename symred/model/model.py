@@ -1,0 +1,168 @@
+"""Encoding, the forecast loop, and decoding."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from symred.data.basis import Action, Basis
+from symred.data.layout import Layout, require_count
+from symred.data.trajectories import chunk_length
+from symred.errors import UserError
+from symred.interfaces import Chart, Classifier, Dynamics, Reducer
+from symred.memory import require_memory
+from symred.model.code import Code
+from symred.model.storage import read_model, write_model
+from symred.parts import Part
+
+VALUES_A_BLOCK = 1 << 24
+
+
+class Model(Part):
+    """A fitted model. NumPy in, NumPy out; any method takes one state or a batch of them.
+
+    Latents are computed in double precision and rounded to single after each step. The last bits
+    of a matrix product vary with the batch around it, and chaos would grow them; rounding them
+    away makes a forecast the same alone and in any batch.
+    """
+
+    dt: float
+    chart: Chart
+    basis: Basis
+    action: Action
+    reducer: Reducer
+    dynamics: Dynamics
+    classifier: Classifier | None = None
+    """None asks the chart's indicator about the decoded latent."""
+
+    @property
+    def dimension(self) -> int:
+        """The size of the latent, without phases (and at order 2, without rates)."""
+        return self.reducer.dimension
+
+    @property
+    def layout(self) -> Layout:
+        return self.basis.layout
+
+    def forecast(self, initial: Any, steps: int) -> NDArray[Any]:
+        """The states from `initial` on, `dt` apart: (*batch, steps + 1, *state)."""
+        code = self.encode(initial)
+        self._require_room(code, require_count(steps, "steps") + 1, self.layout.size)
+        return self.decode(self.evolve(code, steps))
+
+    def stream(self, initial: Any, steps: int) -> Iterator[NDArray[Any]]:
+        """`forecast` in consecutive blocks of time, for one too long to hold in memory."""
+        code, left = self.encode(initial), require_count(steps, "steps") + 1
+        block = max(1, VALUES_A_BLOCK // (code.element.size * self.layout.size))
+        while left > 0:
+            path = self.evolve(code, min(block, left))
+            yield self.decode(path[..., :-1])
+            code, left = path[..., -1], left - block
+
+    def reconstruct(self, states: Any) -> NDArray[Any]:
+        return self.decode(self.encode(states))
+
+    def encode(self, states: Any) -> Code:
+        given, batch = self.layout.read(states)
+        chunks = given.split(chunk_length(self.layout))
+        pieces = zip(*(self._double._encode(chunk.double()) for chunk in chunks), strict=True)
+        latent, *rest = (torch.cat(piece) for piece in pieces)
+        return Code.of((latent.float().to(given.dtype), *rest), batch)
+
+    def evolve(self, code: Code, steps: int) -> Code:
+        """The codes from `code` on, with time as one more batch axis."""
+        steps = require_count(steps, "steps")
+        self._require_room(code, steps + 1, self.layout.order * self.dimension + 8)
+        start = code.flat()
+        paths = [part.unsqueeze(1).repeat_interleave(steps + 1, 1) for part in start]
+        latent, element, phase = start[:3]
+        with torch.no_grad():
+            for step in range(1, steps + 1):
+                latent, element, phase = self._double._step(latent.double(), element, phase)
+                paths[0][:, step], paths[1][:, step], paths[2][:, step] = latent, element, phase
+        return Code.of(tuple(path.flatten(0, 1) for path in paths), (*code.shape, steps + 1))
+
+    def decode(self, code: Code) -> NDArray[Any]:
+        parts = self._checked(code).flat()
+        self._require_room(code, 1, self.layout.size)
+        model = self._double if parts[0].dtype == torch.float64 else self
+        states = parts[0].new_empty(code.element.size, *self.layout.shape)
+        chunks = (tensor.split(chunk_length(self.layout)) for tensor in (states, *parts))
+        for into, *chunk in zip(*chunks, strict=True):
+            into.copy_(model._decode(*chunk))
+        return self.layout.write(states, code.shape)
+
+    def classify(self, latents: Tensor) -> Tensor:
+        """The element whose domain holds each latent: 0 unless it has left the fundamental one."""
+        if self.classifier:
+            return self.classifier.classify(latents.nan_to_num().clamp(-1e9, 1e9))
+        return self._depths(self.reducer.decode_state(latents, self.layout.order)).argmax(1)
+
+    def equations(self) -> list[Any]:
+        raise UserError("This model's dynamics has no readable equations.")
+
+    def save(self, folder: str | Path) -> None:
+        write_model(self, Path(folder))
+
+    @classmethod
+    def load(cls, folder: str | Path) -> Self:
+        return read_model(cls, Path(folder))
+
+    def __repr__(self) -> str:
+        return f"Model(dimension={self.dimension}, dt={self.dt}, state={self.layout.shape})"
+
+    __str__ = __repr__
+
+    def _encode(self, states: Tensor) -> tuple[Tensor, ...]:
+        frames = self.chart.frames
+        frame = self._frame_scores[1].addmm(states.flatten(1), self._frame_scores[0]).argmax(1)
+        pattern, element, phase = self.chart.split(frames.act(frames.inverse[frame], states))
+        latent = self.reducer.encode_state(self.basis.project(pattern), self.layout.order)
+        return latent, element, phase, frame
+
+    def _step(self, latent: Tensor, element: Tensor, phase: Tensor) -> tuple[Tensor, ...]:
+        group, order = self.chart.group, self.layout.order
+        latent, drift = self.dynamics.step(latent)
+        phase = phase + (self.chart.turns[element] * drift[:, None]).sum(2)
+        if len(group) > 1 and (exits := self.classify(latent)).any():
+            rows = exits.nonzero()[:, 0]
+            outside = self.reducer.decode_state(latent[rows], order)
+            inside = self.action(group.inverse[exits[rows]], outside)
+            latent = latent.index_put((rows,), self.reducer.encode_state(inside, order))
+            element = group.table[element, exits]
+        return latent.float(), element, phase
+
+    def _decode(self, latent: Tensor, element: Tensor, phase: Tensor, frame: Tensor) -> Tensor:
+        coordinates = self.action(element, self.reducer.decode_state(latent, self.layout.order))
+        states = self.chart.symmetry.shift(self.basis.expand(coordinates), phase)
+        return self.chart.frames.act(frame, states)
+
+    @cached_property
+    def _double(self) -> Self:
+        return self.to(torch.float64)
+
+    @cached_property
+    def _depths(self) -> Callable[[Tensor], Tensor]:
+        indicator = self.chart.indicator
+        return indicator.in_basis(self.basis) if indicator else self.chart.depths
+
+    @cached_property
+    def _frame_scores(self) -> tuple[Tensor, Tensor]:
+        """A generic functional of each image of a state. The highest picks the frame."""
+        weights, offsets = self.chart.frames.pull_back(self.chart.frames.probe)
+        return weights[:, 0].T, offsets[:, 0]
+
+    def _checked(self, code: Code) -> Code:
+        if not isinstance(code, Code):
+            raise UserError(
+                f"Expected the result of `encode` or `evolve`, not {type(code).__name__}."
+            )
+        return code
+
+    def _require_room(self, code: Code, times: int, values: int) -> None:
+        count = self._checked(code).element.size * times
+        require_memory(count * values * code.latent.itemsize, f"A result of {count:,} states")

@@ -1,0 +1,68 @@
+"""Fourier conventions.
+
+A periodic axis of N points and period L holds x_j = jL/N, without the end point. Modes are
+normalised so that u(x) = Σ û_k exp(2πikx/L). A phase φ is a shift by φL/2π.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+
+def wrap(angles: Tensor, period: float | Tensor = 2 * math.pi) -> Tensor:
+    """The equivalent angles nearest to zero."""
+    return angles - period * torch.round(angles / period)
+
+
+def unwrap(angles: Tensor, dim: int = 0, period: float | Tensor = 2 * math.pi) -> Tensor:
+    """Add whole periods so that neighbours along `dim` are as close as they can be."""
+    steps = angles.diff(dim=dim, prepend=angles.narrow(dim, 0, 1))
+    return angles - period * torch.round(steps / period).cumsum(dim)
+
+
+def translate(fields: Tensor, phases: Tensor, dim: int) -> Tensor:
+    """u(x) → u(x - φL/2π) along `dim`, with one phase for each entry of the first axis."""
+    size = fields.shape[dim]
+    shape = [1] * fields.ndim
+    shape[0], shape[dim] = len(phases), size // 2 + 1
+    angles = -wrap(phases.double())[:, None] * torch.arange(size // 2 + 1, device=fields.device)
+    turn = torch.complex(angles.cos().to(fields.dtype), angles.sin().to(fields.dtype))
+    shifted: Tensor = torch.fft.irfft(torch.fft.rfft(fields, dim=dim) * turn.view(shape), size, dim)
+    return shifted
+
+
+def wave(sizes: Sequence[int], mode: Sequence[int]) -> Tensor:
+    """The complex weights w for which (w * u).sum() is the coefficient û of `mode`."""
+    turns = [torch.arange(n, dtype=torch.float64) * k / n for n, k in zip(sizes, mode, strict=True)]
+    angles = torch.stack(torch.meshgrid(*turns, indexing="ij")).sum(0)
+    return torch.exp(-2j * math.pi * angles) / math.prod(sizes)
+
+
+class Spectral:
+    """Real fields on a periodic grid, and their half spectrum (the last axis holds k ≥ 0)."""
+
+    def __init__(self, sizes: Sequence[int], periods: Sequence[float]) -> None:
+        self.sizes = tuple(sizes)
+        self._dims = tuple(range(-len(sizes), 0))
+        indices = [torch.fft.fftfreq(n, 1 / n, dtype=torch.float64).round() for n in sizes[:-1]]
+        indices.append(torch.arange(sizes[-1] // 2 + 1, dtype=torch.float64))
+        modes = torch.meshgrid(*indices, indexing="ij")
+        self.wavenumbers = [2 * math.pi / p * k for k, p in zip(modes, periods, strict=True)]
+        self.laplacian = -torch.stack(self.wavenumbers).square().sum(0)
+        kept = [k.abs() <= dealiased_limit(n) for k, n in zip(modes, sizes, strict=True)]
+        self.dealiased = torch.stack(kept).all(0)
+
+    def to_modes(self, fields: Tensor) -> Tensor:
+        modes: Tensor = torch.fft.rfftn(fields, dim=self._dims, norm="forward")
+        return modes
+
+    def to_grid(self, modes: Tensor) -> Tensor:
+        fields: Tensor = torch.fft.irfftn(modes, self.sizes, self._dims, norm="forward")
+        return fields
+
+
+def dealiased_limit(size: int) -> int:
+    """The highest mode that a product of two fields leaves free of aliases: the 2/3 rule."""
+    return (size - 1) // 3

@@ -1,0 +1,68 @@
+"""Proper orthogonal decomposition, and the least squares that goes with it."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+# Variances this far below the largest are single-precision rounding.
+NUMERICAL_ZERO = 1e-12
+EQUAL_WITHIN = 1e-4
+
+
+def pod(blocks: Iterable[Tensor], most: int) -> tuple[Tensor, Tensor]:
+    """The leading `most` energies and orthonormal modes (rows) of the rows of all `blocks`.
+
+    An energy is a sum of squares along a mode. Blocks are folded in one at a time, so memory
+    is that of one block. Modes past the numerical rank are left out.
+    """
+    factor: Tensor | None = None
+    for block in blocks:
+        rows = block.double() if factor is None else torch.cat([factor, block.double()])
+        energies, modes = _decompose(rows, most)
+        factor = energies.sqrt()[:, None] * modes
+    return energies, modes
+
+
+def principal_axes(points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean, the standard deviations in falling order, and their axes as columns."""
+    mean = points.mean(0)
+    centred = (points - mean).double()
+    variances, axes = torch.linalg.eigh(centred.T @ centred / len(points))
+    return mean, variances.flip(0).clamp(min=0).sqrt().to(points), axes.flip(1).to(points)
+
+
+def rank(deviations: Tensor) -> int:
+    return int((deviations.square() > NUMERICAL_ZERO * deviations[0].square()).sum())
+
+
+def modes_needed(energies: Tensor, tolerance: float) -> int:
+    """The fewest modes that lose at most the share `tolerance` of the energy."""
+    lost = energies.flip(0).cumsum(0).flip(0) / energies.sum()
+    return max(1, int((lost > tolerance).sum()))
+
+
+def past_ties(energies: Tensor, count: int) -> int:
+    """Move a cut beyond equal energies: a symmetry mixes their modes, so they go together."""
+    while count < len(energies) and energies[count] > (1 - EQUAL_WITHIN) * energies[count - 1]:
+        count += 1
+    return count
+
+
+def affine_fit(inputs: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
+    """W and b of the least-squares fit outputs ≈ inputs @ W + b, whatever the inputs' units."""
+    x, y = inputs.double(), outputs.double()
+    centre, spread = x.mean(0), x.std(0).clamp(min=torch.finfo(torch.float32).tiny)
+    scaled = (x - centre) / spread
+    inverse = torch.linalg.pinv(scaled.T @ scaled, rtol=NUMERICAL_ZERO, hermitian=True)
+    weight = inverse @ (scaled.T @ (y - y.mean(0))) / spread[:, None]
+    return weight.to(inputs), (y.mean(0) - centre @ weight).to(inputs)
+
+
+def _decompose(rows: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    # The smaller of the two Gram matrices keeps the cost linear in the longer side.
+    tall = len(rows) >= rows.shape[1]
+    energies, vectors = torch.linalg.eigh(rows.T @ rows if tall else rows @ rows.T)
+    count = min(most, rank(energies.flip(0).clamp(min=0).sqrt()))
+    energies, vectors = energies.flip(0)[:count], vectors.flip(1)[:, :count].T
+    return energies, vectors if tall else vectors @ rows / energies.sqrt()[:, None]

@@ -1,0 +1,130 @@
+"""The training loop: schedule, progress, checkpoints and resumption."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Self
+
+import torch
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from torch import Tensor
+
+from symred.errors import UserError
+from symred.job import Job, progress
+from symred.settings import Settings
+
+CHECKPOINT_SECONDS = 10.0
+OBSERVATIONS = 10
+WARM_UP = 0.03
+
+
+class Training(Settings):
+    """How a network is trained. It stops at `steps` or `epochs`, whichever comes first."""
+
+    steps: NonNegativeInt | Literal["unlimited"] = 4000
+    """Most batches to train on."""
+    epochs: NonNegativeInt | Literal["unlimited"] = 1000
+    """Most passes over the data."""
+    batch: PositiveInt = 512
+    """Samples in a batch, drawn with replacement."""
+    optimizer: Literal["soap", "adamw"] = "soap"
+    """SOAP (Vyas et al. 2024), or Adam with decoupled weight decay."""
+    rate: PositiveFloat = 3e-3
+    """Peak learning rate."""
+    schedule: Literal["linear", "plateau", "constant", "thirds"] = "linear"
+    """`linear` warms up and falls to zero; `plateau` holds the peak for 70% first; `thirds` falls
+    tenfold after each third."""
+    weight_decay: NonNegativeFloat = 0.0
+    """Decoupled weight decay."""
+
+    @model_validator(mode="after")
+    def _ends(self) -> Self:
+        if self.steps == self.epochs == "unlimited":
+            raise UserError("Limit `steps` or `epochs`: with both unlimited, training never ends.")
+        return self
+
+    def total_steps(self, samples: int) -> int:
+        limits = [] if self.steps == "unlimited" else [self.steps]
+        if self.epochs != "unlimited":
+            limits.append(self.epochs * math.ceil(samples / self.batch))
+        return min(limits)
+
+    def rate_at(self, step: int, total: int) -> float:
+        if self.schedule == "constant":
+            return self.rate
+        if self.schedule == "thirds":
+            return self.rate * 0.1 ** (3 * step // total)
+        falling = 1 - WARM_UP if self.schedule == "linear" else 0.3
+        return self.rate * min((step + 1) / (WARM_UP * total), 1, (1 - step / total) / falling)
+
+
+def train(
+    name: str,
+    parameters: Sequence[Tensor],
+    loss: Callable[[Tensor], Tensor],
+    samples: int,
+    settings: Training,
+    job: Job,
+    *,
+    decayed: tuple[Sequence[Tensor], float] = ((), 0.0),
+    observe: Callable[[], Tensor] | None = None,
+    quiet: bool = False,
+) -> dict[int, Tensor]:
+    """Lower `loss(indices of a batch)` by changing `parameters` in place.
+
+    `decayed` gives further parameters with a weight decay of their own. `observe` is called
+    at even intervals, and its results are returned by step. `name` labels the progress bar and
+    the checkpoint, so it must be unique in the job. A resumed training ends bit for bit as an
+    uninterrupted one.
+    """
+    everything = [*parameters, *decayed[0]]
+    for parameter in everything:
+        parameter.requires_grad_(True)
+    optimizer = _optimizer([(parameters, settings.weight_decay), decayed], settings)
+    total = settings.total_steps(samples)
+    start, seen = _resume(job.resume(name), everything, optimizer)
+    observed_at = {math.ceil(total * (i + 1) / OBSERVATIONS) for i in range(OBSERVATIONS)}
+    saved = time.monotonic()
+    with progress(name, total, start, quiet) as bar, torch.enable_grad():
+        for step in range(start + 1, total + 1):
+            for group in optimizer.param_groups:
+                group["lr"] = settings.rate_at(step - 1, total)
+            batch = job.rng(name, step).integers(samples, size=min(settings.batch, samples))
+            optimizer.zero_grad()
+            value = loss(torch.from_numpy(batch).to(job.device))
+            if not value.isfinite():
+                raise UserError(f"Training ({name}) diverged at step {step}. Lower its `rate`.")
+            value.backward()
+            optimizer.step()
+            if observe and step in observed_at:
+                with torch.no_grad():
+                    seen[step] = observe().cpu()
+            if step == total or time.monotonic() - saved > CHECKPOINT_SECONDS:
+                state = optimizer.state_dict() if step < total else None
+                job.checkpoint(name, [step, everything, state, seen])
+                saved = time.monotonic()
+            bar.update()
+    for parameter in everything:
+        parameter.requires_grad_(False).grad = None
+    return seen
+
+
+def _optimizer(groups: Sequence[tuple[Sequence[Tensor], float]], settings: Training) -> Any:
+    listed = [{"params": list(params), "weight_decay": decay} for params, decay in groups if params]
+    if settings.optimizer == "adamw":
+        return torch.optim.AdamW(listed, fused=True)
+    from pytorch_optimizer import SOAP
+
+    return SOAP(listed, betas=(0.95, 0.99), eps=1e-12, precondition_frequency=20)
+
+
+def _resume(saved: Any, parameters: list[Tensor], optimizer: Any) -> tuple[int, dict[int, Tensor]]:
+    if saved is None:
+        return 0, {}
+    step, values, state, seen = saved
+    for parameter, value in zip(parameters, values, strict=True):
+        parameter.detach().copy_(value)
+    if state:
+        state["state"] = {int(index): slots for index, slots in state["state"].items()}
+        optimizer.load_state_dict(state)
+    return step, {int(at): value for at, value in seen.items()}

@@ -1,0 +1,126 @@
+"""The stages of a run, each computed when first asked for."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from symred.config.resolve import Setup
+from symred.data.charted import ChartedData
+from symred.data.trajectories import Trajectories
+from symred.interfaces import Chart, Classifier, Dynamics, LatentData, Reducer, Split
+from symred.job import Job
+from symred.model import Model
+from symred.parts import digest
+from symred.pipeline.cache import Result, Stage
+from symred.pipeline.charting import chart_data, fit_basis
+from symred.settings import Choice
+
+
+class Pipeline:
+    """System → trajectories → chart → basis → reducer → dynamics and classifier → model.
+
+    A stage's key covers the keys before it, so all are known before any work is done.
+    """
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.config = config = setup.config
+        self.seconds: dict[str, float] = {}
+        source = [config.system.as_table(), list(setup.system.fingerprint())]
+        unused = {
+            "train": {"test_trajectories", "test_length", "noise"},
+            "test": {"snapshots", "length", "noise"},
+        }
+        self.stages = {
+            split: Stage.of(
+                split, [source, config.data.model_dump(exclude=keys)], [type(setup.system)]
+            )
+            for split, keys in unused.items()
+        }
+        self._plan("chart", "train", config.chart, config.symmetry, also=config.data.noise)
+        self.stages["basis"] = Stage.of(
+            "basis", [self.stages["chart"].key, config.basis.model_dump()], [chart_data]
+        )
+        self._plan("reducer", "basis", config.reducer)
+        self._plan("dynamics", "reducer", config.dynamics)
+        if config.classifier and config.classifier.kind == "classifier":
+            self._plan("classifier", "reducer", config.classifier)
+
+    @property
+    def key(self) -> str:
+        return digest({name: stage.key for name, stage in self.stages.items()})[:16]
+
+    def trajectories(self, split: Split) -> Trajectories:
+        settings = self.config.data
+        with self.stages[split].working(Job(settings.seed, self.setup.device)) as job:
+            data = self.setup.system.record(settings, split, job)
+        noisy = settings.noise and split == "train"
+        return data.with_noise(settings.noise, job, "noise") if noisy else data
+
+    @cached_property
+    def train(self) -> Trajectories:
+        return self.trajectories("train")
+
+    @cached_property
+    def chart(self) -> Chart:
+        choice, symmetry = self.config.chart, self.setup.symmetry
+        return self._fit("chart", Chart, choice, self.train, symmetry)
+
+    @cached_property
+    def charted(self) -> ChartedData:
+        chart, train = self.chart, self.train
+
+        def compute(job: Job) -> ChartedData:
+            data = chart.training_data(train, job)
+            return chart_data(chart, fit_basis(self.config.basis, chart, data), data)
+
+        return self._result("basis", ChartedData, compute)
+
+    @cached_property
+    def model(self) -> Model:
+        reducer = self._fit("reducer", Reducer, self.config.reducer, self.charted)
+        data = LatentData(self.charted, reducer)
+        dynamics = self._fit("dynamics", Dynamics, self.config.dynamics, data)
+        classifier = None
+        if self.config.classifier and "classifier" in self.stages and len(self.chart.group) > 1:
+            classifier = self._fit("classifier", Classifier, self.config.classifier, data)
+        return self._assemble(reducer, dynamics, classifier)
+
+    def baseline(self) -> Model | None:
+        if not (names := self.config.evaluation.baseline):
+            return None
+        job = Job(self.config.seed)
+        size = min(self.model.dimension, self.charted.basis.size // self.model.layout.order)
+        choice = Choice.of("reducer", {"name": names.reducer, "dimension": size})
+        reducer = choice.component.fit(choice.settings, self.charted, job)
+        choice = Choice.of("dynamics", names.dynamics)
+        dynamics = choice.component.fit(choice.settings, LatentData(self.charted, reducer), job)
+        return self._assemble(reducer, dynamics, None)
+
+    def _assemble(
+        self, reducer: Reducer, dynamics: Dynamics, classifier: Classifier | None
+    ) -> Model:
+        return Model(
+            dt=self.charted.dt,
+            chart=self.chart,
+            basis=self.charted.basis,
+            action=self.charted.action,
+            reducer=reducer,
+            dynamics=dynamics,
+            classifier=classifier,
+        )
+
+    def _plan(self, name: str, after: str, *choices: Choice, also: Any = None) -> None:
+        nested = [value for c in choices for _, value in c.settings if isinstance(value, Choice)]
+        inputs = [self.stages[after].key, self.config.seed, [c.as_table() for c in choices], also]
+        self.stages[name] = Stage.of(name, inputs, [c.component for c in (*choices, *nested)])
+
+    def _fit(self, name: str, kind: type[Result], choice: Choice, *inputs: Any) -> Result:
+        return self._result(
+            name, kind, lambda job: choice.component.fit(choice.settings, *inputs, job)
+        )
+
+    def _result(self, name: str, kind: type[Result], compute: Callable[[Job], Result]) -> Result:
+        job = Job(self.config.seed, self.setup.device)
+        value, self.seconds[name] = self.stages[name].result(kind, compute, job)
+        return value

@@ -1,0 +1,130 @@
+"""How plugins announce their components, and how names are resolved. Imports nothing heavy."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import entry_points
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import pluggy
+
+from symred.errors import UserError, unknown
+
+KINDS = ("system", "symmetry", "chart", "indicator", "reducer", "dynamics", "classifier")
+
+hook = pluggy.HookimplMarker("symred")
+_hookspec = pluggy.HookspecMarker("symred")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A component by name. A `target` of the form "module:Class" is imported only when used."""
+
+    kind: str
+    name: str
+    target: str | type
+    summary: str = ""
+
+    def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise unknown("kind of component", self.kind, KINDS)
+
+    @property
+    def path(self) -> str:
+        return self.target if isinstance(self.target, str) else _path_of(self.target)
+
+
+class Hooks:
+    """What a plugin may implement, each marked with `@symred.hook`."""
+
+    @_hookspec
+    def symred_components(self) -> Iterable[Entry]:
+        """The plugin's components."""
+        raise NotImplementedError
+
+    @_hookspec
+    def symred_presets(self) -> Iterable[Path]:
+        """Config files, each run by its name without `.toml`."""
+        raise NotImplementedError
+
+    @_hookspec
+    def symred_defaults(self) -> dict[str, Any]:
+        """Config for the sections that a user leaves out. The first plugin to give one wins."""
+        raise NotImplementedError
+
+
+class Registry:
+    """Everything that the plugins offer. A faulty plugin is noted in `problems` and left out."""
+
+    def __init__(self) -> None:
+        self.entries: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
+        self.presets: dict[str, Path] = {}
+        self.defaults: dict[str, Any] = {}
+        self.problems: list[str] = []
+        self._origins: dict[tuple[str, str], str] = {}
+
+    def add(self, plugin: object, origin: str) -> None:
+        """Take in what a plugin's hooks offer; `origin` names it in messages."""
+        # A manager of its own keeps one plugin's failure from aborting the others' hooks.
+        manager = pluggy.PluginManager("symred")
+        manager.add_hookspecs(Hooks)
+        manager.register(plugin, origin)
+        manager.check_pending()
+        entries = [entry for offer in manager.hook.symred_components() for entry in offer]
+        presets = [Path(path) for offer in manager.hook.symred_presets() for path in offer]
+        for defaults in manager.hook.symred_defaults():
+            self.defaults = defaults | self.defaults
+        for entry in entries:
+            if self._claim(entry.kind, entry.name, origin):
+                self.entries[entry.kind][entry.name] = entry
+        for path in presets:
+            if self._claim("preset", path.stem, origin):
+                self.presets[path.stem] = path
+
+    def load(self, kind: str, name: str) -> Any:
+        """The class registered under `name`."""
+        if name not in self.entries[kind]:
+            raise self.unknown(kind, name, self.entries[kind])
+        target = self.entries[kind][name].target
+        try:
+            return resolve_name(target) if isinstance(target, str) else target
+        except Exception as error:
+            origin = self._origins[kind, name]
+            raise UserError(f"The {kind} '{name}' of {origin} is broken: {error!r}") from error
+
+    def entry_of(self, cls: type) -> Entry | None:
+        entries = (entry for kind in self.entries.values() for entry in kind.values())
+        return next((entry for entry in entries if entry.path == _path_of(cls)), None)
+
+    def unknown(self, what: str, name: str, known: Iterable[str]) -> UserError:
+        """A missing name may belong to a plugin that failed to load, so mention those."""
+        return UserError("\n".join([str(unknown(what, name, known)), *self.problems]))
+
+    def _claim(self, kind: str, name: str, origin: str) -> bool:
+        owner = self._origins.setdefault((kind, name), origin)
+        if owner != origin:
+            self.problems.append(f"The {kind} '{name}' of {origin} is ignored: {owner} has one.")
+        return owner == origin
+
+
+@cache
+def installed() -> Registry:
+    """The registry of the plugins installed under the entry point group `symred`."""
+    registry = Registry()
+    points = [
+        (point.dist.name if point.dist else point.name, point)
+        for point in entry_points(group="symred")
+    ]
+    # symred's own plugins come first, so that no other can take their names.
+    for origin, point in sorted(points, key=lambda pair: (pair[0] != "symred", pair[0])):
+        try:
+            registry.add(point.load(), origin)
+        except Exception as error:
+            registry.problems.append(f"The plugin {origin} is broken and left out: {error!r}")
+    return registry
+
+
+def _path_of(cls: type) -> str:
+    return f"{cls.__module__}:{cls.__qualname__}"

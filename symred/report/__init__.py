@@ -1,0 +1,1 @@
+"""`report.html` and its figures, drawn from what the system declares."""

@@ -1,0 +1,143 @@
+"""A true trajectory beside its forecast, in whatever form suits the state's axes."""
+
+from collections.abc import Iterator
+from io import BytesIO
+
+import numpy as np
+import torch
+from matplotlib import colormaps
+from PIL import Image, ImageDraw, ImageFont
+from torch import Tensor
+
+from symred.data.layout import FIELD_AXIS, Layout
+from symred.data.trajectories import spread
+from symred.evaluation import Evaluation
+from symred.report.style import DIVERGING, MODEL, TRUTH, Picture, canvas, plain, png
+
+COLUMNS = 6
+MOST_FRAMES = 70
+MOST_VARIABLES = 8
+PANEL = 260
+ROWS = ("truth", "forecast", "difference")
+
+
+def field_pictures(evaluation: Evaluation) -> Iterator[Picture]:
+    bench, start = evaluation.bench, evaluation.tracking.typical_start
+    layout, horizon = bench.test.layout, bench.report_steps[-1]
+    spatial = [axis for axis in layout.axes if axis.name != FIELD_AXIS and axis.size > 1]
+    steps = spread(horizon + 1, MOST_FRAMES if len(spatial) > 1 else 1000)
+    steps[-1] = horizon
+    truth = bench.test.read(start + steps)
+    forecast = bench.decode(bench.model.evolve(bench.encode(truth[:1]), horizon)[0, steps.numpy()])
+    times = steps * bench.test.dt
+    kind = "bursting " if bench.setup.system.bursts() else ""
+    caption = f"From the held-out {kind}start of median error, in the original frame."
+
+    if not spatial:
+        pair = torch.stack([layout.values(states).flatten(1) for states in (truth, forecast)])
+        yield Picture("fields.png", "Truth and forecast", caption, _variables(pair, times, layout))
+        return
+    pair = torch.stack([_section(states, layout) for states in (truth, forecast)])
+    panels = torch.cat([pair, pair[1:] - pair[:1]]).nan_to_num()
+    limit = float(panels[0].abs().max()) or 1.0
+    title = f"Truth and forecast: {layout.name}"
+    if len(spatial) == 1:
+        yield Picture(
+            "fields.png", title, caption, _space_time(panels, times, limit, spatial[0].name)
+        )
+        return
+    width, height = (axis.period or axis.size for axis in spatial[:2])
+    yield Picture("fields.png", title, caption, _snapshots(panels, times, limit, height / width))
+    animation = _animation(panels, times, limit, height / width)
+    yield Picture("fields.gif", "The same forecast, in motion", "", animation)
+
+
+def _section(states: Tensor, layout: Layout) -> Tensor:
+    """The first field, cut through the middle of any axes beyond two."""
+    values = layout.values(states)
+    if FIELD_AXIS in layout.names:
+        values = values.select(layout.dim(FIELD_AXIS), 0)
+    values = values.reshape(len(values), *(size for size in values.shape[1:] if size > 1))
+    while values.ndim > 3:
+        values = values[..., values.shape[-1] // 2]
+    return values
+
+
+def _variables(pair: Tensor, times: Tensor, layout: Layout) -> bytes:
+    count = min(pair.shape[2], MOST_VARIABLES)
+    labels = layout.axes[0].labels if len(layout.axes) == 1 else ()
+    figure, axes = canvas(0.8 + 1.1 * count, count, 1, sharex=True)
+    for index, panel in enumerate(axes[:, 0]):
+        panel.plot(times, pair[0, :, index], color=TRUTH, label="truth")
+        panel.set_ylim(
+            *(np.array(panel.get_ylim()) + 0.15 * np.ptp(panel.get_ylim()) * np.array([-1, 1]))
+        )
+        panel.plot(times, pair[1, :, index], "--", color=MODEL, label="forecast")
+        panel.set_ylabel(plain(labels[index]) if labels else f"entry {index}")
+    axes[-1, 0].set_xlabel("time")
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
+    return png(figure)
+
+
+def _space_time(panels: Tensor, times: Tensor, limit: float, axis: str) -> bytes:
+    figure, axes = canvas(5, 3, 1, sharex=True)
+    extent = (0, float(times[-1]), 0, panels.shape[2])
+    for panel, values, name in zip(axes[:, 0], panels, ROWS, strict=True):
+        image = panel.imshow(
+            values.T,
+            DIVERGING,
+            vmin=-limit,
+            vmax=limit,
+            origin="lower",
+            aspect="auto",
+            extent=extent,
+        )
+        panel.set_ylabel(f"{name}\n{plain(axis)} (index)")
+    axes[-1, 0].set_xlabel("time")
+    figure.colorbar(image, ax=axes, shrink=0.7)
+    return png(figure)
+
+
+def _snapshots(panels: Tensor, times: Tensor, limit: float, tallness: float) -> bytes:
+    shown = torch.linspace(0, len(times) - 1, min(COLUMNS, len(times))).round().long()
+    figure, axes = canvas(0.5 + 4.3 * min(tallness, 2), 3, len(shown))
+    for row, name in enumerate(ROWS):
+        for panel, index in zip(axes[row], shown, strict=True):
+            image = panel.imshow(
+                panels[row, index].T,
+                DIVERGING,
+                vmin=-limit,
+                vmax=limit,
+                origin="lower",
+                interpolation="bicubic",
+                extent=(0, 1, 0, tallness),
+            )
+            panel.set(xticks=[], yticks=[], frame_on=False)
+            panel.set_title(f"t = {times[index]:.3g}" if row == 0 else "")
+        axes[row, 0].set_ylabel(name)
+    figure.colorbar(image, ax=axes, shrink=0.7)
+    return png(figure)
+
+
+def _animation(panels: Tensor, times: Tensor, limit: float, tallness: float) -> bytes:
+    """Drawn straight into palette images, some fifty times faster than through a figure."""
+    size, gap, header = (PANEL, round(PANEL * min(max(tallness, 0.25), 2))), 12, 26
+    levels, black, white = 64, 64, 65
+    colours = colormaps[DIVERGING](np.linspace(0, 1, levels), bytes=True)[:, :3]
+    palette = [*colours.flatten().tolist(), 0, 0, 0, 255, 255, 255]
+    font, frames = ImageFont.load_default(15), []
+    for index, time in enumerate(times):
+        frame = Image.new("P", (3 * PANEL + 2 * gap, size[1] + header), white)
+        frame.putpalette(palette)
+        for column, name in enumerate(ROWS):
+            field = Image.fromarray(panels[column, index].T.flip(0).float().contiguous().numpy())
+            smooth = np.asarray(field.resize(size, Image.Resampling.BICUBIC))
+            shades = ((smooth / limit + 1) * levels / 2).clip(0, levels - 1).astype(np.uint8)
+            left = column * (PANEL + gap)
+            frame.paste(Image.frombytes("P", size, shades.tobytes()), (left, header))
+            label = f"{name}, t = {time:.3g}" if column == 0 else name
+            ImageDraw.Draw(frame).text((left, 3), label, black, font)
+        frames.append(frame)
+    buffer = BytesIO()
+    frames[0].save(buffer, "GIF", save_all=True, append_images=frames[1:], duration=110, loop=0)
+    return buffer.getvalue()

@@ -1,0 +1,95 @@
+"""Figures of how forecasts fare: tracking, long-time distributions, and the phase's diffusion."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.colors import LogNorm
+
+from symred.evaluation import Evaluation
+from symred.evaluation.long_time import phase_msd
+from symred.report.style import MODEL, MUTED, OTHER, SEQUENTIAL, TRUTH, Picture, canvas, plain, png
+from symred.report.summary import number
+
+SERIES_STEPS = 2000
+CURVES = {
+    "aligned": ("model", MODEL, "-"),
+    "unaligned": ("model, unaligned", MODEL, ":"),
+    "quiescent": ("quiescent starts", OTHER, "-"),
+    "bursting": ("bursting starts", "#edae49", "-"),
+    "persistence": ("persistence", MUTED, "--"),
+    "baseline": ("POD-linear", TRUTH, "--"),
+}
+
+
+def tracking_pictures(evaluation: Evaluation) -> Iterator[Picture]:
+    tracking, bench = evaluation.tracking, evaluation.bench
+    times = np.array(tracking.steps) * bench.test.dt
+    figure, ((linear, logarithmic),) = canvas(3.5, 1, 2)
+    for name, curve in tracking.curves.items():
+        if name != "unaligned" or bench.setup.symmetry.shifts:
+            label, colour, style = CURVES[name]
+            linear.plot(times, curve, style, color=colour, label=label)
+            logarithmic.plot(times[1:], curve[1:].clamp(1e-9, 1e3), style, color=colour)
+    linear.set(xlabel="time", ylabel="e(t)", ylim=(0, 1.3))
+    logarithmic.set(xlabel="time", yscale="log")
+    figure.legend(loc="outside right center")
+    caption = (
+        "The mean distance from forecast to truth, over that between two random snapshots: at 1, "
+        "nothing is left of the start. The baseline has the same chart and dimension."
+    )
+    yield Picture("tracking.png", "Tracking error", caption, png(figure))
+
+
+def distribution_pictures(evaluation: Evaluation) -> Iterator[Picture]:
+    if not (distributions := evaluation.long_time.distributions):
+        return
+    figure, axes = canvas(3.0 if len(distributions) > 1 else 4, 1, 2 * len(distributions))
+    norm = LogNorm(1e-5, max(float(d.truth.max()) for d in distributions))
+    for pair, found in zip(axes.reshape(-1, 2), distributions, strict=True):
+        titles = ("truth", f"model (distance {number(found.distance)})")
+        for panel, shares, title in zip(pair, (found.truth, found.model), titles, strict=True):
+            extent = (*found.limits[0], *found.limits[1])
+            image = panel.imshow(
+                shares.T, SEQUENTIAL, norm, origin="lower", aspect="auto", extent=extent
+            )
+            panel.set(xlabel=plain(found.pdf.x), ylabel=plain(found.pdf.y), title=title)
+    figure.colorbar(image, ax=axes, label="share of snapshots", pad=0.01)
+    caption = "Over all the long forecasts. The distance is the total variation, from 0 to 1."
+    yield Picture("distributions.png", "Joint distributions", caption, png(figure))
+
+
+def series_pictures(evaluation: Evaluation) -> Iterator[Picture]:
+    bench, forecasts = evaluation.bench, evaluation.long_time.forecasts
+    bursts = bench.setup.system.bursts()
+    name = bursts.observable if bursts else next(iter(bench.truth.observables))
+    figure, ((panel,),) = canvas(2.4, 1, 1)
+    for series, colour, label in ((bench.truth, TRUTH, "truth"), (forecasts, MODEL, "model")):
+        values = series.observables[name][: min(series.runs.lengths[0], SERIES_STEPS)]
+        panel.plot(np.arange(len(values)) * bench.test.dt, values, color=colour, lw=1, label=label)
+        if series is bench.truth:
+            low, high = panel.get_ylim()
+            panel.set_ylim(low - 0.2 * (high - low), high + 0.2 * (high - low))
+    panel.set(xlabel="time", ylabel=plain(name))
+    figure.legend(loc="outside right center")
+    caption = "The first held-out trajectory. Under chaos the two must part, but should stay alike."
+    yield Picture("series.png", "A long forecast", caption, png(figure))
+
+
+def phase_pictures(evaluation: Evaluation) -> Iterator[Picture]:
+    bench = evaluation.bench
+    if not bench.setup.symmetry.shifts:
+        return
+    longest = max(1, max(bench.test.runs.lengths) // 3)
+    lags = sorted({round(lag) for lag in np.geomspace(1, longest, 30)})
+    figure, ((panel,),) = canvas(3.2, 1, 1)
+    sources = (
+        (bench.truth, "-", TRUTH, "truth"),
+        (evaluation.long_time.forecasts, "--", MODEL, "model"),
+    )
+    for series, style, colour, label in sources:
+        msd = phase_msd(series, lags).clamp(min=1e-16)
+        panel.loglog(np.array(lags) * bench.test.dt, msd, style, color=colour, label=label)
+    panel.set(xlabel="time", ylabel="MSD of the phase (rad²)")
+    panel.legend()
+    caption = "The phase's mean squared displacement: slope 2 is steady drift, 1 a random walk."
+    yield Picture("phase.png", "Phase diffusion", caption, png(figure))

@@ -1,0 +1,59 @@
+"""The metrics in words, for the terminal and the head of the report."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+
+def summary_rows(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    dimension = str(metrics["dimension"])
+    if estimate := metrics["dimension_estimate"]:
+        low, high = estimate["low"], estimate["high"]
+        dimension += f" (estimated: {low if low == high else f'{low} to {high}'})"
+    yield "Dimension", dimension
+
+    mse, relative = metrics["reconstruction"]["mse"], metrics["reconstruction"]["relative"]
+    yield "Reconstruction MSE", f"{number(mse)} ({number(relative)} of the variance)"
+
+    labels = {"aligned": "Tracking error", "baseline": "  linear baseline"}
+    for name, errors in metrics["tracking"].items():
+        if name != "unaligned" or metrics["phase_msd"]:
+            values = "   ".join(f"e({time}) = {number(e)}" for time, e in errors.items())
+            yield labels.get(name, f"  {name}"), values
+
+    for names, distance in metrics["distributions"].items():
+        values = f"{number(distance['model'])} (two true samples: {number(distance['truth'])})"
+        yield "Distribution distance", f"{values} for {names}"
+
+    if msd := metrics["phase_msd"]:
+        pairs = (f"{number(v)} / {number(msd['truth'][t])} at {t}" for t, v in msd["model"].items())
+        yield "Phase MSD, model / truth", "   ".join(pairs)
+
+    kinds = {"finite": "finite group", "continuous": "shifts"}
+    for kind, found in metrics["equivariance"].items():
+        yield (
+            "Equivariance error",
+            f"{number(found['error'])} at t = {found['time']:g} ({kinds[kind]})",
+        )
+
+    if agreement := metrics["classifier_agreement"]:
+        shares = {
+            key: "none" if share is None else f"{share:.1%}" for key, share in agreement.items()
+        }
+        yield "Classifier agreement", f"{shares['all']} of steps, {shares['exits']} of chart exits"
+
+    yield (
+        "Long forecasts",
+        "{count} to t = {duration:g}: {diverged} diverged, {frozen} frozen".format(
+            **metrics["forecasts"]
+        ),
+    )
+    times = (
+        f"{stage} {seconds:.0f}" for stage, seconds in metrics["seconds"].items() if seconds >= 0.5
+    )
+    yield "Seconds", ", ".join(times) or "under one"
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "n/a"
+    return f"{value:.3g}" if value == 0 or 1e-3 <= abs(value) < 1e4 else f"{value:.1e}"

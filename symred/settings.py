@@ -1,0 +1,107 @@
+"""Settings: frozen, typed, documented choices, kept apart from what is fitted."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
+
+from symred.errors import UserError, unknown
+from symred.registry import installed
+
+
+class Settings(BaseModel):
+    """Base of every settings class. A docstring under a field documents it for users."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        validate_default=True,
+        arbitrary_types_allowed=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _complete(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        values = dict(given)
+        for key, value in given.items():
+            if key not in cls.model_fields:
+                raise unknown("key", str(key), cls.model_fields)
+            field = cls.model_fields[key]
+            if isinstance(value, bool) and "bool" not in str(field.annotation):
+                raise UserError(f"'{key}' is not a switch: it cannot be true or false.")
+            # A table given in part keeps the rest of this field's own default.
+            if isinstance(field.default, Settings) and isinstance(value, Mapping):
+                values[key] = dict(field.default) | dict(value)
+        return values
+
+    @classmethod
+    def parse(cls, values: Any, section: str = "") -> Self:
+        """Validate `values`, or raise a `UserError` that names each key at fault."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise UserError("\n".join(_describe(error, section))) from None
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A component picked by name, with its settings."""
+
+    kind: str
+    name: str
+    settings: Any
+
+    @property
+    def component(self) -> Any:
+        return installed().load(self.kind, self.name)
+
+    @classmethod
+    def of(cls, kind: str, given: Any) -> "Choice":
+        """Read `"name"` or `{name = "name", ...settings}`."""
+        if isinstance(given, Choice):
+            return given
+        table = dict(given) if isinstance(given, Mapping) else {"name": given}
+        name = table.pop("name", None)
+        if not isinstance(name, str):
+            names = ", ".join(installed().entries[kind])
+            raise UserError(f"Give the {kind} a `name`, one of: {names}.")
+        return cls(kind, name, installed().load(kind, name).Settings.model_validate(table))
+
+    def as_table(self) -> dict[str, Any]:
+        return {"name": self.name, **self.settings.model_dump(mode="json", exclude_none=True)}
+
+
+def reads(kind: str) -> PlainValidator:
+    """Marks a field as a component: `Annotated[Choice, reads("indicator"), WRITES_CHOICE]`."""
+    return PlainValidator(lambda given: Choice.of(kind, given))
+
+
+WRITES_CHOICE = PlainSerializer(Choice.as_table)
+
+
+def _describe(error: ValidationError, section: str) -> Iterable[str]:
+    lines: dict[str, list[str]] = {}
+    for fault in error.errors():
+        # Pydantic adds the member of a union to the path; users know only their keys.
+        keys = [str(key) for key in fault["loc"] if not _is_type_label(str(key))]
+        text = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] not in ("value_error", "missing"):
+            text += f" (got {fault['input']!r:.60})"
+        lines.setdefault(".".join(filter(None, [section, *keys])), []).append(text)
+    return (f"{key or 'config'}: {'; '.join(texts)}" for key, texts in lines.items())
+
+
+def _is_type_label(key: str) -> bool:
+    return "[" in key or key.startswith("constrained-") or key in ("int", "float", "str", "bool")
