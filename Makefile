@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: run test lint verify bench
+.PHONY: run test lint verify bench docs
 
 run: $(READY)  ## Kolmogorov flow, from solver to report
 	$(BIN)/symred run kolmogorov
@@ -21,6 +21,9 @@ verify: $(READY)  ## The full-size acceptance checks
 
 bench: $(READY)  ## The benchmarks; run them on an idle machine
 	$(BIN)/pytest -s -m benchmark tests/benchmarks
+
+docs: $(READY)  ## Regenerate the reference of settings
+	$(BIN)/python -c "from symred.config.reference import *; print(reference_page(), end='')" > docs/settings.md
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -3,6 +3,8 @@
 import math
 import sys
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from tqdm import tqdm
 from symred.parts import load_tree, save_tree
 
 CPU = torch.device("cpu")
+WORTH_THREADS = 5e7
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,21 @@ class Job:
         if self.folder and (path := self.folder / f"{name}.checkpoint").exists():
             return load_tree(path)
         return None
+
+
+@contextmanager
+def threads_for(operations: float) -> Iterator[None]:
+    """Use one thread if each call in a loop makes only so many floating-point operations.
+
+    A second one gains little there, and on a busy machine the threads wait on each other so
+    often that everything runs several times slower.
+    """
+    before = torch.get_num_threads()
+    torch.set_num_threads(1 if operations < WORTH_THREADS else before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def progress(label: str, total: int, done: int = 0, quiet: bool = False) -> "tqdm[Any]":

@@ -28,13 +28,13 @@ class Baseline(Settings):
 class EvaluationSettings(Settings):
     """How a model is scored. Times are in the system's units, and cut to what the data holds."""
 
-    times: list[PositiveFloat] | None = Field(None, min_length=1)
+    times: list[PositiveFloat] | None = Field(default=None, min_length=1)
     """When the tracking error is reported; by default after 40, 120 and 200 steps."""
     starts: PositiveInt = 1000
     """Held-out snapshots that short forecasts start from."""
     long_forecasts: PositiveInt = 30
     """Forecasts for the long-time statistics, each as long as the longest held-out trajectory."""
-    phase_times: list[PositiveFloat] | None = Field(None, min_length=1)
+    phase_times: list[PositiveFloat] | None = Field(default=None, min_length=1)
     """When the phase's mean squared displacement is reported; by default at `times`."""
     baseline: Baseline | None = None
     """The reducer and dynamics of the baseline."""

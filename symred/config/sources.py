@@ -25,7 +25,7 @@ def read_source(source: str | Path, folder: Path = Path(), depth: int = 0) -> Ta
         raise UserError(f"{path}: `base` must be the name of one preset or file.")
     if depth == MOST_BASES:
         raise UserError(f"{path}: the `base` files form a loop, or are over {MOST_BASES} deep.")
-    return merge(read_source(base, path.parent, depth + 1), table)
+    return dict(merge(read_source(base, path.parent, depth + 1), table))
 
 
 def locate(source: str | Path, folder: Path = Path()) -> Path:

@@ -23,7 +23,7 @@ class BasisSettings(Settings):
 
     compress: bool = True
     """False keeps the patterns' own entries as coordinates."""
-    tolerance: float = Field(1e-5, ge=0, lt=1)
+    tolerance: float = Field(default=1e-5, ge=0, lt=1)
     """The share of the variance that the basis may lose."""
     most_modes: PositiveInt = 256
     """A cap on the modes, whatever is lost. A few more stay if a symmetry ties them."""
@@ -80,7 +80,7 @@ class Basis(Part):
     def expand(self, coordinates: Tensor) -> Tensor:
         slots = coordinates.unflatten(1, (self.layout.order, -1))
         flat = (slots if self.modes is None else slots @ self.modes).flatten(1)
-        return (flat + self._origin()).unflatten(1, self.layout.shape)
+        return (flat + self._origin()).view(-1, *self.layout.shape)
 
     def action(self, group: FiniteGroup) -> "Action":
         """The group's action in these coordinates."""

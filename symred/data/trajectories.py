@@ -73,7 +73,7 @@ class Trajectories:
     def chunks(self, indices: Tensor | None = None) -> Iterator[Tensor]:
         """The `indices`, by default all, in pieces whose snapshots fit in a processor's cache."""
         indices = torch.arange(len(self)) if indices is None else indices
-        return iter(indices.split(chunk_length(self.layout)))
+        yield from indices.split(chunk_length(self.layout))
 
     def sample(self, most: int) -> Tensor:
         """Snapshots spread evenly over the data: `most`, or fewer if they are large."""

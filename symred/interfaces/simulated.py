@@ -18,12 +18,13 @@ from symred.data.trajectories import Runs, Trajectories
 from symred.errors import UserError
 from symred.interfaces.component import Plan
 from symred.interfaces.system import DataSettings, Split, System
-from symred.job import Job, progress
+from symred.job import Job, progress, threads_for
 from symred.memory import require_memory
 
 DEFAULT_SNAPSHOTS = 20_000
 BLOCK_VALUES = 1 << 24
 BLOCK_STEPS = 100
+OPERATIONS_A_VALUE = 300
 
 
 class SimulatedSystem(System):
@@ -50,8 +51,10 @@ class SimulatedSystem(System):
             raise UserError(f"`dt` must be a positive number, not {dt!r}.")
         require_memory((steps + 1) * states.nbytes, f"A simulation of {steps:,} steps")
         path = states.new_empty(len(states), steps + 1, *states.shape[1:])
-        for step, later in enumerate(chain([states], islice(self.march(states, float(dt)), steps))):
-            path[:, step] = later
+        with threads_for(OPERATIONS_A_VALUE * states.numel()):
+            marched = islice(self.march(states, float(dt)), steps)
+            for step, later in enumerate(chain([states], marched)):
+                path[:, step] = later
         return self.layout.write(path, (*batch, steps + 1))
 
     def record(self, settings: DataSettings, split: Split, job: Job) -> Trajectories:
@@ -64,7 +67,8 @@ class SimulatedSystem(System):
         # `states` is always the snapshot at `time`, the first one that is not stored yet.
         time, states = saved or (-skipped, self.starts(count, job.rng(split)))
         block = max(1, min(BLOCK_STEPS, BLOCK_VALUES // (count * self.layout.size)))
-        with progress(f"simulating ({split})", skipped + length, skipped + time) as bar:
+        bar = progress(f"simulating ({split})", skipped + length, skipped + time)
+        with bar, threads_for(OPERATIONS_A_VALUE * count * self.layout.size):
             while time < length:
                 steps = min(block, -time if time < 0 else length - time)
                 states = states.to(job.device)

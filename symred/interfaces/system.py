@@ -24,17 +24,17 @@ class DataSettings(Settings):
 
     seed: NonNegativeInt = 0
     """Draws the data. The top-level `seed` draws only the training."""
-    snapshots: int | None = Field(None, ge=FEWEST_SNAPSHOTS)
+    snapshots: int | None = Field(default=None, ge=FEWEST_SNAPSHOTS)
     """Training snapshots; by default 20,000 simulated ones. The held-out data stays the same."""
     dt: PositiveFloat | None = None
     """Time between snapshots, and so the model's step."""
-    length: int = Field(500, ge=5)
+    length: int = Field(default=500, ge=5)
     """Most snapshots in one simulated training trajectory."""
     transient: NonNegativeFloat = 0.0
     """Time to drop from the start of each trajectory."""
     test_trajectories: PositiveInt = 10
     """Simulated trajectories that are held out."""
-    test_length: int = Field(1000, ge=5)
+    test_length: int = Field(default=1000, ge=5)
     """Snapshots in each of those."""
     noise: NonNegativeFloat = 0.0
     """White noise added to the training data, as a share of the state's root mean square."""

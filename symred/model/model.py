@@ -14,12 +14,14 @@ from symred.data.layout import Layout, require_count
 from symred.data.trajectories import chunk_length
 from symred.errors import UserError
 from symred.interfaces import Chart, Classifier, Dynamics, Reducer
+from symred.job import threads_for
 from symred.memory import require_memory
 from symred.model.code import Code
 from symred.model.storage import read_model, write_model
 from symred.parts import Part
 
 VALUES_A_BLOCK = 1 << 24
+OPERATIONS_A_LATENT = 100_000
 
 
 class Model(Part):
@@ -80,7 +82,7 @@ class Model(Part):
         start = code.flat()
         paths = [part.unsqueeze(1).repeat_interleave(steps + 1, 1) for part in start]
         latent, element, phase = start[:3]
-        with torch.no_grad():
+        with torch.no_grad(), threads_for(OPERATIONS_A_LATENT * len(latent)):
             for step in range(1, steps + 1):
                 latent, element, phase = self._double._step(latent.double(), element, phase)
                 paths[0][:, step], paths[1][:, step], paths[2][:, step] = latent, element, phase

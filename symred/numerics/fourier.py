@@ -63,6 +63,27 @@ class Spectral:
         return fields
 
 
+class Waves:
+    """The dealiased modes of one periodic axis as real waves: 1, the cosines, then the sines.
+
+    Transforms and derivatives are then small real matrices. Up to some hundred points, products
+    with them are quicker than FFTs, and the state is less than half the size.
+    """
+
+    def __init__(self, size: int, period: float) -> None:
+        indices = torch.arange(1.0, dealiased_limit(size) + 1, dtype=torch.float64)
+        angles = torch.outer(indices, 2 * math.pi * torch.arange(size, dtype=torch.float64) / size)
+        k, flat = 2 * math.pi / period * indices, torch.ones_like(angles[:1])
+        self.wavenumbers = torch.cat([k.new_zeros(1), k, k])
+        self.synthesis = torch.cat([flat, angles.cos(), angles.sin()])
+        """values = amplitudes @ synthesis"""
+        self.analysis = (self.synthesis / self.synthesis.square().sum(1, keepdim=True)).T
+        """amplitudes = values @ analysis"""
+        turn = torch.diag(-k, len(k)) + torch.diag(k, -len(k))
+        self.derivative = torch.block_diag(k.new_zeros(1, 1), turn)
+        """The derivative's amplitudes = amplitudes @ derivative"""
+
+
 def dealiased_limit(size: int) -> int:
     """The highest mode that a product of two fields leaves free of aliases: the 2/3 rule."""
     return (size - 1) // 3

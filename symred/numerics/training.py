@@ -10,7 +10,8 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from torch import Tensor
 
 from symred.errors import UserError
-from symred.job import Job, progress
+from symred.job import Job, progress, threads_for
+from symred.parts import map_tensors
 from symred.settings import Settings
 
 CHECKPOINT_SECONDS = 10.0
@@ -85,7 +86,8 @@ def train(
     start, seen = _resume(job.resume(name), everything, optimizer)
     observed_at = {math.ceil(total * (i + 1) / OBSERVATIONS) for i in range(OBSERVATIONS)}
     saved = time.monotonic()
-    with progress(name, total, start, quiet) as bar, torch.enable_grad():
+    widest = 2 * settings.batch * max(parameter.numel() for parameter in everything)
+    with progress(name, total, start, quiet) as bar, torch.enable_grad(), threads_for(widest):
         for step in range(start + 1, total + 1):
             for group in optimizer.param_groups:
                 group["lr"] = settings.rate_at(step - 1, total)
@@ -96,6 +98,9 @@ def train(
                 raise UserError(f"Training ({name}) diverged at step {step}. Lower its `rate`.")
             value.backward()
             optimizer.step()
+            # Products round by their operands' layout, and a checkpoint restores only this one.
+            for slots in optimizer.state.values():
+                slots.update(map_tensors(Tensor.contiguous, slots))
             if observe and step in observed_at:
                 with torch.no_grad():
                     seen[step] = observe().cpu()

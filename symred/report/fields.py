@@ -10,12 +10,11 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from symred.data.layout import FIELD_AXIS, Layout
-from symred.data.trajectories import spread
 from symred.evaluation import Evaluation
 from symred.report.style import DIVERGING, MODEL, TRUTH, Picture, canvas, plain, png
 
 COLUMNS = 6
-MOST_FRAMES = 70
+MOST_FRAMES = 51
 MOST_VARIABLES = 8
 PANEL = 260
 ROWS = ("truth", "forecast", "difference")
@@ -25,8 +24,8 @@ def field_pictures(evaluation: Evaluation) -> Iterator[Picture]:
     bench, start = evaluation.bench, evaluation.tracking.typical_start
     layout, horizon = bench.test.layout, bench.report_steps[-1]
     spatial = [axis for axis in layout.axes if axis.name != FIELD_AXIS and axis.size > 1]
-    steps = spread(horizon + 1, MOST_FRAMES if len(spatial) > 1 else 1000)
-    steps[-1] = horizon
+    frames = min(horizon + 1, MOST_FRAMES if len(spatial) > 1 else 1000)
+    steps = torch.linspace(0, horizon, frames).round().long()
     truth = bench.test.read(start + steps)
     forecast = bench.decode(bench.model.evolve(bench.encode(truth[:1]), horizon)[0, steps.numpy()])
     times = steps * bench.test.dt

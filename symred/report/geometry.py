@@ -127,7 +127,12 @@ def _graph(panel: Axes, weights: Tensor, names: list[str]) -> None:
         )
         panel.add_patch(arrow)
     panel.scatter(
-        *np.transpose(places), s=950, c=_colours(torch.arange(len(names))), alpha=0.45, lw=0
+        np.cos(angles),
+        np.sin(angles),
+        s=950,
+        c=_colours(torch.arange(len(names))),
+        alpha=0.45,
+        lw=0,
     )
     for place, name in zip(places, names, strict=True):
         panel.text(*place, plain(name), ha="center", va="center", fontsize=8)

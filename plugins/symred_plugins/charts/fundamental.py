@@ -17,9 +17,9 @@ INDICATOR_SAMPLE = 8192
 
 class Fundamental(Slice):
     class Settings(symred.Settings):
-        indicator: Annotated[Choice, reads("indicator"), WRITES_CHOICE] = Field("template")  # type: ignore[assignment]
+        indicator: Annotated[Choice, reads("indicator"), WRITES_CHOICE] = Field(default="template")  # type: ignore[assignment]
         """What names a state's domain: a name, or a table with `name` and its settings."""
-        overlap: float = Field(0.02, ge=0, le=1)
+        overlap: float = Field(default=0.02, ge=0, le=1)
         """How far the chart reaches past its domain, as a share of the data's greatest depth.
         Whatever lies within two steps of the domain belongs to it as well."""
 

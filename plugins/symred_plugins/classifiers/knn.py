@@ -13,7 +13,7 @@ import symred
 
 class Knn(symred.Classifier):
     class Settings(symred.Settings):
-        neighbours: PositiveInt = 1
+        neighbours: PositiveInt = 5
         """How many vote."""
 
     points: Tensor

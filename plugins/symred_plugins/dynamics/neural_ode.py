@@ -40,7 +40,7 @@ class NeuralOde(symred.Dynamics):
         horizon: PositiveInt = 1
         """Steps that the loss follows."""
         precondition: bool = True
-        """Whiten the latent, and measure errors by the decoder. False is the plain squared error."""
+        """Scale the latent, and measure errors by the decoder. False: the plain squared error."""
         training: Training = Training(steps=7000, rate=8e-3)
         """The fit of the pattern and the phase together."""
 
@@ -140,7 +140,7 @@ class NeuralOde(symred.Dynamics):
         gram = (jacobians.mT @ jacobians).mean(0).double() * torch.outer(scale, scale)
         stretches, axes = torch.linalg.eigh(gram)
         block = axes * (stretches / stretches.mean()).clamp(min=1e-3).sqrt()
-        return torch.block_diag(*[block.float()] * data.order)
+        return torch.kron(torch.eye(data.order), block.float().contiguous())
 
 
 def _lengths(rows: Tensor) -> Tensor:

@@ -23,7 +23,11 @@ class Mode(symred.Settings):
 class FourierSign(symred.LinearIndicator):
     class Settings(symred.Settings):
         modes: list[Mode] = Field(
-            [Mode(k=[0, 1], part="real"), Mode(k=[0, 1], part="imag"), Mode(k=[0, 2], part="imag")],
+            default=[
+                Mode(k=[0, 1], part="real"),
+                Mode(k=[0, 1], part="imag"),
+                Mode(k=[0, 2], part="imag"),
+            ],
             min_length=1,
         )
         """The coefficients whose signs name the element. The defaults suit Kolmogorov flow at

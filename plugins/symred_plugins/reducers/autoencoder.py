@@ -70,9 +70,11 @@ class Autoencoder(Part):
 
     def orthogonal(self, inputs: Tensor, dimension: int) -> Self:
         """In the latent's `dimension` leading principal axes, which are uncorrelated."""
-        mean, _, axes = principal_axes(self.encoder(inputs))
-        kept = axes[:, :dimension]
-        encoder, decoder = self.encoder.then(kept, -mean @ kept), self.decoder.after(kept.T, mean)
+        mean, deviations, axes = principal_axes(self.encoder(inputs))
+        # Weight decay leaves the latent at any scale; further training wants it near one.
+        kept, unit = axes[:, :dimension], deviations[0].clamp(min=1e-12)
+        encoder = self.encoder.then(kept / unit, -mean @ kept / unit)
+        decoder = self.decoder.after(kept.T * unit, mean)
         return self.replace(encoder=encoder, decoder=decoder)
 
     def unscaled(self, scaling: Scaling) -> Self:

@@ -7,8 +7,9 @@ GAP = 1e-6
 """Singular values of the latent covariance this far below the largest carry nothing."""
 CLIFF = 10.0
 """A rise of the error by this factor means that the manifold no longer fits."""
-ENOUGH, PLENTY = 3.0, 1.5
-"""Without a cliff, the range runs between the dimensions that come this near the least error."""
+WORTH_MUCH, WORTH_LITTLE = 1 / 2, 1 / 4
+"""Without a cliff, the range ends where further coordinates stop removing, on average, these
+shares of the error that is left."""
 
 
 def upper_bound(spectrum: Sequence[float]) -> int:
@@ -26,5 +27,8 @@ def estimate(errors: Mapping[int, float]) -> tuple[int, int]:
     cliffs = [d for d, rise in rises.items() if rise >= max(CLIFF, best[d] / floor)]
     if cliffs:
         return (steepest := max(cliffs, key=rises.__getitem__)), steepest
-    low, high = (min(d for d in dimensions if best[d] <= near * floor) for near in (ENOUGH, PLENTY))
+    low, high = (
+        min(dimensions, key=lambda d: best[d] / (1 - share) ** d)
+        for share in (WORTH_MUCH, WORTH_LITTLE)
+    )
     return low, high

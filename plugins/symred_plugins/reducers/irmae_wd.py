@@ -6,6 +6,7 @@ and the dimension is read from how the error rises.
 """
 
 import logging
+import math
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Self
@@ -26,6 +27,8 @@ from symred_plugins.reducers.dimension import estimate, upper_bound
 logger = logging.getLogger("symred")
 
 SAMPLE = 8192
+HEAD_START = 4
+"""The first fit of the pruning is this many times as long as the others."""
 HOPELESS = 0.05
 """Pruning stops once it loses this share of the variance, and ten times the least seen."""
 
@@ -44,17 +47,17 @@ class IrmaeWd(symred.Reducer):
         """The hidden layers' nonlinearity."""
         linear_layers: NonNegativeInt = 4
         """Square matrices between encoder and decoder."""
-        linear_decay: NonNegativeFloat = 0.5
+        linear_decay: NonNegativeFloat = 3.0
         """Decoupled weight decay on those."""
         precondition: bool = True
         """Start from POD, in half-whitened coordinates. False starts at random, as published."""
         training: Training = Training(
-            steps=1500, batch=256, rate=6e-3, schedule="plateau", weight_decay=0.01
+            steps=1200, batch=256, rate=6e-3, schedule="plateau", weight_decay=0.01
         )
         """The rank-minimising fit."""
         pruning: Training = Training(steps=250, epochs=200, batch=256, rate=6e-3)
         """The short fit after each coordinate is dropped. No steps: read the spectral gap alone."""
-        polishing: Training = Training(steps=5000)
+        polishing: Training = Training(steps=6000)
         """The last fit, at the chosen dimension."""
 
     encoder: Network
@@ -70,23 +73,17 @@ class IrmaeWd(symred.Reducer):
         scaling = (
             Scaling.preconditioned(points, width) if preconditioned else Scaling.standard(points)
         )
-        fitting = _Fitting(scaling, scaling.targets(points).to(job.device), validation, job)
-        layers = (settings.encoder, width, settings.decoder)
-        start = Autoencoder.random(
-            scaling, layers, settings.activation, job.rng("weights"), preconditioned
-        )
+        targets = scaling.targets(points).to(job.device)
+        fitting = _Fitting(settings, scaling, targets, validation, job)
 
-        widest, spectra = fitting.minimise_rank(start.to(job.device), settings)
-        bound = upper_bound(spectra[max(spectra)])
-        asked = min(settings.dimension or 0, width)
-        fits = fitting.prune(widest, bound, asked, settings.pruning)
+        widest, spectra = fitting.minimise_rank(width)
+        bound, asked = upper_bound(spectra[max(spectra)]), min(settings.dimension or 0, width)
+        fits = fitting.prune(widest, bound)
         errors = {d: fitting.error(fit) for d, fit in fits.items()}
         low, high = estimate(errors)
 
         dimension = asked or high
-        chosen = fits.get(dimension) or widest.orthogonal(fitting.sample, dimension)
-        fitting.refit("polishing", chosen, settings.polishing, len(points))
-        final = chosen.orthogonal(scaling.inputs(fitting.targets), dimension)
+        final = fitting.polish(fits.get(dimension) or widest.orthogonal(fitting.sample, dimension))
         final = final.to(torch.device("cpu")).unscaled(scaling)
         evidence = symred.Evidence(low=low, high=high, spectra=spectra, errors=errors)
         return cls(
@@ -104,6 +101,7 @@ class IrmaeWd(symred.Reducer):
 class _Fitting:
     """The scaled data, of which the rows from `validation` on judge the dimension."""
 
+    settings: Any
     scaling: Scaling
     targets: Tensor
     validation: int
@@ -113,11 +111,18 @@ class _Fitting:
     def sample(self) -> Tensor:
         return self.scaling.inputs(self.targets[spread(self.validation, SAMPLE)])
 
-    def minimise_rank(
-        self, net: Autoencoder, settings: Any
-    ) -> tuple[Autoencoder, dict[int, list[float]]]:
+    def untrained(self, width: int) -> Autoencoder:
+        settings, rng = self.settings, self.job.rng("weights", width)
+        layers = (settings.encoder, width, settings.decoder)
+        net = Autoencoder.random(
+            self.scaling, layers, settings.activation, rng, settings.precondition
+        )
+        return net.to(self.job.device)
+
+    def minimise_rank(self, width: int) -> tuple[Autoencoder, dict[int, list[float]]]:
         """Train with the linear layers, then fold them into the encoder."""
-        identity, sample = torch.eye(net.encoder.outputs, device=self.job.device), self.sample
+        net, settings, sample = self.untrained(width), self.settings, self.sample
+        identity = torch.eye(width, device=self.job.device)
         linear = [identity.clone() for _ in range(settings.linear_layers)]
 
         def product() -> Tensor:
@@ -140,24 +145,39 @@ class _Fitting:
         folded = net.replace(encoder=net.encoder.then(product(), 0 * identity[0]))
         return folded, {step: values.tolist() for step, values in spectra.items()}
 
-    def prune(
-        self, net: Autoencoder, bound: int, asked: int, training: Training
-    ) -> dict[int, Autoencoder]:
-        """Warm-started fits at the dimensions from `bound` down, each without the weakest axis."""
-        if training.total_steps(self.validation) == 0:
-            return {bound: net.orthogonal(self.sample, bound)}
-        fits, least = {}, float("inf")
+    def prune(self, widest: Autoencoder, bound: int) -> dict[int, Autoencoder]:
+        """Short fits at the dimensions from `bound` down, each from the last less its weakest axis."""
+        training, rows = self.settings.pruning, self.validation
+        if training.total_steps(rows) == 0:
+            return {bound: widest.orthogonal(self.sample, bound)}
+        # Strong decay leaves networks that learn slowly, so go on from new ones.
+        net, fits, least = self.untrained(bound), {}, math.inf
+        longer = {"steps": HEAD_START * training.total_steps(rows), "epochs": "unlimited"}
+        self.refit("fit at the upper bound", net, training.model_copy(update=longer), rows)
         with symred.progress("pruning", bound) as bar:
             for dimension in range(bound, 0, -1):
                 net = fits[dimension] = net.orthogonal(self.sample, dimension)
-                self.refit(f"pruning to {dimension}", net, training, self.validation, quiet=True)
-                error = self.error(net)
-                least = min(least, error)
-                if error > max(HOPELESS, 10 * least) and not 0 < asked < dimension:
-                    bar.update(dimension)
+                self.refit(f"pruning to {dimension}", net, training, rows, quiet=True)
+                least = min(least, error := self.error(net))
+                hopeless = error > max(HOPELESS, 10 * least)
+                bar.update(dimension if hopeless else 1)
+                if hopeless:
                     break
-                bar.update()
         return fits
+
+    def polish(self, pruned: Autoencoder) -> Autoencoder:
+        """A new fit is the more accurate, unless it folds the manifold where the pruned did not."""
+        training, rows, dimension = (
+            self.settings.polishing,
+            len(self.targets),
+            pruned.encoder.outputs,
+        )
+        net = self.untrained(dimension)
+        self.refit("polishing", net, training, rows)
+        if self.error(net) > self.error(pruned):
+            net = pruned
+            self.refit("polishing the pruned", net, training, rows)
+        return net.orthogonal(self.scaling.inputs(self.targets), dimension)
 
     def refit(
         self, name: str, net: Autoencoder, training: Training, rows: int, quiet: bool = False

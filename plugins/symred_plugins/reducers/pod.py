@@ -17,7 +17,7 @@ class Pod(symred.Reducer):
     class Settings(symred.Settings):
         dimension: PositiveInt | None = None
         """Modes to keep; by default, the fewest that meet `tolerance`."""
-        tolerance: float = Field(0.01, gt=0, lt=1)
+        tolerance: float = Field(default=0.01, gt=0, lt=1)
         """The share of the variance that may be lost."""
 
     mean: Tensor

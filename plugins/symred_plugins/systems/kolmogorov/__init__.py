@@ -12,8 +12,8 @@ from torch import Tensor
 
 import symred
 from symred.data.layout import Axis, Layout
-from symred.numerics.fourier import Spectral, dealiased_limit, wave
-from symred_plugins.systems.kolmogorov.solver import vorticity_equation
+from symred.numerics.fourier import Waves, dealiased_limit, wave
+from symred_plugins.systems.kolmogorov.solver import VorticityEquation
 
 
 class Kolmogorov(symred.SimulatedSystem):
@@ -29,7 +29,7 @@ class Kolmogorov(symred.SimulatedSystem):
         aspect: PositiveFloat = 1.0
         """α: the domain is 2π/α long in x."""
         step: PositiveFloat | None = None
-        """The solver's longest step; by default, chosen from the flow's speed as it goes."""
+        """The solver's longest step; by default, it follows an estimate of its error."""
 
         @property
         def sizes(self) -> tuple[int, int]:
@@ -77,24 +77,20 @@ class Kolmogorov(symred.SimulatedSystem):
 
     def starts(self, count: int, rng: np.random.Generator) -> Tensor:
         """Large-scale noise of unit variance, with no mean vorticity."""
-        spectral = self._spectral
-        noise = torch.from_numpy(rng.standard_normal((count, *spectral.sizes)))
-        large_scales = -spectral.laplacian * (spectral.laplacian / 4).exp() * spectral.dealiased
-        fields = spectral.to_grid(spectral.to_modes(noise) * large_scales)
+        flow = self._equation
+        noise = torch.from_numpy(rng.standard_normal((count, *self.layout.shape)))
+        fields = flow.to_grid(flow.to_modes(noise) * flow.laplacian * (flow.laplacian / 4).exp())
         return (fields / fields.std((1, 2), keepdim=True)).float()
 
     def march(self, states: Tensor, dt: float) -> Iterator[Tensor]:
-        settings, spectral = self.settings, self._spectral
-        modes = spectral.to_modes(states)
-        equation = vorticity_equation(
-            spectral, settings.reynolds, settings.wavenumber, settings.step, like=modes
-        )
-        return map(spectral.to_grid, equation.march(modes * spectral.dealiased.to(modes), dt))
+        flow = self._equation
+        path = flow.semilinear(states).march(flow.to_modes(states), dt, self.settings.step)
+        return map(flow.to_grid, path)
 
     def observables(self, states: Tensor) -> dict[str, Tensor]:
         """KE = ⟨u²⟩/2, D = ⟨|∇u|²⟩/Re = ⟨ω²⟩/Re, I = ⟨u sin ny⟩, and the symmetry's indicators."""
-        spectral, n = self._spectral, self.settings.wavenumber
-        stream = spectral.to_grid(spectral.to_modes(states) * self._inverse_laplacian.to(states))
+        flow, n = self._equation, self.settings.wavenumber
+        stream = flow.to_grid(flow.to_modes(states) * flow.stream.to(states))
         modes = states.flatten(1) @ self._watched_modes.to(states)
         return {
             "power input": -modes[:, 0] / n,
@@ -125,12 +121,9 @@ class Kolmogorov(symred.SimulatedSystem):
         return (settings.reynolds, settings.wavenumber, settings.aspect) == (14.4, 2, 1.0)
 
     @cached_property
-    def _spectral(self) -> Spectral:
-        return Spectral(self.layout.shape, [axis.period or 0 for axis in self.layout.axes])
-
-    @cached_property
-    def _inverse_laplacian(self) -> Tensor:
-        return (-1 / self._spectral.laplacian).nan_to_num(posinf=0, neginf=0)
+    def _equation(self) -> VorticityEquation:
+        x, y = (Waves(axis.size, axis.period or 0) for axis in self.layout.axes)
+        return VorticityEquation(x, y, self.settings.reynolds, self.settings.wavenumber)
 
     @cached_property
     def _watched_modes(self) -> Tensor:

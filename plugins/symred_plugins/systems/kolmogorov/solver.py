@@ -1,42 +1,53 @@
-"""The vorticity equation in dealiased Fourier modes."""
+"""The vorticity equation, pseudo-spectral and dealiased."""
 
 import torch
 from torch import Tensor
 
-from symred.numerics.fourier import Spectral
+from symred.numerics.fourier import Waves
 from symred.numerics.semilinear import Semilinear
 
-SPAN = 0.5
-COURANT = 2.8
-"""Fourth-order Runge-Kutta is stable up to 2√2 along the imaginary axis."""
-LONGEST_STEP = 0.125
 
+class VorticityEquation:
+    """Modes are laid out (x, batch, y), so that a transform along either axis is one product."""
 
-def vorticity_equation(
-    spectral: Spectral, reynolds: float, wavenumber: int, step: float | None, like: Tensor
-) -> Semilinear:
-    kx, ky = spectral.wavenumbers
-    kept = spectral.dealiased
-    stream = (-kept.double() / spectral.laplacian).nan_to_num(posinf=0, neginf=0)
-    velocity = torch.stack([1j * ky * stream, -1j * kx * stream])[:, None].to(like)
-    mixed, difference = (kx * ky * kept).to(like), ((kx**2 - ky**2) * kept).to(like)
-    forcing = torch.zeros_like(mixed)
-    forcing[0, wavenumber] = -wavenumber / 2
-    highest = [float(k[kept].abs().max()) for k in (kx, ky)]
+    def __init__(self, x: Waves, y: Waves, reynolds: float, wavenumber: int) -> None:
+        self.x, self.y, self.reynolds, self.wavenumber = x, y, reynolds, wavenumber
+        self.kx, self.ky = x.wavenumbers[:, None, None], y.wavenumbers
+        self.laplacian = -(self.kx**2) - self.ky**2
+        self.stream = (-1 / self.laplacian).nan_to_num(posinf=0, neginf=0)
+        """ψ = stream · ω, with u = ψ_y and v = -ψ_x."""
 
-    def nonlinear(vorticity: Tensor) -> Tensor:
-        # u·∇ω = ∂xy(v² - u²) + (∂xx - ∂yy)(uv) takes four transforms, not five (Basdevant 1983).
-        u, v = spectral.to_grid(velocity * vorticity)
-        products = spectral.to_modes(torch.stack([(v - u).mul_(v + u), u * v]))
-        return torch.addcmul(forcing, mixed, products[0]).addcmul_(difference, products[1])
+    def to_modes(self, fields: Tensor) -> Tensor:
+        modes = self.x.analysis.T.to(fields) @ fields @ self.y.analysis.to(fields)
+        return modes.transpose(0, 1).contiguous()
 
-    def longest_step(vorticity: Tensor) -> float:
-        u, v = spectral.to_grid(velocity * vorticity).abs()
-        rate = float((highest[0] * u + highest[1] * v).max())
-        # Viscosity damps the finest modes, which buys some margin; forcing adds speed within a span.
-        growth = highest[0] * SPAN - min(highest) ** 2 / reynolds
-        return min(LONGEST_STEP, COURANT / max(rate + growth, 1.0)) if rate == rate else rate
+    def to_grid(self, modes: Tensor) -> Tensor:
+        return self.x.synthesis.T.to(modes) @ (modes @ self.y.synthesis.to(modes)).transpose(0, 1)
 
-    return Semilinear(
-        spectral.laplacian / reynolds, nonlinear, (lambda _: step) if step else longest_step, SPAN
-    )
+    def semilinear(self, like: Tensor) -> Semilinear:
+        """u·∇ω = ∂xy(v² - u²) + (∂xx - ∂yy)(uv) takes four transforms (Basdevant 1983)."""
+        x, y = self.x, self.y
+        # Each pair of matrices transforms two fields at once, with their derivatives folded in.
+        velocity_x, velocity_y, product_x, product_y = (
+            torch.stack(pair).to(like)
+            for pair in (
+                (x.synthesis.T, -(x.derivative @ x.synthesis).T),
+                (y.derivative @ y.synthesis, y.synthesis),
+                (-(x.analysis @ x.derivative).T, x.analysis.T),
+                (y.analysis @ y.derivative, y.analysis),
+            )
+        )
+        stream, difference = self.stream.to(like), (self.kx**2 - self.ky**2).to(like)
+        forcing = torch.zeros_like(stream)
+        forcing[0, 0, self.wavenumber] = -self.wavenumber
+        (rows, _), (columns, points) = x.synthesis.shape, y.synthesis.shape
+
+        def nonlinear(vorticity: Tensor) -> Tensor:
+            psi = (vorticity * stream).view(1, -1, columns).expand(2, -1, -1)
+            u, v = velocity_x.bmm(psi.bmm(velocity_y).view(2, rows, -1))
+            products = torch.stack([(v * v).addcmul_(u, u, value=-1), u * v])
+            modes = product_x.bmm(products).view(2, -1, points).bmm(product_y)
+            mixed, shear = modes.view(2, *vorticity.shape)
+            return (mixed + forcing).addcmul_(difference, shear)
+
+        return Semilinear(self.laplacian / self.reynolds, nonlinear)

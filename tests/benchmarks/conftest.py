@@ -1,0 +1,60 @@
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from symred.config.resolve import resolve
+from symred.pipeline.stages import Pipeline
+
+
+@pytest.fixture
+def timed_run(tmp_path):
+    """Seconds and peak gigabytes of `symred run PRESET` with an empty cache."""
+
+    def run(preset):
+        os.environ["SYMRED_CACHE"] = str(tmp_path / "cache")
+        started = time.perf_counter()
+        program = Path(sys.executable).with_name("symred")
+        process = subprocess.Popen([program, "run", preset, "--out", tmp_path / preset])
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        assert process.returncode == 0
+        unit = 1 if sys.platform == "darwin" else 1024
+        return time.perf_counter() - started, usage.ru_maxrss * unit / 1e9
+
+    return run
+
+
+@pytest.fixture
+def published_training(monkeypatch):
+    """Seconds that a preset's reducer would train for, from timing `steps` of its batches."""
+    from symred import Job
+    from symred.numerics.training import Training
+
+    def scale(preset, steps):
+        pipeline, planned, times = Pipeline(resolve(preset)), [], []
+        data, choice = pipeline.charted, pipeline.config.reducer
+        total_steps, rate_at = Training.total_steps, Training.rate_at
+
+        def shortened(self, samples):
+            planned.append(total_steps(self, samples))
+            return min(planned[-1], steps)
+
+        def clocked(self, step, total):
+            times.append((step, time.perf_counter()))
+            return rate_at(self, step, total)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Training, "total_steps", shortened)
+            patch.setattr(Training, "rate_at", clocked)
+            choice.component.fit(choice.settings, data, Job())
+        # The median leaves out the steps at which progress is observed.
+        starts = sorted(dict(times[::-1]).values())
+        strides = sorted(
+            later - earlier for earlier, later in zip(starts, starts[1:], strict=False)
+        )  # noqa: RUF007
+        return sum(planned) * strides[len(strides) // 2]
+
+    return scale

@@ -1,0 +1,16 @@
+"""What a preset costs, beside the training that its paper describes."""
+
+import pytest
+
+pytestmark = pytest.mark.benchmark
+
+
+@pytest.mark.parametrize(("preset", "steps", "goal"), [("kolmogorov", 800, 80)])
+def test_cost(timed_run, published_training, preset, steps, goal):
+    seconds, gigabytes = timed_run(preset)
+    published = published_training(f"{preset}-paper", steps)
+    print(
+        f"\n{preset}: {seconds:.0f} s in {gigabytes:.1f} GB; published training "
+        f"{published / 3600:.1f} h; ratio {published / seconds:.0f} (goal {goal})"
+    )
+    assert published > 0

@@ -1,0 +1,106 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+
+import symred
+from symred.cli import main
+
+SHARED = Path(__file__).parents[2] / "shared"
+SMALL = Path(__file__).parent / "small.toml"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("shared") and not SHARED.is_dir():
+        pytest.skip("there is no ../shared folder")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Tests never touch the user's cache, unless SYMRED_TEST_CACHE names one to reuse."""
+    os.environ["SYMRED_CACHE"] = os.environ.get("SYMRED_TEST_CACHE") or str(
+        tmp_path_factory.mktemp("cache")
+    )
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def small():
+    """A config of Kolmogorov flow that runs in seconds."""
+    return SMALL
+
+
+@pytest.fixture(scope="session")
+def small_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs") / "small"
+    symred.run(SMALL, out=folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model(small_run):
+    return symred.load(small_run)
+
+
+@pytest.fixture(scope="session")
+def flow():
+    return symred.system("kolmogorov", grid=16)
+
+
+@pytest.fixture(scope="session")
+def states(flow):
+    """Six snapshots that no model has seen."""
+    return flow.simulate(flow.starts(6, np.random.default_rng(99)).numpy(), 1, 40.0)[:, -1]
+
+
+@pytest.fixture
+def fit():
+    """The model of the small config with some overrides, without scores or report."""
+    from symred.config.resolve import resolve
+    from symred.pipeline.stages import Pipeline
+
+    return lambda overrides, source=SMALL: Pipeline(resolve(source, overrides)).model
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs the command line here, and gives its exit status and all that it printed."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def planted():
+    """Training data with no symmetry from an array (trajectory, time, variable)."""
+    from symred.data.basis import BasisSettings
+    from symred.data.layout import Axis, Layout
+    from symred.data.trajectories import Trajectories
+    from symred.pipeline.charting import chart_data, fit_basis
+    from symred_plugins.charts.none import NoChart
+    from symred_plugins.groups.generated import Generated
+
+    def chart(runs, dt=0.1):
+        runs = torch.as_tensor(runs)
+        layout = Layout(axes=[Axis(name="field", size=runs.shape[-1])])
+        data = Trajectories.of(layout, runs, dt)
+        none = NoChart(symmetry=Generated(layout=layout, declared=[]))
+        return chart_data(none, fit_basis(BasisSettings(compress=False), none, data), data)
+
+    return chart

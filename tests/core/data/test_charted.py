@@ -1,0 +1,52 @@
+import pytest
+import torch
+
+from symred.config.resolve import resolve
+from symred.pipeline.stages import Pipeline
+
+
+@pytest.fixture(scope="module")
+def pipeline(small):
+    return Pipeline(resolve(small))
+
+
+def test_the_basis_is_invariant_and_nearly_lossless(pipeline):
+    charted, chart = pipeline.charted, pipeline.chart
+    identity = torch.eye(charted.basis.size).expand(8, -1, -1)
+    torch.testing.assert_close(
+        charted.action.matrices @ charted.action.matrices.mT, identity, atol=1e-4, rtol=0
+    )
+    states = pipeline.train.read(torch.arange(len(pipeline.train)))
+    rebuilt = chart.join(
+        charted.basis.expand(charted.coordinates), charted.elements, charted.phases
+    )
+    assert (rebuilt - states).square().mean() < 1.1e-5 * chart.align(states)[0].var()
+
+
+@pytest.mark.parametrize("chart", ["none", "slice"])
+def test_no_symmetry_leaks_into_the_basis_of_a_baseline(small, chart):
+    pipeline = Pipeline(resolve(small, {"chart": chart}))
+    patterns = pipeline.chart.align(pipeline.train.read(torch.arange(len(pipeline.train))))[0]
+    torch.testing.assert_close(pipeline.charted.basis.mean, patterns.mean(0).flatten())
+
+
+def test_a_pair_is_mapped_by_the_element_of_its_first_snapshot(pipeline):
+    charted, chart = pipeline.charted, pipeline.chart
+    starts = charted.runs.starts(1)
+    exits = starts[charted.elements[starts] != charted.elements[starts + 1]]
+    assert len(exits) > 10
+    later, relative = charted.seen_from(charted.elements[exits], exits + 1)
+    assert chart.depths(charted.basis.expand(later)).argmax(1).equal(relative)
+
+    # Undo each first snapshot's shift and element on the raw second snapshot.
+    unshifted = chart.symmetry.shift(pipeline.train.read(exits + 1), -charted.phases[exits])
+    pattern, phase = chart.align(
+        chart.group.act(chart.group.inverse[charted.elements[exits]], unshifted)
+    )
+    torch.testing.assert_close(later, charted.basis.project(pattern), atol=2e-3, rtol=0)
+    torch.testing.assert_close(charted.phase_change(exits, 1), phase, atol=1e-4, rtol=0)
+
+
+def test_a_wider_overlap_takes_in_more_points(small, pipeline):
+    wide = Pipeline(resolve(small, {"chart.overlap": 0.2})).charted
+    assert len(wide.members) > len(pipeline.charted.members) > len(wide.coordinates)

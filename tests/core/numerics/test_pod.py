@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+import torch
+
+from symred.numerics.pod import affine_fit, modes_needed, past_ties, pod
+
+
+@pytest.mark.parametrize("shape", [(200, 12), (12, 200)])
+def test_streamed_pod_equals_the_singular_value_decomposition(shape):
+    rows = np.random.default_rng(0).standard_normal(shape)
+    _, values, vectors = np.linalg.svd(rows, full_matrices=False)
+    energies, modes = pod(torch.from_numpy(rows).split(5), 50)
+    np.testing.assert_allclose(energies, values**2)
+    np.testing.assert_allclose(abs(modes.numpy() @ vectors.T), np.eye(12), atol=1e-8)
+
+
+def test_modes_past_the_rank_are_left_out():
+    rng = np.random.default_rng(0)
+    rows = torch.from_numpy(rng.standard_normal((40, 3)) @ rng.standard_normal((3, 9))).float()
+    assert len(pod([rows], 9)[0]) == 3
+
+
+def test_a_cut_meets_the_tolerance_and_spares_equal_energies():
+    energies = torch.tensor([90.0, 4.0, 4.0, 2.0])
+    assert modes_needed(energies, 0.07) == 2
+    assert past_ties(energies, 2) == 3
+
+
+def test_affine_fit_does_not_depend_on_units():
+    inputs = torch.from_numpy(np.random.default_rng(0).standard_normal((50, 2)) * [1e-8, 1e5])
+    weight, bias = affine_fit(
+        inputs, inputs @ torch.tensor([[3e8], [2e-5]], dtype=torch.float64) + 7
+    )
+    np.testing.assert_allclose([*weight[:, 0], *bias], [3e8, 2e-5, 7])

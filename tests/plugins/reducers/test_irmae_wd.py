@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+import torch
+
+from symred import Job
+from symred_plugins.reducers.dimension import estimate
+from symred_plugins.reducers.irmae_wd import IrmaeWd
+
+SMALL = {
+    "width": 6,
+    "encoder": [24],
+    "decoder": [32, 32],
+    "linear_decay": 3.0,
+    "training": {"steps": 500, "batch": 128, "rate": 0.01},
+    "pruning": {"steps": 150, "batch": 128, "rate": 0.01},
+    "polishing": {"steps": 200, "batch": 128},
+}
+
+
+@pytest.mark.parametrize("unit", [1, 1e-4])
+def test_a_curved_sheet_has_dimension_two_in_any_units(planted, unit):
+    rng = np.random.default_rng(0)
+    a, b = rng.uniform(-1, 1, (2, 10, 200))
+    sheet = np.stack([a, b, a * b, a**2 / 2, np.cos(2 * b) / 2, a * b**2 / 2], -1)
+    data = planted(unit * sheet @ np.linalg.qr(rng.standard_normal((12, 6)))[0].T)
+    reducer = IrmaeWd.fit(IrmaeWd.Settings(**SMALL), data, Job())
+    assert (reducer.dimension, reducer.evidence.low, reducer.evidence.high) == (2, 2, 2)
+    assert reducer.evidence.spectra[500][-1] < 1e-6 < reducer.evidence.spectra[0][-1]
+
+    latents = reducer.encode(data.coordinates)
+    assert (reducer.decode(latents) - data.coordinates).norm() < 0.02 * data.coordinates.norm()
+    assert abs(torch.corrcoef(latents.T)[0, 1]) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("errors", "expected"),
+    [
+        ([1, 0.3, 0.1, 1e-3, 9e-4], (4, 4)),
+        ([1, 0.3, 1e-3, 0.2, 9e-4], (3, 3)),  # One unlucky fit makes no cliff.
+        ([1, 0.05, 0.02, 1e-5], (4, 4)),
+        ([1, 0.4, 0.15, 0.1, 0.07, 0.06, 0.055], (3, 5)),
+        ([0.1], (1, 1)),
+    ],
+)
+def test_the_estimate_is_the_foot_of_a_cliff_or_else_a_range(errors, expected):
+    for unit in (1, 1e-6):
+        assert estimate({d: unit * error for d, error in enumerate(errors, 1)}) == expected
+
+
+def test_the_paper_preset_builds_the_published_networks(fit):
+    brief = {"data": {"snapshots": 100, "length": 20, "transient": 5.0}}
+    model = fit(
+        brief | {"reducer.training.steps": 2, "dynamics.training.steps": 2}, "kolmogorov-paper"
+    )
+
+    def widths(network):
+        return [network.inputs, *(len(bias) for bias in network.biases)]
+
+    assert widths(model.reducer.encoder) == [1024, 2048, 256, 10]
+    assert widths(model.reducer.decoder) == [10, 256, 2048, 1024]
+    assert len(model.reducer.evidence.spectra[2]) == 40
+    assert widths(model.dynamics.network) == [10, 500, 500, 500, 10]
+    assert widths(model.dynamics.phase_network) == [10, 500, 500, 500, 1]
