@@ -25,7 +25,6 @@ if TYPE_CHECKING:
         Plan,
         Reducer,
         SimulatedSystem,
-        Split,
         SymmetryGroup,
         System,
     )
@@ -52,7 +51,6 @@ __all__ = [
     "Reducer",
     "Settings",
     "SimulatedSystem",
-    "Split",
     "SymmetryGroup",
     "System",
     "UserError",

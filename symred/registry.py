@@ -1,16 +1,20 @@
 """How plugins announce their components, and how names are resolved. Imports nothing heavy."""
 
+from collections import ChainMap
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pluggy
 
 from symred.errors import UserError, unknown
+
+if TYPE_CHECKING:
+    from symred.data.layout import Layout
 
 KINDS = ("system", "symmetry", "chart", "indicator", "reducer", "dynamics", "classifier")
 
@@ -50,8 +54,8 @@ class Hooks:
         raise NotImplementedError
 
     @_hookspec
-    def symred_defaults(self) -> dict[str, Any]:
-        """Config for the sections that a user leaves out. The first plugin to give one wins."""
+    def symred_defaults(self, layout: "Layout") -> dict[str, Any]:
+        """Config for sections left out, given the state's layout. The first plugin wins."""
         raise NotImplementedError
 
 
@@ -61,7 +65,7 @@ class Registry:
     def __init__(self) -> None:
         self.entries: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
         self.presets: dict[str, Path] = {}
-        self.defaults: dict[str, Any] = {}
+        self._managers: list[pluggy.PluginManager] = []
         self.problems: list[str] = []
         self._origins: dict[tuple[str, str], str] = {}
 
@@ -74,14 +78,17 @@ class Registry:
         manager.check_pending()
         entries = [entry for offer in manager.hook.symred_components() for entry in offer]
         presets = [Path(path) for offer in manager.hook.symred_presets() for path in offer]
-        for defaults in manager.hook.symred_defaults():
-            self.defaults = defaults | self.defaults
+        self._managers.append(manager)
         for entry in entries:
             if self._claim(entry.kind, entry.name, origin):
                 self.entries[entry.kind][entry.name] = entry
         for path in presets:
             if self._claim("preset", path.stem, origin):
                 self.presets[path.stem] = path
+
+    def defaults(self, layout: "Layout") -> dict[str, Any]:
+        offers = [offer for m in self._managers for offer in m.hook.symred_defaults(layout=layout)]
+        return dict(ChainMap(*offers))
 
     def load(self, kind: str, name: str) -> Any:
         """The class registered under `name`."""

@@ -104,3 +104,30 @@ def planted():
         return chart_data(none, fit_basis(BasisSettings(compress=False), none, data), data)
 
     return chart
+
+
+@pytest.fixture(scope="session")
+def equilibrium_eigenvalues():
+    """For first-order sympy equations: the sorted eigenvalues at each equilibrium, in a row."""
+    import sympy
+    from scipy.optimize import fsolve
+
+    def find(equations):
+        state, field = [e.lhs.args[0] for e in equations], sympy.Matrix([e.rhs for e in equations])
+        rate, slope = (sympy.lambdify([state], m) for m in (field, field.jacobian(state)))
+        roots = []
+        for guess in np.random.default_rng(0).normal(0, 3, (200, len(state))):
+            root, _, found, _ = fsolve(
+                lambda z: rate(z)[:, 0], guess, fprime=slope, full_output=True
+            )
+            if (
+                found == 1
+                and abs(root).max() < 100
+                and not any(np.allclose(root, r, atol=1e-3) for r in roots)
+            ):
+                roots.append(root)
+        return np.sort_complex(
+            [value for root in roots for value in np.linalg.eigvals(slope(root)).round(5)]
+        )
+
+    return find

@@ -2,13 +2,21 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import symred
+
+if TYPE_CHECKING:
+    from symred.data.layout import Layout
+
+FEW_VARIABLES = 6
 
 _COMPONENTS = {
     "system": {
         "kolmogorov": ("systems.kolmogorov:Kolmogorov", "Two-dimensional flow under sine forcing"),
+        "lorenz": ("systems.lorenz:Lorenz", "The Lorenz system, embedded in 128 points"),
+        "reaction-diffusion": ("systems.reaction_diffusion:ReactionDiffusion", "A spiral wave"),
+        "pendulum": ("systems.pendulum:Pendulum", "A video of a pendulum, of second order"),
     },
     "symmetry": {
         "generated": ("groups.generated:Generated", "A group closed from declared generators"),
@@ -25,10 +33,13 @@ _COMPONENTS = {
     },
     "reducer": {
         "irmae-wd": ("reducers.irmae_wd:IrmaeWd", "An autoencoder that finds its own dimension"),
+        "sindy-ae": ("reducers.sindy_ae:SindyAe", "Coordinates in which the equations are sparse"),
+        "none": ("reducers.none:NoReducer", "The state's own variables, names and units"),
         "pod": ("reducers.pod:Pod", "The leading POD modes"),
     },
     "dynamics": {
         "neural-ode": ("dynamics.neural_ode:NeuralOde", "A stabilised neural ODE"),
+        "sindy": ("dynamics.sindy:Sindy", "Sparse, readable equations"),
         "linear": ("dynamics.linear:Linear", "An affine map fitted by least squares"),
     },
     "classifier": {
@@ -51,11 +62,12 @@ def symred_presets() -> list[Path]:
 
 
 @symred.hook
-def symred_defaults() -> dict[str, Any]:
+def symred_defaults(layout: "Layout") -> dict[str, Any]:
+    few = layout.size <= FEW_VARIABLES * layout.order
     return {
         "symmetry": "generated",
         "chart": "fundamental",
-        "reducer": "irmae-wd",
-        "dynamics": "neural-ode",
+        "reducer": "none" if few else "irmae-wd",
+        "dynamics": "sindy" if few else "neural-ode",
         "evaluation": {"baseline": {"reducer": "pod", "dynamics": "linear"}},
     }

@@ -50,8 +50,12 @@ def resolve(
     if "system" not in table:
         raise UserError('The config needs a [system] section, or a line like base = "PRESET".')
     system = make_system(table["system"])
-    config = Config.parse(merge(merge(installed().defaults, system.defaults()), table))
-    config = config.model_copy(update={"classifier": _classifier(config)})
+    config = Config.parse(
+        merge(merge(installed().defaults(system.layout), system.defaults()), table)
+    )
+    compress = config.basis.compress and config.reducer.component.compressed
+    basis = config.basis.model_copy(update={"compress": compress})
+    config = config.model_copy(update={"classifier": _classifier(config), "basis": basis})
     symmetry = config.symmetry.component.build(config.symmetry.settings, system)
     symmetry.turns(symmetry.finite)
     if config.device == "cuda" and not torch.cuda.is_available():

@@ -39,9 +39,15 @@ class Basis(Part):
 
     @classmethod
     def fit(
-        cls, settings: BasisSettings, patterns: Tensor, layout: Layout, group: FiniteGroup
+        cls,
+        settings: BasisSettings,
+        patterns: Tensor,
+        derivatives: Tensor | None,
+        layout: Layout,
+        group: FiniteGroup,
     ) -> Self:
-        """Fit to `patterns` and their images under `group`, which then maps the span to itself."""
+        """Fit to the patterns, their derivatives, and all images under `group`, which then maps
+        the span to itself."""
         mean = patterns.mean(0, keepdim=True, dtype=torch.float64)
         if (patterns == patterns[0]).all():
             raise UserError("All the snapshots have one pattern: there is nothing to model.")
@@ -52,7 +58,7 @@ class Basis(Part):
             return cls(layout=layout, mean=torch.zeros_like(mean).float(), modes=None)
 
         room = 2 * settings.most_modes + len(group)
-        energies, modes = pod(_blocks(patterns, mean, layout), room)
+        energies, modes = pod(_blocks(patterns, derivatives, mean), room)
         if len(group) > 1:
             # Images of the few weighted modes stand in for images of all the snapshots.
             factor = (energies.sqrt()[:, None] * modes).unflatten(1, layout.field_shape)
@@ -80,7 +86,7 @@ class Basis(Part):
     def expand(self, coordinates: Tensor) -> Tensor:
         slots = coordinates.unflatten(1, (self.layout.order, -1))
         flat = (slots if self.modes is None else slots @ self.modes).flatten(1)
-        return (flat + self._origin()).view(-1, *self.layout.shape)
+        return torch.add(flat, self._origin()).view(-1, *self.layout.shape)
 
     def action(self, group: FiniteGroup) -> "Action":
         """The group's action in these coordinates."""
@@ -114,10 +120,13 @@ class Action(Part):
         return moved
 
 
-def _blocks(patterns: Tensor, mean: Tensor, layout: Layout) -> Iterator[Tensor]:
-    """Centred values, then rates scaled to weigh the same, in blocks of a size to decompose."""
-    slots = patterns.reshape(len(patterns), layout.order, -1)
-    values = slots[:, 0] - mean.float()
-    rates = [rate * values.norm() / rate.norm() for rate in slots.unbind(1)[1:] if rate.any()]
-    rows = len(values) if len(mean) <= 1536 else 1024
-    return chain.from_iterable(part.split(rows) for part in [values, *rates])
+def _blocks(patterns: Tensor, derivatives: Tensor | None, mean: Tensor) -> Iterator[Tensor]:
+    """Centred values, then each time derivative scaled to weigh the same, in blocks."""
+    values, *rates = patterns.reshape(len(patterns), -1, len(mean)).unbind(1)
+    values = values - mean.float()
+    if derivatives is not None:
+        rates.append(derivatives.reshape(len(patterns), -1, len(mean))[:, -1])
+    scaled = (rate * values.double().norm() / rate.double().norm() for rate in rates if rate.any())
+    # Narrow rows are decomposed through their covariance, and wide ones through their Gram matrix.
+    rows = len(values) if len(mean) <= 1536 else 512
+    return chain.from_iterable(part.split(rows) for part in chain([values], scaled))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from symred.data.basis import Action, Basis
-from symred.data.trajectories import Runs
+from symred.data.trajectories import Runs, spread
 from symred.parts import Part
 
 VALIDATION_SHARE = 0.1
@@ -28,6 +28,8 @@ class ChartedData(Part):
     phases: Tensor
     overlap: Tensor
     """Rows (snapshot, element): the snapshot is just outside that element's domain."""
+    derivatives: Tensor | None = None
+    """The exact time derivatives of the coordinates, and then of the phases, in the domain."""
 
     @cached_property
     def runs(self) -> Runs:
@@ -57,6 +59,34 @@ class ChartedData(Part):
             keys.append((starts + steps) * count + self.elements[starts])
         merged = torch.cat(keys).unique()
         return torch.stack([merged // count, merged % count], 1)
+
+    @cached_property
+    def time_scale(self) -> int:
+        """The steps in which a pattern moves by about its own spread: one radian of a cycle."""
+        variance, steps = self.coordinates[spread(len(self.coordinates), 4096)].var(0), 1
+        while len(starts := self.runs.starts(2 * steps)):
+            starts = starts[spread(len(starts), 1024)]
+            later = self.seen_from(self.elements[starts], starts + steps)[0]
+            moved = (later - self.coordinates[starts]).square().mean(0)
+            # Values and rates have their own units, so weigh each against its own variance.
+            slots = torch.stack([moved, variance]).view(2, self.basis.layout.order, -1).sum(2)
+            if (slots[0] / slots[1]).nanmean() >= 0.8:
+                break
+            steps += 1 + steps // 4
+        return steps
+
+    def stretches(self, wanted: int, times: int = 1) -> tuple[int, Tensor]:
+        """A count n ≤ `wanted`, and the snapshots whose next `times` · n steps keep their element.
+
+        n is the largest, halving from `wanted`, that leaves a fifth of the data.
+        """
+        changes = (self.elements.diff(prepend=self.elements[:1]) != 0).cumsum(0)
+        while True:
+            starts = self.runs.starts(times * wanted)
+            starts = starts[changes[starts] == changes[starts + times * wanted]]
+            if wanted == 1 or 5 * len(starts) >= len(self.elements):
+                return wanted, starts
+            wanted //= 2
 
     def points(self) -> tuple[Tensor, int]:
         """What a reducer must represent (no rates), and the row where validation points begin."""

@@ -75,9 +75,12 @@ class Trajectories:
         indices = torch.arange(len(self)) if indices is None else indices
         yield from indices.split(chunk_length(self.layout))
 
-    def sample(self, most: int) -> Tensor:
+    def sample_indices(self, most: int) -> Tensor:
         """Snapshots spread evenly over the data: `most`, or fewer if they are large."""
-        return self.read(spread(len(self), min(most, max(64, 16 * chunk_length(self.layout)))))
+        return spread(len(self), min(most, max(256, 16 * chunk_length(self.layout))))
+
+    def sample(self, most: int) -> Tensor:
+        return torch.cat([self.read(chunk) for chunk in self.chunks(self.sample_indices(most))])
 
     def with_noise(self, share: float, job: Job, purpose: str) -> Self:
         """The data with white noise added, at `share` of its root mean square."""
@@ -98,6 +101,11 @@ def chunk_length(layout: Layout) -> int:
 
 
 def spread(count: int, most: int) -> Tensor:
-    """At most `most` of the numbers below `count`, evenly spaced."""
+    """At most `most` of the numbers below `count`, one from each of as many equal stretches.
+
+    Their places within the stretches vary, so that they never keep time with a periodic signal.
+    """
     taken = min(count, most)
-    return torch.arange(taken) * count // max(taken, 1)
+    edges = torch.arange(taken + 1) * count // max(taken, 1)
+    golden = torch.arange(taken, dtype=torch.float64) * (5**0.5 - 1) / 2 % 1
+    return edges[:-1] + (golden * edges.diff()).long()

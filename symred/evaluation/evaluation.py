@@ -7,6 +7,7 @@ from typing import Any
 from symred.config.resolve import Setup
 from symred.data.trajectories import Trajectories
 from symred.evaluation.bench import Bench
+from symred.evaluation.equations import EquationFindings, judge_equations
 from symred.evaluation.equivariance import equivariance
 from symred.evaluation.long_time import LongTime, long_time, phase_msd
 from symred.evaluation.snapshots import classifier_agreement, reconstruction
@@ -26,6 +27,7 @@ class Evaluation:
     long_time: LongTime
     equivariance: dict[str, dict[str, float]]
     classifier: dict[str, float] | None
+    equations: EquationFindings | None
 
     def metrics(self) -> dict[str, Any]:
         """Plain JSON values. A number that is not finite, as after a divergence, is None."""
@@ -48,6 +50,7 @@ class Evaluation:
             },
             "phase_msd": self._phase_msd() if bench.setup.symmetry.shifts else None,
             "equivariance": self.equivariance,
+            "equations": self.equations and self.equations.metrics(),
             "classifier_agreement": self.classifier,
             "forecasts": {
                 "count": len(long.forecasts.runs.lengths),
@@ -88,15 +91,20 @@ class Evaluation:
 
 
 def evaluate(
-    model: Model, baseline: Model | None, setup: Setup, train: Trajectories, test: Trajectories
+    model: Model,
+    baseline: Model | None,
+    setup: Setup,
+    train: Trajectories,
+    tests: dict[str, Trajectories],
 ) -> Evaluation:
-    bench = Bench(model, setup, test)
+    bench = Bench(model, setup, tests["test"])
     measurements = (
         lambda: reconstruction(bench),
         lambda: track(bench, baseline),
         lambda: long_time(bench, train),
         lambda: equivariance(bench),
         lambda: classifier_agreement(bench) if len(model.chart.group) > 1 else None,
+        lambda: judge_equations(bench, tests),
     )
     results: list[Any] = []
     with progress("evaluating", len(measurements)) as bar:

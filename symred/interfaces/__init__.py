@@ -8,7 +8,7 @@ from symred.interfaces.group import SymmetryGroup
 from symred.interfaces.indicator import Indicator, LinearIndicator
 from symred.interfaces.reducer import Evidence, LatentData, Reducer
 from symred.interfaces.simulated import SimulatedSystem
-from symred.interfaces.system import Bursts, DataSettings, JointPdf, Split, System
+from symred.interfaces.system import Bursts, DataSettings, JointPdf, System
 
 __all__ = [
     "Bursts",
@@ -25,7 +25,6 @@ __all__ = [
     "Plan",
     "Reducer",
     "SimulatedSystem",
-    "Split",
     "SymmetryGroup",
     "System",
 ]

@@ -27,6 +27,8 @@ class Component(ABC):  # noqa: B024 - each interface adds its own abstract membe
     """Something that a config picks by name. A nested class `Settings` lists its options."""
 
     Settings: ClassVar[type[base.Settings]] = base.Settings
+    uses_derivatives: ClassVar[bool] = False
+    """Whether it reads `ChartedData.derivatives`, which are worked out only if someone does."""
 
     @classmethod  # noqa: B027 - most components fit with everything
     def check(cls, settings: Any, plan: Plan) -> None:

@@ -8,11 +8,15 @@ from torch import Tensor
 from symred.interfaces.component import Component
 from symred.interfaces.reducer import LatentData
 from symred.job import Job
+from symred.numerics.equations import Equations
 from symred.parts import Part
 
 
 class Dynamics(Part, Component):
     """Moves latents within the one chart. The model deals with elements and their signs."""
+
+    equations: Equations | None = None
+    """The law in readable form, if it has one."""
 
     @classmethod
     @abstractmethod

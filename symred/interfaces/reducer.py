@@ -1,9 +1,8 @@
 """Between a pattern's basis coordinates and its few latent ones."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -11,6 +10,8 @@ from torch import Tensor
 from symred.data.charted import ChartedData
 from symred.interfaces.component import Component
 from symred.job import Job
+from symred.numerics.equations import Equations
+from symred.numerics.ode import on_states
 from symred.parts import Part
 
 ROWS_AT_ONCE = 8192
@@ -32,6 +33,11 @@ class Reducer(Part, Component):
 
     dimension: int
     evidence: Evidence | None = None
+    equations: Equations | None = None
+    """The latents' equations, if the reducer learns them too."""
+
+    compressed: ClassVar[bool] = True
+    """False asks for the patterns' own entries as coordinates."""
 
     @classmethod
     @abstractmethod
@@ -43,11 +49,14 @@ class Reducer(Part, Component):
     @abstractmethod
     def decode(self, latents: Tensor) -> Tensor: ...
 
+    def names(self) -> list[str]:
+        return [f"z{index + 1}" for index in range(self.dimension)]
+
     def encode_state(self, coordinates: Tensor, order: int) -> Tensor:
-        return _with_rate(self.encode, coordinates, order)
+        return on_states(self.encode, coordinates, order)
 
     def decode_state(self, latents: Tensor, order: int) -> Tensor:
-        return _with_rate(self.decode, latents, order)
+        return on_states(self.decode, latents, order)
 
 
 @dataclass(frozen=True)
@@ -88,11 +97,3 @@ class LatentData:
             *((self.reducer.encode_state(rows, self.order), g) for rows, g in seen), strict=True
         )
         return torch.cat(latents), torch.cat(elements)
-
-
-def _with_rate(function: Callable[[Tensor], Tensor], rows: Tensor, order: int) -> Tensor:
-    """At order 2 a row is a value, then its rate, which the function's Jacobian carries."""
-    if order == 1:
-        return function(rows)
-    value, rate = (half.contiguous() for half in rows.chunk(2, 1))
-    return torch.cat(torch.func.jvp(function, (value,), (rate,))[:2], 1)

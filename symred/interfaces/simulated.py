@@ -2,8 +2,8 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
-from itertools import chain, islice
+from collections.abc import Callable, Iterator
+from itertools import islice
 from numbers import Real
 from typing import Any
 
@@ -17,9 +17,10 @@ from symred.data.store import Store
 from symred.data.trajectories import Runs, Trajectories
 from symred.errors import UserError
 from symred.interfaces.component import Plan
-from symred.interfaces.system import DataSettings, Split, System
+from symred.interfaces.system import DataSettings, System
 from symred.job import Job, progress, threads_for
 from symred.memory import require_memory
+from symred.numerics.ode import carry, solve
 
 DEFAULT_SNAPSHOTS = 20_000
 BLOCK_VALUES = 1 << 24
@@ -28,15 +29,41 @@ OPERATIONS_A_VALUE = 300
 
 
 class SimulatedSystem(System):
-    """Needs `layout`, `starts` and `march`; simulation, storage and resumption are derived."""
+    """Needs `layout`, `starts`, and `derivative` or `march`. The rest is derived.
+
+    These work on the system's inner states. If snapshots show those through some map, as a video
+    shows an angle, override `observe` and `infer`.
+    """
 
     @abstractmethod
     def starts(self, count: int, rng: np.random.Generator) -> Tensor:
-        """Random states to start trajectories from."""
+        """Random inner states to start trajectories from."""
 
-    @abstractmethod
-    def march(self, states: Tensor, dt: float) -> Iterator[Tensor]:
-        """The batch of states at dt, 2 dt, and so on without end, in its own precision."""
+    def derivative(self, inner: Tensor) -> Tensor:
+        """The time derivative of a batch of inner states."""
+        raise NotImplementedError(f"{type(self).__name__} needs `derivative` or `march`.")
+
+    def march(self, inner: Tensor, dt: float) -> Iterator[Tensor]:
+        """The batch at dt, 2 dt, and so on without end, in its own precision."""
+        exact = inner.double()
+        while True:
+            exact = solve(self.derivative, exact, dt)
+            yield exact.to(inner)
+
+    def observe(self, inner: Tensor) -> Tensor:
+        """The snapshots of a batch of inner states."""
+        return inner
+
+    def infer(self, states: Tensor) -> Tensor:
+        """Undo `observe`."""
+        return states
+
+    def extra_starts(self) -> dict[str, Callable[[int, np.random.Generator], Tensor]]:
+        """Further held-out sets by name, each given by its own `starts`."""
+        return {}
+
+    def extra_tests(self) -> list[str]:
+        return list(self.extra_starts())
 
     @classmethod
     def check(cls, settings: Any, plan: Plan) -> None:
@@ -51,44 +78,58 @@ class SimulatedSystem(System):
             raise UserError(f"`dt` must be a positive number, not {dt!r}.")
         require_memory((steps + 1) * states.nbytes, f"A simulation of {steps:,} steps")
         path = states.new_empty(len(states), steps + 1, *states.shape[1:])
-        with threads_for(OPERATIONS_A_VALUE * states.numel()):
-            marched = islice(self.march(states, float(dt)), steps)
-            for step, later in enumerate(chain([states], marched)):
-                path[:, step] = later
+        path[:, 0], inner = states, self.infer(states)
+        with threads_for(OPERATIONS_A_VALUE * inner.numel()):
+            for step, later in enumerate(islice(self.march(inner, float(dt)), steps), 1):
+                path[:, step] = self.observe(later)
         return self.layout.write(path, (*batch, steps + 1))
 
-    def record(self, settings: DataSettings, split: Split, job: Job) -> Trajectories:
+    def record(self, settings: DataSettings, split: str, job: Job) -> Trajectories:
         assert settings.dt and job.folder
-        count, length = _extent(settings, split)
-        skipped = round(settings.transient / settings.dt)
+        count, length, transient = _extent(settings, split)
+        skipped, draw = round(transient / settings.dt), self.extra_starts().get(split, self.starts)
         store = Store(job.folder / "states.npy")
         if not (saved := job.resume("simulation")):
-            Store.create(store.path, (count, length, *self.layout.shape))
-        # `states` is always the snapshot at `time`, the first one that is not stored yet.
-        time, states = saved or (-skipped, self.starts(count, job.rng(split)))
-        block = max(1, min(BLOCK_STEPS, BLOCK_VALUES // (count * self.layout.size)))
+            example = draw(1, job.rng(split)).numpy()
+            Store.create(store.path, (count, length, *example.shape[1:]), example.dtype)
+        # `inner` is always the snapshot at `time`, the first one that is not stored yet.
+        time, inner = saved or (-skipped, draw(count, job.rng(split)))
+        block = max(1, min(BLOCK_STEPS, BLOCK_VALUES // inner.numel()))
         bar = progress(f"simulating ({split})", skipped + length, skipped + time)
-        with bar, threads_for(OPERATIONS_A_VALUE * count * self.layout.size):
+        with bar, threads_for(OPERATIONS_A_VALUE * inner.numel()):
             while time < length:
                 steps = min(block, -time if time < 0 else length - time)
-                states = states.to(job.device)
-                *path, states = states, *islice(self.march(states, settings.dt), steps)
-                if not states.isfinite().all():
+                inner = inner.to(job.device)
+                *path, inner = inner, *islice(self.march(inner, settings.dt), steps)
+                if not inner.isfinite().all():
                     raise UserError("The simulation blew up. Check the system's settings.")
                 if time >= 0:
                     store.write(0, time, torch.stack(path, 1).cpu().numpy())
                 time += steps
-                job.checkpoint("simulation", [time, states])
+                job.checkpoint("simulation", [time, inner])
                 bar.update(steps)
-        return Trajectories(self.layout, Runs([length] * count), settings.dt, store.read)
+
+        def read(indices: Tensor) -> Tensor:
+            return self.observe(store.read(indices)).float()
+
+        def derivatives(indices: Tensor) -> Tensor:
+            inner = store.read(indices)
+            return carry(self.observe, inner, self.derivative(inner))[1].float()
+
+        known = type(self).derivative is not SimulatedSystem.derivative
+        runs = Runs([length] * count)
+        return Trajectories(self.layout, runs, settings.dt, read, derivatives if known else None)
 
 
-def _extent(settings: DataSettings, split: Split) -> tuple[int, int]:
-    """How many trajectories, and how long. They are equal, so a prime total is rounded up."""
-    if split == "test":
-        return settings.test_trajectories, settings.test_length
+def _extent(settings: DataSettings, split: str) -> tuple[int, int, float]:
+    """How many trajectories, how long, and after what transient. A prime total is rounded up."""
+    if split != "train":
+        transient = (
+            settings.transient if settings.test_transient is None else settings.test_transient
+        )
+        return settings.test_trajectories, settings.test_length, transient
     snapshots = settings.snapshots or DEFAULT_SNAPSHOTS
     fewest = math.ceil(snapshots / settings.length)
     tried = range(fewest, min(2 * fewest, fewest + 1000))
     count = next((n for n in tried if snapshots % n == 0), fewest)
-    return count, math.ceil(snapshots / count)
+    return count, math.ceil(snapshots / count), settings.transient

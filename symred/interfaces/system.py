@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
@@ -13,8 +13,6 @@ from symred.data.trajectories import Trajectories
 from symred.interfaces.component import Component
 from symred.job import Job
 from symred.settings import Settings
-
-Split = Literal["train", "test"]
 
 FEWEST_SNAPSHOTS = 20
 
@@ -36,6 +34,10 @@ class DataSettings(Settings):
     """Simulated trajectories that are held out."""
     test_length: int = Field(default=1000, ge=5)
     """Snapshots in each of those."""
+    test_transient: NonNegativeFloat | None = None
+    """Time to drop from the start of those; by default, `transient`."""
+    exact_derivatives: bool = True
+    """Whether a fit may use the system's own time derivatives, or must estimate them."""
     noise: NonNegativeFloat = 0.0
     """White noise added to the training data, as a share of the state's root mean square."""
 
@@ -70,8 +72,8 @@ class System(Component):
     def layout(self) -> Layout: ...
 
     @abstractmethod
-    def record(self, settings: DataSettings, split: Split, job: Job) -> Trajectories:
-        """The training or the held-out trajectories. What is kept in `job.folder` is cached."""
+    def record(self, settings: DataSettings, split: str, job: Job) -> Trajectories:
+        """The trajectories of the split "train" or "test". What is put in `job.folder` is cached."""
 
     def defaults(self) -> dict[str, Any]:
         """Config that suits the system, such as `{"data": {"dt": 0.5}}`. A user's config wins."""
@@ -89,6 +91,14 @@ class System(Component):
         """Named scalars, each of shape (batch,)."""
         values = self.layout.values(states).flatten(1)
         return {"mean": values.mean(1), "rms": values.square().mean(1).sqrt()}
+
+    def true_coordinates(self, states: Tensor) -> dict[str, Tensor]:
+        """The coordinates behind the snapshots, if known. Only evaluation asks for them."""
+        return {}
+
+    def extra_tests(self) -> Sequence[str]:
+        """Further splits of `record`, on which the errors of equations are reported too."""
+        return ()
 
     def joint_pdfs(self) -> Sequence[JointPdf]:
         """By default, that of the first two observables."""

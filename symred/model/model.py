@@ -1,5 +1,6 @@
 """Encoding, the forecast loop, and decoding."""
 
+import logging
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -104,8 +105,13 @@ class Model(Part):
             return self.classifier.classify(latents.nan_to_num().clamp(-1e9, 1e9))
         return self._depths(self.reducer.decode_state(latents, self.layout.order)).argmax(1)
 
-    def equations(self) -> list[Any]:
-        raise UserError("This model's dynamics has no readable equations.")
+    def equations(self, phases: bool = False) -> list[Any]:
+        """One `sympy.Eq` for each latent and, if asked, for each phase."""
+        if not (equations := self.dynamics.equations):
+            raise UserError("This model's dynamics has no readable equations.")
+        if not equations.trusted:
+            logging.getLogger("symred").warning("These equations are dense or fit poorly.")
+        return equations.symbolic()[: None if phases else self.dimension]
 
     def save(self, folder: str | Path) -> None:
         write_model(self, Path(folder))

@@ -40,27 +40,11 @@ def wave(sizes: Sequence[int], mode: Sequence[int]) -> Tensor:
     return torch.exp(-2j * math.pi * angles) / math.prod(sizes)
 
 
-class Spectral:
-    """Real fields on a periodic grid, and their half spectrum (the last axis holds k ≥ 0)."""
-
-    def __init__(self, sizes: Sequence[int], periods: Sequence[float]) -> None:
-        self.sizes = tuple(sizes)
-        self._dims = tuple(range(-len(sizes), 0))
-        indices = [torch.fft.fftfreq(n, 1 / n, dtype=torch.float64).round() for n in sizes[:-1]]
-        indices.append(torch.arange(sizes[-1] // 2 + 1, dtype=torch.float64))
-        modes = torch.meshgrid(*indices, indexing="ij")
-        self.wavenumbers = [2 * math.pi / p * k for k, p in zip(modes, periods, strict=True)]
-        self.laplacian = -torch.stack(self.wavenumbers).square().sum(0)
-        kept = [k.abs() <= dealiased_limit(n) for k, n in zip(modes, sizes, strict=True)]
-        self.dealiased = torch.stack(kept).all(0)
-
-    def to_modes(self, fields: Tensor) -> Tensor:
-        modes: Tensor = torch.fft.rfftn(fields, dim=self._dims, norm="forward")
-        return modes
-
-    def to_grid(self, modes: Tensor) -> Tensor:
-        fields: Tensor = torch.fft.irfftn(modes, self.sizes, self._dims, norm="forward")
-        return fields
+def wavenumbers(size: int, period: float) -> Tensor:
+    """2πk/L in the order of `torch.fft.fft`; the first size // 2 + 1 serve `rfft` up to sign."""
+    return torch.as_tensor(
+        2 * math.pi * torch.fft.fftfreq(size, period / size, dtype=torch.float64)
+    )
 
 
 class Waves:

@@ -20,6 +20,20 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
+def _silu_slopes(a: Tensor, value: Tensor) -> tuple[Tensor, Callable[[], Tensor]]:
+    s = a.sigmoid()
+    return s + value * (1 - s), lambda: s * (1 - s) * (2 + a * (1 - 2 * s))
+
+
+# From the input and the value: the first derivative, and the second on demand.
+_SLOPES: dict[str, Callable[[Tensor, Tensor], tuple[Tensor, Callable[[], Tensor]]]] = {
+    "silu": _silu_slopes,
+    "relu": lambda a, _: ((a > 0).to(a), lambda: torch.zeros_like(a)),
+    "sigmoid": lambda _, s: (s * (1 - s), lambda: s * (1 - s) * (1 - 2 * s)),
+    "tanh": lambda _, t: (1 - t * t, lambda: -2 * t * (1 - t * t)),
+}
+
+
 class Network(Part):
     """A multilayer perceptron on rows, plus an optional linear `bypass` from input to output."""
 
@@ -61,6 +75,44 @@ class Network(Part):
         for weight, bias in zip(self.weights[1:], self.biases[1:], strict=True):
             hidden = torch.addmm(bias, activate(hidden), weight)
         return hidden if self.bypass is None else torch.addmm(hidden, rows, self.bypass)
+
+    def spread_over(self, rows: Tensor, sharpness: float, rng: np.random.Generator) -> Self:
+        """With each first unit bending at a random row, its input's deviation `sharpness`."""
+        weight = self.weights[0] * sharpness / (rows @ self.weights[0]).std(0).clamp(min=1e-12)
+        bias = -(rows[rng.integers(len(rows), size=weight.shape[1])] * weight.T).sum(1)
+        return self.replace(weights=[weight, *self.weights[1:]], biases=[bias, *self.biases[1:]])
+
+    def features(self, rows: Tensor) -> Tensor:
+        """The last hidden layer, then the inputs: the output is an affine map of these."""
+        hidden = rows
+        for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
+            hidden = _ACTIVATIONS[self.activation](torch.addmm(bias, hidden, weight))
+        return torch.cat([hidden, rows], 1)
+
+    def reading(self, matrix: Tensor, offset: Tensor) -> Self:
+        """The network x → self.features(x) @ matrix + offset."""
+        last, bypass = matrix.float().tensor_split([len(self.weights[-1])])
+        weights, biases = [*self.weights[:-1], last.clone()], [*self.biases[:-1], offset.float()]
+        return self.replace(weights=weights, biases=biases, bypass=bypass.clone())
+
+    def jet(self, jets: Tensor) -> Tensor:
+        """Carry (derivative, row, input) through: values, then one or two time derivatives."""
+        hidden = jets
+        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True), 1):
+            value, *rates = (hidden @ weight).unbind(0)
+            terms = [value + bias, *rates]
+            hidden = torch.stack(terms if layer == len(self.weights) else self._chain_rule(*terms))
+        return hidden if self.bypass is None else hidden + jets @ self.bypass
+
+    def _chain_rule(self, value: Tensor, *rates: Tensor) -> list[Tensor]:
+        """(σ(a), σ'ȧ, σ''ȧ² + σ'ä), as far as derivatives are given."""
+        terms = [_ACTIVATIONS[self.activation](value)]
+        if rates:
+            slope, bend = _SLOPES[self.activation](value, terms[0])
+            terms.append(slope * rates[0])
+        if len(rates) > 1:
+            terms.append(bend() * rates[0].square() + slope * rates[1])
+        return terms
 
     def after(self, matrix: Tensor, offset: Tensor) -> Self:
         """The network x → self(x @ matrix + offset)."""

@@ -1,12 +1,17 @@
 """One step of an autonomous ODE, for a batch of states."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, TypeVar
 
 import torch
 from torch import Tensor
 
+from symred.errors import UserError
+
+MOST_STEPS = 5000
+
 Field = Callable[[Tensor], Tensor]
+Image = TypeVar("Image")
 Solver = Literal[
     "euler", "midpoint", "rk4", "heun3", "bosh3", "fehlberg2", "adaptive_heun", "dopri5", "dopri8"
 ]
@@ -20,6 +25,38 @@ def advance(field: Field, states: Tensor, dt: float, solver: Solver, substeps: i
     for _ in range(substeps):
         states = _BY_HAND[solver](field, states, dt / substeps)
     return states
+
+
+def solve(field: Field, states: Tensor, dt: float) -> Tensor:
+    """Integrate over `dt` to nearly double precision, as a system's own solver."""
+    from torchdiffeq import odeint
+
+    times = torch.tensor([0, dt], dtype=torch.float64, device=states.device)
+    sizes = states.abs().amax(0, keepdim=True).clamp(min=1e-6 * float(states.abs().max()) or 1e-30)
+    options = {"max_num_steps": MOST_STEPS, "first_step": dt, "norm": lambda y: y.abs().max()}
+    try:
+        path = odeint(
+            lambda _, y: field(y), states, times, rtol=1e-9, atol=1e-10 * sizes, options=options
+        )
+    except AssertionError:
+        raise UserError(
+            "The solver cannot go on: the solution blows up or leaves the equations' domain, or "
+            "they are too stiff. Check the equations, the starts and dt."
+        ) from None
+    return torch.as_tensor(path[-1])
+
+
+def carry(
+    function: Callable[[Tensor], Image], values: Tensor, rates: Tensor
+) -> tuple[Image, Image]:
+    """f(y), and its time derivative when y changes at `rates`."""
+    image, rate, *_ = torch.func.jvp(function, (values.contiguous(),), (rates.contiguous(),))
+    return image, rate
+
+
+def on_states(function: Field, rows: Tensor, order: int) -> Tensor:
+    """Apply a map of values to states, whose rows at order 2 are a value and then its rate."""
+    return function(rows) if order == 1 else torch.cat(carry(function, *rows.chunk(2, 1)), 1)
 
 
 def torchdiffeq_advance(

@@ -69,6 +69,7 @@ def train(
     *,
     decayed: tuple[Sequence[Tensor], float] = ((), 0.0),
     observe: Callable[[], Tensor] | None = None,
+    after_step: Callable[[int], None] | None = None,
     quiet: bool = False,
 ) -> dict[int, Tensor]:
     """Lower `loss(indices of a batch)` by changing `parameters` in place.
@@ -101,8 +102,10 @@ def train(
             # Products round by their operands' layout, and a checkpoint restores only this one.
             for slots in optimizer.state.values():
                 slots.update(map_tensors(Tensor.contiguous, slots))
-            if observe and step in observed_at:
-                with torch.no_grad():
+            with torch.no_grad():
+                if after_step:
+                    after_step(step)
+                if observe and step in observed_at:
                     seen[step] = observe().cpu()
             if step == total or time.monotonic() - saved > CHECKPOINT_SECONDS:
                 state = optimizer.state_dict() if step < total else None

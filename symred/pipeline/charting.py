@@ -1,5 +1,7 @@
 """One pass over the snapshots, which leaves them in the chart and in the basis."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -9,25 +11,45 @@ from symred.data.trajectories import Trajectories
 from symred.interfaces import Chart
 from symred.job import progress
 from symred.numerics.fourier import unwrap
+from symred.numerics.ode import carry
 
 BASIS_SAMPLE = 16_384
 
 
+def aligned(chart: Chart, data: Trajectories, indices: Tensor) -> tuple[Any, Any]:
+    """(patterns, phases) of some snapshots; and their time derivatives, if the data has any."""
+    if not data.derivatives:
+        return chart.align(data.read(indices)), None
+    return carry(chart.align, data.read(indices), data.derivatives(indices))
+
+
 def fit_basis(settings: BasisSettings, chart: Chart, data: Trajectories) -> Basis:
-    return Basis.fit(settings, chart.align(data.sample(BASIS_SAMPLE))[0], data.layout, chart.group)
+    pieces = [
+        aligned(chart, data, chunk) for chunk in data.chunks(data.sample_indices(BASIS_SAMPLE))
+    ]
+    patterns = torch.cat([values[0] for values, _ in pieces])
+    rates = torch.cat([rates[0] for _, rates in pieces if rates]) if data.derivatives else None
+    return Basis.fit(settings, patterns, rates, data.layout, chart.group)
 
 
 def chart_data(chart: Chart, basis: Basis, data: Trajectories) -> ChartedData:
     action = basis.action(chart.group)
     coordinates = torch.empty(len(data), basis.size)
+    derivatives = torch.empty(
+        len(data) if data.derivatives else 0, basis.size + chart.turns.shape[1]
+    )
     elements, phases, overlap = [], [], []
     with progress("charting", len(data)) as bar:
         for indices in data.chunks():
-            aligned, phase = chart.align(data.read(indices))
-            depths = chart.depths(aligned)
-            element = depths.argmax(1)
-            coordinates[indices] = action(chart.group.inverse[element], basis.project(aligned))
-            elements.append(element)
+            (patterns, phase), rates = aligned(chart, data, indices)
+            depths = chart.depths(patterns)
+            back = chart.group.inverse[depths.argmax(1)]
+            coordinates[indices] = action(back, basis.project(patterns))
+            if rates:
+                rate = action(back, basis.project_linearly(rates[0]), linearly=True)
+                drift = (chart.turns[back] * rates[1][:, None]).sum(2).float()
+                derivatives[indices] = torch.cat([rate, drift], 1)
+            elements.append(chart.group.inverse[back])
             phases.append(phase.double())
             overlap.append(_just_outside(depths, chart.overlap) + torch.tensor([indices[0], 0]))
             bar.update(len(indices))
@@ -42,6 +64,7 @@ def chart_data(chart: Chart, basis: Basis, data: Trajectories) -> ChartedData:
         elements=torch.cat(elements),
         phases=unwrap(torch.cat(phases)),
         overlap=torch.cat(overlap),
+        derivatives=derivatives if data.derivatives else None,
     )
 
 

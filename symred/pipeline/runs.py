@@ -36,8 +36,8 @@ def execute(setup: Setup, out: Path | None, name: str) -> Run:
     _require_free(folder, config)
 
     started = time.perf_counter()
-    test = pipeline.trajectories("test")
     train = pipeline.train
+    tests = {split: pipeline.trajectories(split) for split in ("test", *setup.system.extra_tests())}
     pipeline.seconds["data"] = time.perf_counter() - started
     model = pipeline.model
 
@@ -46,7 +46,7 @@ def execute(setup: Setup, out: Path | None, name: str) -> Run:
     model.save(folder)
 
     started = time.perf_counter()
-    evaluation = evaluate(model, pipeline.baseline(), setup, train, test)
+    evaluation = evaluate(model, pipeline.baseline(), setup, train, tests)
     pipeline.seconds["evaluation"] = time.perf_counter() - started
     metrics = evaluation.metrics() | {"seconds": pipeline.seconds}
     write_report(evaluation, metrics, folder)

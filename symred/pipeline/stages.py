@@ -1,13 +1,14 @@
 """The stages of a run, each computed when first asked for."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from symred.config.resolve import Setup
 from symred.data.charted import ChartedData
 from symred.data.trajectories import Trajectories
-from symred.interfaces import Chart, Classifier, Dynamics, LatentData, Reducer, Split
+from symred.interfaces import Chart, Classifier, Dynamics, LatentData, Reducer
 from symred.job import Job
 from symred.model import Model
 from symred.parts import digest
@@ -27,19 +28,24 @@ class Pipeline:
         self.config = config = setup.config
         self.seconds: dict[str, float] = {}
         source = [config.system.as_table(), list(setup.system.fingerprint())]
-        unused = {
-            "train": {"test_trajectories", "test_length", "noise"},
-            "test": {"snapshots", "length", "noise"},
+        for_train = {"seed", "dt", "snapshots", "length", "transient"}
+        for_tests = {
+            "seed",
+            "dt",
+            "transient",
+            "test_trajectories",
+            "test_length",
+            "test_transient",
         }
-        self.stages = {
-            split: Stage.of(
-                split, [source, config.data.model_dump(exclude=keys)], [type(setup.system)]
-            )
-            for split, keys in unused.items()
-        }
+        self.stages = {}
+        for split in ("train", "test", *setup.system.extra_tests()):
+            settings = config.data.model_dump(include=for_train if split == "train" else for_tests)
+            self.stages[split] = Stage.of(split, [source, settings], [type(setup.system)])
+        users = (config.reducer.component, config.dynamics.component)
+        self.exact = config.data.exact_derivatives and any(c.uses_derivatives for c in users)
         self._plan("chart", "train", config.chart, config.symmetry, also=config.data.noise)
         self.stages["basis"] = Stage.of(
-            "basis", [self.stages["chart"].key, config.basis.model_dump()], [chart_data]
+            "basis", [self.stages["chart"].key, config.basis.model_dump(), self.exact], [chart_data]
         )
         self._plan("reducer", "basis", config.reducer)
         self._plan("dynamics", "reducer", config.dynamics)
@@ -50,7 +56,7 @@ class Pipeline:
     def key(self) -> str:
         return digest({name: stage.key for name, stage in self.stages.items()})[:16]
 
-    def trajectories(self, split: Split) -> Trajectories:
+    def trajectories(self, split: str) -> Trajectories:
         settings = self.config.data
         with self.stages[split].working(Job(settings.seed, self.setup.device)) as job:
             data = self.setup.system.record(settings, split, job)
@@ -71,7 +77,9 @@ class Pipeline:
         chart, train = self.chart, self.train
 
         def compute(job: Job) -> ChartedData:
-            data = chart.training_data(train, job)
+            data = chart.training_data(
+                train if self.exact else replace(train, derivatives=None), job
+            )
             return chart_data(chart, fit_basis(self.config.basis, chart, data), data)
 
         return self._result("basis", ChartedData, compute)

@@ -9,11 +9,12 @@ import matplotlib
 
 from symred.atomic import replacing, write_text
 from symred.evaluation import Evaluation
-from symred.report import fields, geometry, statistics
+from symred.report import equations, fields, geometry, statistics
 from symred.report.style import RC, Picture
 from symred.report.summary import summary_rows
 
 SECTIONS = (
+    equations.equation_pictures,
     fields.field_pictures,
     geometry.domain_pictures,
     geometry.dimension_pictures,

@@ -11,6 +11,9 @@ def summary_rows(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         dimension += f" (estimated: {low if low == high else f'{low} to {high}'})"
     yield "Dimension", dimension
 
+    if equations := metrics["equations"]:
+        yield from _equation_rows(equations)
+
     mse, relative = metrics["reconstruction"]["mse"], metrics["reconstruction"]["relative"]
     yield "Reconstruction MSE", f"{number(mse)} ({number(relative)} of the variance)"
 
@@ -51,6 +54,19 @@ def summary_rows(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         f"{stage} {seconds:.0f}" for stage, seconds in metrics["seconds"].items() if seconds >= 0.5
     )
     yield "Seconds", ", ".join(times) or "under one"
+
+
+def _equation_rows(equations: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    if equations["trusted"]:
+        yield "Equations", "\n".join(equations["latent"])
+        if equations["true_coordinates"]:
+            yield "  in true coordinates", "\n".join(equations["true_coordinates"])
+    else:
+        best = f"{equations['terms']} terms and miss {number(equations['residual'])}"
+        yield "Equations", f"No sparse model fits. The best have {best} of the derivatives."
+    for split, errors in equations["errors"].items():
+        values = (f"{name.replace('_', ' ')} {number(error)}" for name, error in errors.items())
+        yield f"  errors, {split}", "   ".join(values)
 
 
 def number(value: float | None) -> str:

@@ -4,6 +4,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from symred.config.resolve import resolve
@@ -51,10 +52,6 @@ def published_training(monkeypatch):
             patch.setattr(Training, "rate_at", clocked)
             choice.component.fit(choice.settings, data, Job())
         # The median leaves out the steps at which progress is observed.
-        starts = sorted(dict(times[::-1]).values())
-        strides = sorted(
-            later - earlier for earlier, later in zip(starts, starts[1:], strict=False)
-        )  # noqa: RUF007
-        return sum(planned) * strides[len(strides) // 2]
+        return sum(planned) * np.median(np.diff(sorted(dict(times[::-1]).values())))
 
     return scale

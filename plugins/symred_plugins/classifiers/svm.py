@@ -57,7 +57,9 @@ class Svm(symred.Classifier):
         kernel = (
             torch.cdist((latents - self.mean) / self.scale, self.supports).square_().neg_().exp_()
         )
-        winners = torch.where(self.offsets.addmm(kernel, self.weights) > 0, *self.pairs)
+        winners = torch.where(
+            self.offsets.addmm(kernel, self.weights) > 0, self.pairs[0], self.pairs[1]
+        )
         votes = latents.new_zeros(len(latents), len(self.classes))
         return self.classes[
             votes.scatter_add_(1, winners, torch.ones_like(winners).to(votes)).argmax(1)

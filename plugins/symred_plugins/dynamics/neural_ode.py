@@ -14,7 +14,7 @@ from symred.numerics.training import Training, train
 
 MARGIN = 0.25
 """The network sees latents clipped to the data's box, widened by this share on each side."""
-METRIC_SAMPLE = 1024
+METRIC_SAMPLE = 10_000
 
 
 class NeuralOde(symred.Dynamics):
@@ -132,7 +132,9 @@ class NeuralOde(symred.Dynamics):
 
     def _metric(self, data: symred.LatentData, latents: Tensor) -> Tensor:
         """M for which ‖δh @ M‖ is the typical change in the decoded pattern, up to a factor."""
-        points = latents[spread(len(latents), METRIC_SAMPLE)].chunk(data.order, 1)[0]
+        points = latents[spread(len(latents), METRIC_SAMPLE // latents.shape[1] + 1)].chunk(
+            data.order, 1
+        )[0]
         jacobians = torch.func.vmap(torch.func.jacfwd(lambda z: data.reducer.decode(z[None])[0]))(
             points
         )

@@ -7,8 +7,11 @@ import torch
 from torch import Tensor
 
 import symred
-from symred.data.layout import Layout
+from symred.data.layout import FIELD_AXIS, Layout
+from symred.errors import unknown
 from symred.numerics.fourier import translate
+
+Sign = Literal[-1, 1]
 
 
 class Generator(symred.Settings):
@@ -16,26 +19,92 @@ class Generator(symred.Settings):
 
     name: str | None = None
     """A label for reports."""
+    swap: tuple[str, str] | None = None
+    """Two axes to exchange."""
     reflect: list[str] = []
     """Axes to mirror: index i → -i mod N on a periodic one, reversal on any other."""
     shift: dict[str, float] = {}
     """u(x) → u(x + fraction · period) for each axis; spectral if that is not whole cells."""
-    sign: Literal[-1, 1] = 1
+    permute: list[int | str] | None = None
+    """For each field, the one whose values it takes: by index from 0, or by name."""
+    matrix: list[list[float]] | None = None
+    """Applied to the fields at each point or, at the state's size, to the flattened state."""
+    sign: Sign | list[Sign] = 1
+    """One, or one for each field."""
+    center: float | list[float] = 0.0
+    """The value that the map holds fixed: one, or one for each field."""
 
     def check(self, layout: Layout) -> None:
-        for name in self.reflect:
+        for name in (*self.reflect, *(self.swap or ()), *self.shift):
             layout.axis(name)
         for name in self.shift:
             if not layout.axis(name).period:
                 raise symred.UserError(f"Cannot shift along '{name}': it is not periodic.")
+        if self.swap:
+            first, second = (layout.axis(name) for name in self.swap)
+            if first.size != second.size or not math.isclose(first.period or 0, second.period or 0):
+                raise symred.UserError(f"Cannot swap {self.swap}: their sizes or periods differ.")
+        fields = _field_count(layout)
+        for key in ("permute", "sign", "center"):
+            if isinstance(value := getattr(self, key), list) and len(value) != fields:
+                raise symred.UserError(f"`{key}` has {len(value)} entries for {fields} field(s).")
+        if self.permute and sorted(self._sources(layout)) != list(range(fields)):
+            raise symred.UserError(f"`permute` must name each field once, from 0 to {fields - 1}.")
+        if self.matrix is not None:
+            size, sizes = len(self.matrix), sorted({fields, math.prod(layout.field_shape)})
+            if size not in sizes or any(len(row) != size for row in self.matrix):
+                raise symred.UserError(
+                    f"`matrix` must be square, of size {' or '.join(map(str, sizes))}."
+                )
 
     def apply(self, layout: Layout, fields: Tensor) -> Tensor:
+        center = self._for_each_field(layout, self.center, fields)
+        fields = fields - center
+        if self.swap:
+            fields = fields.transpose(*map(layout.dim, self.swap))
         for name in self.reflect:
             dim = layout.dim(name)
             fields = fields.flip(dim).roll(1, dim) if layout.axis(name).period else fields.flip(dim)
         for name, fraction in self.shift.items():
             fields = _shift(fields, fraction, layout.dim(name))
-        return self.sign * fields
+        if self.permute and _field_count(layout) > 1:
+            fields = fields.index_select(
+                layout.dim(FIELD_AXIS), torch.tensor(self._sources(layout))
+            )
+        if self.matrix:
+            fields = self._multiply(layout, fields)
+        return self._for_each_field(layout, self.sign, fields) * fields + center
+
+    def _multiply(self, layout: Layout, fields: Tensor) -> Tensor:
+        matrix = self._matrix.to(fields)
+        if len(matrix) == math.prod(layout.field_shape):
+            return (fields.flatten(1) @ matrix.T).view(fields.shape)
+        if len(matrix) == 1:
+            return fields * matrix[0, 0]
+        dim = layout.dim(FIELD_AXIS)
+        return (fields.movedim(dim, -1) @ matrix.T).movedim(-1, dim)
+
+    @property
+    def _matrix(self) -> Tensor:
+        return torch.tensor(self.matrix, dtype=torch.float64)
+
+    def _sources(self, layout: Layout) -> list[int]:
+        labels = layout.axis(FIELD_AXIS).labels if FIELD_AXIS in layout.names else ()
+        for source in self.permute or ():
+            if isinstance(source, str) and source not in labels:
+                raise unknown("field", source, labels)
+        return [labels.index(s) if isinstance(s, str) else s for s in self.permute or ()]
+
+    @staticmethod
+    def _for_each_field(layout: Layout, value: object, like: Tensor) -> Tensor:
+        tensor = torch.tensor(value, dtype=like.dtype)
+        return (
+            tensor.view(-1, *[1] * (-1 - layout.dim(FIELD_AXIS))) if tensor.numel() > 1 else tensor
+        )
+
+
+def _field_count(layout: Layout) -> int:
+    return layout.axis(FIELD_AXIS).size if FIELD_AXIS in layout.names else 1
 
 
 def _shift(fields: Tensor, fraction: float, dim: int) -> Tensor:

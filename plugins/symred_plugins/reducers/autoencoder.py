@@ -11,37 +11,43 @@ from symred.numerics.network import Activation, Network
 from symred.numerics.pod import principal_axes
 from symred.parts import Part
 
-ENCODED_MODES = 48
-"""The leading modes that a preconditioned encoder reads, or twice its width if that is more."""
-
 
 @dataclass(frozen=True)
 class Scaling:
     """Unit-free data: targets = (points - mean) @ axes / unit; inputs = targets[:, :n] * gains."""
 
     mean: Tensor
-    axes: Tensor
+    axes: Tensor | None
+    """None stands for the identity."""
     unit: float
     gains: Tensor
 
     @classmethod
-    def preconditioned(cls, points: Tensor, width: int) -> Self:
-        """Principal axes, half whitened: weak modes are heard, and their noise is not blown up."""
+    def preconditioned(cls, points: Tensor, modes: int) -> Self:
+        """Principal axes, of which the encoder reads the leading `modes`, half whitened: so weak
+        modes are heard, and their noise is not blown up."""
         mean, deviations, axes = principal_axes(points)
-        relative = (deviations / deviations[0])[: max(ENCODED_MODES, 2 * width)]
+        relative = (deviations / deviations[0])[:modes]
         return cls(mean, axes, float(deviations[0]), relative.clamp(min=1e-4).rsqrt())
 
     @classmethod
     def standard(cls, points: Tensor) -> Self:
         """Without the mean, over the standard deviation."""
-        mean, size = points.mean(0), points.shape[1]
-        return cls(mean, torch.eye(size), float((points - mean).std()), torch.ones(size))
+        mean = points.mean(0)
+        return cls(mean, None, float((points - mean).std()), torch.ones_like(mean))
+
+    @classmethod
+    def unscaled(cls, points: Tensor) -> Self:
+        return cls(torch.zeros_like(points[0]), None, 1.0, torch.ones_like(points[0]))
 
     def targets(self, points: Tensor) -> Tensor:
-        return (points - self.mean) @ self.axes / self.unit
+        return self.directions(points - self.mean)
+
+    def directions(self, rows: Tensor) -> Tensor:
+        return (rows if self.axes is None else rows @ self.axes.to(rows)) / self.unit
 
     def inputs(self, targets: Tensor) -> Tensor:
-        return targets[:, : len(self.gains)] * self.gains.to(targets)
+        return targets[..., : len(self.gains)] * self.gains.to(targets)
 
 
 class Autoencoder(Part):
@@ -79,8 +85,9 @@ class Autoencoder(Part):
 
     def unscaled(self, scaling: Scaling) -> Self:
         """The same maps, from and to the points themselves."""
-        into = scaling.axes[:, : len(scaling.gains)] * scaling.gains / scaling.unit
+        axes = torch.eye(len(scaling.mean)) if scaling.axes is None else scaling.axes
+        into = axes[:, : len(scaling.gains)] * scaling.gains / scaling.unit
         return self.replace(
             encoder=self.encoder.after(into, -scaling.mean @ into),
-            decoder=self.decoder.then(scaling.axes.T * scaling.unit, scaling.mean),
+            decoder=self.decoder.then(axes.T * scaling.unit, scaling.mean),
         )

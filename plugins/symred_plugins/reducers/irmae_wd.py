@@ -27,6 +27,7 @@ from symred_plugins.reducers.dimension import estimate, upper_bound
 logger = logging.getLogger("symred")
 
 SAMPLE = 8192
+READ_MODES = 48
 HEAD_START = 4
 """The first fit of the pruning is this many times as long as the others."""
 HOPELESS = 0.05
@@ -69,10 +70,10 @@ class IrmaeWd(symred.Reducer):
         width = min(max(settings.width, settings.dimension or 0), points.shape[1])
         if width < (settings.dimension or 0):
             logger.warning("The data spans only %d directions, so the latent has that many.", width)
-        preconditioned = settings.precondition
-        scaling = (
-            Scaling.preconditioned(points, width) if preconditioned else Scaling.standard(points)
-        )
+        if settings.precondition:
+            scaling = Scaling.preconditioned(points, max(READ_MODES, 2 * width))
+        else:
+            scaling = Scaling.standard(points)
         targets = scaling.targets(points).to(job.device)
         fitting = _Fitting(settings, scaling, targets, validation, job)
 
@@ -146,7 +147,7 @@ class _Fitting:
         return folded, {step: values.tolist() for step, values in spectra.items()}
 
     def prune(self, widest: Autoencoder, bound: int) -> dict[int, Autoencoder]:
-        """Short fits at the dimensions from `bound` down, each from the last less its weakest axis."""
+        """Short fits from dimension `bound` down, each from the last less its weakest axis."""
         training, rows = self.settings.pruning, self.validation
         if training.total_steps(rows) == 0:
             return {bound: widest.orthogonal(self.sample, bound)}

@@ -88,8 +88,11 @@ def test_a_bad_file_is_named(text, message, tmp_path):
 
 
 KEYS = st.sampled_from(
-    "seed system system.name system.grid data data.dt chart chart.indicator chart.indicator.modes "
-    "reducer.training classifier classifier.name symmetry.generators evaluation.baseline".split()  # noqa: SIM905
+    [
+        *("seed", "system", "system.name", "system.grid", "data", "data.dt", "chart"),
+        *("chart.indicator", "chart.indicator.modes", "reducer.training", "classifier"),
+        *("classifier.name", "symmetry.generators", "evaluation.baseline"),
+    ]
 )
 VALUES = st.recursive(
     st.one_of(st.integers(-3, 40), st.floats(), st.booleans(), st.text(max_size=4)),

@@ -19,7 +19,7 @@ def pipeline(small):
 
 def metrics(pipeline, model):
     test = pipeline.trajectories("test")
-    return evaluate(model, None, pipeline.setup, pipeline.train, test).metrics()
+    return evaluate(model, None, pipeline.setup, pipeline.train, {"test": test}).metrics()
 
 
 def test_errors_follow_their_definitions(pipeline):

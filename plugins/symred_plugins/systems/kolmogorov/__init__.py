@@ -82,10 +82,14 @@ class Kolmogorov(symred.SimulatedSystem):
         fields = flow.to_grid(flow.to_modes(noise) * flow.laplacian * (flow.laplacian / 4).exp())
         return (fields / fields.std((1, 2), keepdim=True)).float()
 
-    def march(self, states: Tensor, dt: float) -> Iterator[Tensor]:
+    def march(self, inner: Tensor, dt: float) -> Iterator[Tensor]:
         flow = self._equation
-        path = flow.semilinear(states).march(flow.to_modes(states), dt, self.settings.step)
+        path = flow.semilinear(inner).march(flow.to_modes(inner), dt, self.settings.step)
         return map(flow.to_grid, path)
+
+    def derivative(self, inner: Tensor) -> Tensor:
+        flow = self._equation
+        return flow.to_grid(flow.semilinear(inner).derivative(flow.to_modes(inner)))
 
     def observables(self, states: Tensor) -> dict[str, Tensor]:
         """KE = ⟨u²⟩/2, D = ⟨|∇u|²⟩/Re = ⟨ω²⟩/Re, I = ⟨u sin ny⟩, and the symmetry's indicators."""

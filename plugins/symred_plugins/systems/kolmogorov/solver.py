@@ -48,6 +48,6 @@ class VorticityEquation:
             products = torch.stack([(v * v).addcmul_(u, u, value=-1), u * v])
             modes = product_x.bmm(products).view(2, -1, points).bmm(product_y)
             mixed, shear = modes.view(2, *vorticity.shape)
-            return (mixed + forcing).addcmul_(difference, shear)
+            return torch.add(mixed, forcing).addcmul_(difference, shear)
 
         return Semilinear(self.laplacian / self.reynolds, nonlinear)

@@ -1,0 +1,109 @@
+"""Sparse identification of nonlinear dynamics (Brunton, Proctor and Kutz 2016)."""
+
+from typing import Any, ClassVar, Self
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+import symred
+from symred.data.rates import Rates
+from symred.job import threads_for
+from symred.numerics.equations import Equations
+from symred.numerics.library import Candidates
+from symred.numerics.ode import advance
+from symred_plugins.sparse.libraries import DEFAULT_LIBRARIES, affordable
+from symred_plugins.sparse.regression import Optimizer, least_squares, sizes_of, sparse_path
+from symred_plugins.sparse.selection import NEGLIGIBLE, SLACK, Rollouts, scored
+
+WINDOWS = 8000
+
+
+class Sindy(symred.Dynamics):
+    """Takes the reducer's equations if it has any, and otherwise fits its own."""
+
+    class Settings(symred.Settings):
+        libraries: list[Candidates] = Field(
+            default=[
+                *DEFAULT_LIBRARIES,
+                Candidates(degree=3, any_rates=True),
+                Candidates(degree=5),
+            ],
+            min_length=1,
+        )
+        """Tables of `degree`, `sines`, `cosines` and `any_rates`, simplest first. Those of over
+        1,000 coefficients are passed over, except the first."""
+        optimizers: list[Optimizer] = Field(default=["stlsq", "frols"], min_length=1)
+        """The optimisers of pysindy that propose models, each over its whole range of sparsity."""
+
+    uses_derivatives: ClassVar[bool] = True
+
+    equations: Equations
+    dt: float
+    substeps: int
+
+    @classmethod
+    def check(cls, settings: Any, plan: symred.Plan) -> None:
+        reducer, layout = plan.choices["reducer"], plan.system.layout
+        kept = None if reducer.component.compressed else layout.size // layout.order
+        if dimension := getattr(reducer.settings, "dimension", kept):
+            affordable(settings.libraries, dimension, layout.order)
+
+    @classmethod
+    def fit(cls, settings: Any, data: symred.LatentData, job: symred.Job) -> Self:
+        reducer = data.reducer.to(torch.float64)
+
+        def encode(coordinates: Tensor) -> Tensor:
+            return reducer.encode_state(coordinates.double(), data.order)
+
+        rates, rollouts = (
+            Rates.of(data.charted, WINDOWS).through(encode),
+            Rollouts.of(data.charted, encode),
+        )
+        training, validation = rates.part(validation=False), rates.part(validation=True)
+        with threads_for(0):
+            equations = reducer.equations or rollouts.choose(
+                [scored(found, validation) for found in _proposals(settings, data, training)]
+            )
+        equations = _with_phases(scored(equations, validation), training, settings.optimizers)
+        used = equations.coefficients.any(1)
+        equations = equations.replace(
+            library=equations.library.only(used), coefficients=equations.coefficients[used]
+        )
+        return cls(equations=equations, dt=data.dt, substeps=rollouts.substeps(equations))
+
+    def step(self, latents: Tensor) -> tuple[Tensor, Tensor]:
+        state = torch.nn.functional.pad(latents, (0, len(self.equations.phase_names)))
+        state = advance(self.equations.field, state, self.dt, "rk4", self.substeps)
+        return state[:, : latents.shape[1]], state[:, latents.shape[1] :]
+
+
+def _proposals(settings: Any, data: symred.LatentData, rates: Rates) -> list[Equations]:
+    names, found = data.reducer.names(), []
+    targets = rates.derivatives[:, -len(names) :]
+    for library in affordable(settings.libraries, len(names), data.order):
+        theta = rates.mean(library(rates.values))
+        for mask in sparse_path(theta, targets, settings.optimizers):
+            coefficients = least_squares(theta, targets, mask)
+            found.append(
+                Equations(library=library, coefficients=coefficients, names=names, order=data.order)
+            )
+    return found
+
+
+def _with_phases(equations: Equations, rates: Rates, optimizers: list[Optimizer]) -> Equations:
+    """Add the sparsest equations of the phases that fit about as well as the best."""
+    if not rates.drifts.shape[1]:
+        return equations
+    theta, drifts = rates.mean(equations.library(rates.values)), rates.drifts.double()
+    fits = [least_squares(theta, drifts, mask) for mask in sparse_path(theta, drifts, optimizers)]
+    errors = torch.stack(
+        [(sizes_of(theta @ fit - drifts) / sizes_of(drifts)).mean() for fit in fits]
+    )
+    good = [
+        fit
+        for fit, error in zip(fits, errors, strict=True)
+        if error <= SLACK * errors.min() + NEGLIGIBLE
+    ]
+    sparsest = min(good, key=lambda fit: int(fit.count_nonzero()))
+    return equations.replace(coefficients=torch.cat([equations.coefficients, sparsest], 1))

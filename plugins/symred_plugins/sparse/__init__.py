@@ -1,0 +1,1 @@
+"""The search for sparse equations that `sindy` and `sindy-ae` share."""

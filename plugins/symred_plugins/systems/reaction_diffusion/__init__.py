@@ -1,0 +1,113 @@
+"""A spiral wave of the λ-ω system, after Champion et al. (2019).
+
+With w = u + iv: w_t = (1 - (1 + iβ)|w|²) w + D∇²w, periodic on [-10, 10)². A snapshot is
+u exp(-0.01 r²).
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Tensor
+
+import symred
+from symred.data.layout import Axis, Layout
+from symred.numerics.fourier import wavenumbers
+from symred.numerics.semilinear import Semilinear
+
+SIDE = 20.0
+
+
+class ReactionDiffusion(symred.SimulatedSystem):
+    class Settings(symred.Settings):
+        diffusion: PositiveFloat = 0.1
+        """D."""
+        beta: float = 1.0
+        """β, which sets how fast the spiral turns."""
+        grid: int = Field(default=100, ge=8)
+        """Points along each side."""
+        amplitude: PositiveFloat = 1.0
+        """A factor on the snapshots."""
+
+    settings: Settings
+
+    @cached_property
+    def layout(self) -> Layout:
+        axes = tuple(Axis(name=name, size=self.settings.grid, period=SIDE) for name in "xy")
+        return Layout(axes=axes, name="u")
+
+    def symmetry(self) -> dict[str, Any]:
+        """Quarter turns. The sign flip is left out: on the spiral it is nearly a half turn."""
+        return {"generators": [{"name": "Q", "swap": ["x", "y"], "reflect": ["x"]}]}
+
+    def defaults(self) -> dict[str, Any]:
+        held_out = {"test_trajectories": 1, "test_length": 1000, "test_transient": 450.0}
+        return {
+            "data": {"snapshots": 9000, "dt": 0.05, "length": 9000} | held_out,
+            "evaluation": {"times": [2, 10, 20], "starts": 100, "long_forecasts": 4},
+        }
+
+    @classmethod
+    def check(cls, settings: Any, plan: symred.Plan) -> None:
+        super().check(settings, plan)
+        data = plan.data
+        end = data.transient + (min(data.snapshots or data.length, data.length) - 1) * (
+            data.dt or 0
+        )
+        if end >= (data.transient if data.test_transient is None else data.test_transient):
+            raise symred.UserError(
+                "The held-out data is a later part of the one spiral, and the training data "
+                f"reaches it at t = {end:g}. Raise data.test_transient above that."
+            )
+
+    def starts(self, count: int, rng: np.random.Generator) -> Tensor:
+        """tanh(r) exp(i(θ - r)), and for further trajectories, evenly turned copies of it."""
+        radius, turns = self._plane.abs(), 2 * torch.pi * torch.arange(count)[:, None, None] / count
+        return torch.view_as_real(
+            torch.polar(radius.tanh(), self._plane.angle() - radius + turns)
+        ).float()
+
+    def march(self, inner: Tensor, dt: float) -> Iterator[Tensor]:
+        path = self._equation.march(torch.fft.fft2(torch.view_as_complex(inner)), dt)
+        return (torch.view_as_real(torch.fft.ifft2(modes)) for modes in path)
+
+    def derivative(self, inner: Tensor) -> Tensor:
+        rate = self._equation.derivative(torch.fft.fft2(torch.view_as_complex(inner)))
+        return torch.view_as_real(torch.fft.ifft2(rate))
+
+    def observe(self, inner: Tensor) -> Tensor:
+        return inner[..., 0] * (
+            self.settings.amplitude * (-0.01 * self._plane.abs() ** 2).exp()
+        ).to(inner)
+
+    def infer(self, states: Tensor) -> Tensor:
+        raise symred.UserError("A snapshot shows u but not v, so no simulation can start from it.")
+
+    def observables(self, states: Tensor) -> dict[str, Tensor]:
+        """The field at two points a quarter turn apart, and its root mean square."""
+        middle, out = self.settings.grid // 2, 5 * self.settings.grid // 8
+        probes = {"u east": states[:, out, middle], "u north": states[:, middle, out]}
+        return probes | {"rms": super().observables(states)["rms"]}
+
+    def portrait(self) -> list[str]:
+        return ["u east", "u north"]
+
+    @cached_property
+    def _plane(self) -> Tensor:
+        x = SIDE * (
+            torch.arange(self.settings.grid, dtype=torch.float64) / self.settings.grid - 0.5
+        )
+        return x[:, None] + 1j * x
+
+    @cached_property
+    def _equation(self) -> Semilinear:
+        k, cubic = wavenumbers(self.settings.grid, SIDE), -1 - 1j * self.settings.beta
+
+        def nonlinear(modes: Tensor) -> Tensor:
+            w = torch.fft.ifft2(modes)
+            return torch.as_tensor(torch.fft.fft2((w * w.conj()).mul_(w).mul_(cubic)))
+
+        return Semilinear(1 - self.settings.diffusion * (k[:, None] ** 2 + k**2), nonlinear)

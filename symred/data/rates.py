@@ -1,0 +1,96 @@
+"""Samples from which the time derivative of any function of the state can be had."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symred.data.charted import VALIDATION_SHARE, ChartedData
+from symred.data.trajectories import spread
+from symred.errors import UserError
+from symred.numerics.ode import carry
+
+DIFFERENCES = {
+    1: [-1 / 2, 0, 1 / 2],
+    2: [1 / 12, -2 / 3, 0, 2 / 3, -1 / 12],
+    3: [-1 / 60, 3 / 20, -3 / 4, 0, 3 / 4, -3 / 20, 1 / 60],
+}
+WIDEST_WINDOW = 32
+VALUES_AT_MOST = 1 << 25
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Windows of snapshots, each in one chart, for which Σ weights · f(values) is smooth.
+
+    With exact derivatives a window is one snapshot. Otherwise this is a weak form: central
+    differences and the function's values are smoothed by one window, so an equation that holds
+    for the snapshots holds for the averages, while noise averages out.
+    """
+
+    values: Tensor
+    """(window, time, size)"""
+    weights: Tensor
+    derivatives: Tensor
+    """(window, size): Σ weights · d/dt values."""
+    drifts: Tensor
+    """(window, shift): the same for the phases."""
+    stencil: Tensor | None
+    """The weights that give the derivative from the values; None if it is exact."""
+    validation: int
+    """The window at which validation data begins."""
+
+    @classmethod
+    def of(cls, data: ChartedData, most: int, smooth: bool = True) -> Self:
+        """At most `most` windows spread over the data."""
+        size, split = data.basis.size, data.runs.later_share(VALIDATION_SHARE)
+        if data.derivatives is not None:
+            snapshots, charts = data.members[spread(len(data.members), most)].T.contiguous()
+            values, relative = data.seen_from(charts, snapshots)
+            rates, drifts = data.derivatives[snapshots].tensor_split([size], 1)
+            rates = data.action(relative, rates, linearly=True)
+            drifts = (data.turns[relative] * drifts[:, None]).sum(2).float()
+            validation = int(torch.searchsorted(snapshots, split))
+            return cls(values[:, None], torch.ones(1), rates, drifts, None, validation)
+
+        reach, starts = data.stretches(
+            3 + (min(data.time_scale, WIDEST_WINDOW) if smooth else 0), 2
+        )
+        if not len(starts):
+            raise UserError("Estimating derivatives needs three snapshots in a row in one chart.")
+        length = 2 * reach + 1
+        starts = starts[spread(len(starts), min(most, VALUES_AT_MOST // (length * size)))]
+        differences = DIFFERENCES[min(reach, 3)]
+        window = np.hanning(length - len(differences) + 3)[1:-1]
+        window /= window.sum()
+        weights = torch.from_numpy(np.pad(window, len(differences) // 2)).float()
+        stencil = torch.from_numpy(np.convolve(window, differences) / data.dt)
+        values = data.coordinates[starts[:, None] + torch.arange(length)]
+        phases = torch.stack([data.phase_change(starts, step) for step in range(length)], 1)
+        validation = int(torch.searchsorted(starts, split).clamp(1, max(1, len(starts) - 1)))
+        rates, drifts = ((stencil @ series.double()).float() for series in (values, phases))
+        return cls(values, weights, rates, drifts, stencil, validation)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def through(self, function: Callable[[Tensor], Tensor]) -> Self:
+        """The same windows for a differentiable function of the state, in double precision."""
+        rows = self.values.flatten(0, 1)
+        if self.stencil is None:
+            values, derivatives = carry(function, rows, self.derivatives)
+            return replace(self, values=values[:, None].double(), derivatives=derivatives.double())
+        values = function(rows).unflatten(0, self.values.shape[:2]).double()
+        return replace(self, values=values, derivatives=self.stencil @ values)
+
+    def mean(self, values: Tensor) -> Tensor:
+        """Smooth (window, time, ...) as the derivatives are smoothed."""
+        return self.weights.to(values) @ values
+
+    def part(self, validation: bool) -> Self:
+        rows = slice(self.validation, None) if validation else slice(self.validation)
+        parts = {name: getattr(self, name)[rows] for name in ("values", "derivatives", "drifts")}
+        return replace(self, **parts)

@@ -1,0 +1,152 @@
+"""How well a model's equations hold, and how they read in the system's true coordinates."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from symred.data.trajectories import Trajectories, spread
+from symred.evaluation.bench import Bench
+from symred.model import Model
+from symred.numerics.equations import Equations
+from symred.numerics.ode import carry
+from symred.numerics.pod import affine_fit
+
+SNAPSHOTS = 25_000
+AFFINE_WITHIN = 0.01
+"""The share of the true coordinates' variance that an affine map of the latents may miss."""
+NEGLIGIBLE_TERM = 3e-3
+
+
+@dataclass(frozen=True)
+class Readable:
+    """Equations in plain symbols, in which x' is the rate of x."""
+
+    left: list[tuple[str, int]]
+    """The name and the order of each derivative."""
+    right: list[Any]
+
+    def rounded(self) -> list[Any]:
+        import sympy
+
+        return [
+            side.xreplace({n: sympy.Float(n, 4) for n in side.atoms(sympy.Float)})
+            for side in self.right
+        ]
+
+    def lines(self) -> list[str]:
+        shown = (str(side).replace("**", "^") for side in self.rounded())
+        return [
+            f"{name}{chr(39) * n} = {side}"
+            for (name, n), side in zip(self.left, shown, strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class EquationFindings:
+    equations: Equations
+    latent: Readable
+    true: Readable | None
+    errors: dict[str, dict[str, float]]
+
+    def metrics(self) -> dict[str, Any]:
+        return {
+            "trusted": self.equations.trusted,
+            "terms": self.equations.terms,
+            "residual": self.equations.residual,
+            "latent": self.latent.lines(),
+            "true_coordinates": self.true and self.true.lines(),
+            "errors": self.errors,
+        }
+
+
+def judge_equations(bench: Bench, tests: dict[str, Trajectories]) -> EquationFindings | None:
+    if not (equations := bench.model.dynamics.equations):
+        return None
+    left = [(name, equations.order) for name in equations.names]
+    left += [(name, 1) for name in equations.phase_names]
+    latent = Readable(left, equations.right_sides(_symbols(equations)))
+    errors = {
+        split: _errors(bench.model, equations, data)
+        for split, data in tests.items()
+        if data.derivatives
+    }
+    true = _in_true_coordinates(bench, equations) if equations.trusted else None
+    return EquationFindings(equations, latent, true, errors)
+
+
+def _errors(model: Model, equations: Equations, data: Trajectories) -> dict[str, float]:
+    """The measure of Champion et al.: mean squares over those of the targets, in the chart."""
+    assert data.derivatives
+    order, sums = model.layout.order, torch.zeros(3, 2, dtype=torch.float64)
+
+    def encode(patterns: Tensor) -> Tensor:
+        return model.reducer.encode_state(model.basis.project(patterns), order)
+
+    def decode(latents: Tensor) -> Tensor:
+        return model.basis.expand(model.reducer.decode_state(latents, order))
+
+    for indices in data.chunks(spread(len(data), SNAPSHOTS)):
+        x, x_rate = carry(
+            lambda s: model.chart.split(s)[0], data.read(indices), data.derivatives(indices)
+        )
+        z, z_rate = carry(encode, x, x_rate)
+        predicted = equations.field(z)[:, : z.shape[1]]
+        decoded, decoded_rate = carry(decode, z, predicted)
+        pairs = ((decoded, x, 0), (decoded_rate, x_rate, -1), (predicted, z_rate, -1))
+        for row, (found, target, slot) in enumerate(pairs):
+            found, target = (
+                t.reshape(len(t), order, -1)[:, slot].double() for t in (found, target)
+            )
+            sums[row] += torch.stack([(found - target).square().sum(), target.square().sum()])
+    names = ("state", "state_derivative", "latent_derivative")
+    return dict(zip(names, (sums[:, 0] / sums[:, 1]).tolist(), strict=True))
+
+
+def _in_true_coordinates(bench: Bench, equations: Equations) -> Readable | None:
+    import sympy
+
+    model, size, order = bench.model, len(equations.names), equations.order
+    patterns = model.chart.split(bench.sample)[0]
+    known = bench.setup.system.true_coordinates(patterns)
+    if len(known) != size:
+        return None
+    latents = model.reducer.encode_state(model.basis.project(patterns), order).double()
+    true = torch.stack(list(known.values()), 1).double()
+    weight, bias = affine_fit(latents[:, :size], true)
+    if not ((latents[:, :size] @ weight + bias - true).var(0) <= AFFINE_WITHIN * true.var(0)).all():
+        return None
+
+    symbols, back = (
+        _symbols(equations.replace(names=list(known))),
+        sympy.Matrix(weight.inverse().tolist()),
+    )
+    variables = list((sympy.Matrix([symbols[:size]]) - sympy.Matrix([bias.tolist()])) * back)
+    variables += list(sympy.Matrix([symbols[size:]]) * back) if order == 2 else []
+    sides = sympy.Matrix([equations.right_sides(variables)[:size]]) * sympy.Matrix(weight.tolist())
+    values = torch.cat([true, *(rate @ weight for rate in latents.split(size, 1)[1:])], 1)
+    right = [_without_negligible(sympy.expand(side), symbols, values) for side in sides]
+    return Readable([(name, order) for name in known], right)
+
+
+def _without_negligible(side: Any, symbols: list[Any], values: Tensor) -> Any:
+    """Drop what the error of the affine map leaves behind."""
+    import sympy
+
+    def size(expression: Any) -> float:
+        found = sympy.lambdify(symbols, expression, "numpy", dummify=True)(*values.T.numpy())
+        return float(torch.as_tensor(found, dtype=torch.float64).square().mean().sqrt())
+
+    floor = NEGLIGIBLE_TERM * size(side)
+    kept = sympy.Add(*(term for term in sympy.Add.make_args(side) if size(term) > floor))
+    waves = kept.atoms(sympy.sin, sympy.cos)
+    return kept.xreplace(
+        {w: w.func(_without_negligible(w.args[0], symbols, values)) for w in waves}
+    )
+
+
+def _symbols(equations: Equations) -> list[Any]:
+    import sympy
+
+    return [sympy.Symbol(name) for name in equations.variables]

@@ -1,0 +1,72 @@
+"""Differential equations as a library and a matrix: z⁽ᵒʳᵈᵉʳ⁾ = Θ(z) Ξ, and φ' likewise."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from symred.numerics.library import Library
+from symred.parts import Part
+
+WELL_FITTED = 0.01
+MOST_TERMS_EACH = 8
+
+
+class Equations(Part):
+    library: Library
+    coefficients: Tensor
+    """Ξ: (term, equation). The latents' equations come first, then the phases'."""
+    names: list[str]
+    """Of the latents."""
+    order: int
+    residual: float = 0.0
+    """The share of the latents' derivatives that is unexplained, on validation data."""
+    path: list[tuple[int, float]] = []
+    """(terms, validation rollout error) of the models that these were chosen from."""
+
+    @property
+    def terms(self) -> int:
+        """How many the latents' equations have in all."""
+        return int(self.coefficients[:, : len(self.names)].count_nonzero())
+
+    @property
+    def trusted(self) -> bool:
+        """Whether they are both sparse and accurate, and so worth reading."""
+        return self.residual <= WELL_FITTED and self.terms <= MOST_TERMS_EACH * len(self.names)
+
+    def field(self, states: Tensor) -> Tensor:
+        """The rates of (latents, their rates at order 2, phases). Phases may be left out."""
+        size = self.library.variables
+        highest = self.library(states[:, :size]) @ self.coefficients.to(states)
+        return highest if self.order == 1 else torch.cat([states[:, size // 2 : size], highest], 1)
+
+    def right_sides(self, variables: Sequence[Any]) -> list[Any]:
+        """The equations' right sides in the given sympy values, followed at order 2 by rates."""
+        import sympy
+
+        terms = self.library.symbolic(variables)
+        return [
+            sympy.Add(*(c * term for c, term in zip(column, terms, strict=True) if c))
+            for column in self.coefficients.T.tolist()
+        ]
+
+    def symbolic(self) -> list[Any]:
+        import sympy
+
+        time = sympy.Symbol("t")
+        latents = [sympy.Function(name)(time) for name in self.names]
+        rates = [latent.diff(time) for latent in latents] if self.order == 2 else []
+        left = [latent.diff(time, self.order) for latent in latents]
+        left += [sympy.Function(name)(time).diff(time) for name in self.phase_names]
+        right = self.right_sides(latents + rates)
+        return [sympy.Eq(*sides, evaluate=False) for sides in zip(left, right, strict=True)]
+
+    @property
+    def variables(self) -> list[str]:
+        """The latents and then, at order 2, their rates, which carry a prime."""
+        return [name + "'" * n for n in range(self.order) for name in self.names]
+
+    @property
+    def phase_names(self) -> list[str]:
+        return [f"phi{i + 1}" for i in range(self.coefficients.shape[1] - len(self.names))]

@@ -1,0 +1,70 @@
+"""The candidate functions from which equations are built."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from symred.parts import Part
+from symred.settings import Settings
+
+
+class Candidates(Settings):
+    """A library: polynomials, and perhaps sines and cosines of each variable."""
+
+    degree: int = Field(default=2, ge=1, le=7)
+    sines: bool = False
+    cosines: bool = False
+    any_rates: bool = False
+    """At order 2, treat rates like other variables. Otherwise they enter at most linearly."""
+
+
+class Library(Part):
+    """Each term is a product of factors, picked by index from (1, variables, sines, cosines)."""
+
+    variables: int
+    factors: Tensor
+    """(term, factor), padded with zeros."""
+
+    @classmethod
+    def of(cls, candidates: Candidates, dimension: int, order: int = 1) -> Self:
+        from pysindy import PolynomialLibrary
+
+        count = dimension * order
+        free = count if candidates.any_rates else dimension
+        powers = PolynomialLibrary(candidates.degree).fit(np.zeros((1, count))).powers_
+        terms = [np.repeat(np.arange(1, count + 1), row) for row in powers if row[free:].sum() <= 1]
+        for block, wanted in enumerate((candidates.sines, candidates.cosines), 1):
+            terms += [np.array([1 + block * count + i]) for i in range(free if wanted else 0)]
+        padded = [np.pad(term, (0, candidates.degree - len(term))) for term in terms]
+        return cls(variables=count, factors=torch.from_numpy(np.array(padded, dtype=np.int64)))
+
+    def __len__(self) -> int:
+        return len(self.factors)
+
+    def __call__(self, states: Tensor) -> Tensor:
+        """Θ: (..., variables) → (..., terms)."""
+        parts = [torch.ones_like(states[..., :1]), states]
+        table = torch.cat([*parts, states.sin(), states.cos()] if self.periodic else parts, -1)
+        first, *rest = self.factors.T
+        values = table.index_select(-1, first)
+        for column in rest:
+            values = values * table.index_select(-1, column)
+        return values
+
+    @property
+    def periodic(self) -> bool:
+        """Whether it has sines or cosines, which fix the scale of their variables."""
+        return bool((self.factors > self.variables).any())
+
+    def only(self, kept: Tensor) -> Self:
+        return self.replace(factors=self.factors[kept])
+
+    def symbolic(self, variables: Sequence[Any]) -> list[Any]:
+        import sympy
+
+        table = [1, *variables, *map(sympy.sin, variables), *map(sympy.cos, variables)]
+        return [sympy.Mul(*(table[index] for index in term)) for term in self.factors.tolist()]

@@ -1,0 +1,136 @@
+"""Figures of a model's equations."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from matplotlib.colors import SymLogNorm
+from matplotlib.ticker import MaxNLocator
+
+from symred.evaluation import Evaluation
+from symred.evaluation.equations import Readable
+from symred.numerics.equations import Equations
+from symred.report.style import DIVERGING, MODEL, MUTED, TRUTH, Picture, canvas, plain, png
+
+MOST_LABELS = 30
+ATTRACTOR_STEPS = 2000
+
+
+def equation_pictures(evaluation: Evaluation) -> Iterator[Picture]:
+    if not (findings := evaluation.equations):
+        return
+    equations = findings.equations
+    if equations.trusted:
+        blocks = {
+            "In the model's coordinates": findings.latent,
+            "In the true coordinates": findings.true,
+        }
+        caption = f"{equations.terms} terms, which miss {equations.residual:.1e} of the derivatives' mean square."
+        if findings.true:
+            caption += " The true coordinates are used only here, through a fitted affine map."
+        yield Picture("equations.png", "Equations", caption, _typeset(blocks))
+
+    figure, ((matrix, attractor, path),) = canvas(3.6, 1, 3, width_ratios=[1, 1.3, 1.3])
+    _coefficients(matrix, equations, findings.latent)
+    _attractor(attractor, evaluation, equations)
+    if equations.path:
+        terms, errors = zip(*equations.path, strict=True)
+        path.semilogy(terms, np.maximum(errors, 1e-9), "o", color=TRUTH)
+        path.axvline(equations.terms, color=MODEL, linestyle="--")
+        path.set(
+            xlabel="terms", ylabel="error of validation rollouts", title="Error against sparsity"
+        )
+        path.xaxis.set_major_locator(MaxNLocator(integer=True))
+    else:
+        path.set_axis_off()
+    caption = (
+        "" if equations.trusted else "No sparse model fits: these are the best equations found."
+    )
+    yield Picture(
+        "sparsity.png", "Coefficients, latent attractor and sparsity", caption, png(figure)
+    )
+
+
+def _typeset(blocks: dict[str, Readable | None]) -> bytes:
+    import sympy
+
+    lines: list[tuple[str, dict[str, Any]]] = []
+    for title, block in blocks.items():
+        if block:
+            lines.append((title, {"color": MUTED, "fontsize": 10}))
+            for (name, order), side in zip(block.left, block.rounded(), strict=True):
+                names = {symbol: _latex(symbol.name) for symbol in side.free_symbols}
+                right = sympy.latex(side, symbol_names=names)
+                size = min(14, 70 / len(sympy.Add.make_args(side)))
+                lines.append((f"${_latex(name + chr(39) * order)} = {right}$", {"fontsize": size}))
+    figure, ((panel,),) = canvas(0.2 + 0.36 * len(lines), 1, 1)
+    for row, (text, style) in enumerate(lines):
+        panel.text(0.02, row + 0.5, text, va="center", in_layout=False, **style)
+    panel.set_ylim(len(lines), 0)
+    panel.set_axis_off()
+    return png(figure)
+
+
+def _latex(name: str) -> str:
+    """A variable with a dot for each prime. Only letters and digits of a user's name are kept."""
+    from sympy.core.alphabets import greeks
+
+    bare = re.sub(r"[^A-Za-z0-9]", "", name)
+    stem = bare.rstrip("0123456789") or "x"
+    index, greek = bare.removeprefix(stem), stem in greeks and stem != "omicron"
+    stem = rf"\{stem}" if greek else stem if len(stem) == 1 else rf"\mathrm{{{stem}}}"
+    accent = ("", r"\dot", r"\ddot")[min(2, len(name) - len(name.rstrip("'")))]
+    return f"{accent}{{{stem}}}" + (f"_{{{index}}}" if index else "")
+
+
+def _coefficients(panel: Axes, equations: Equations, latent: Readable) -> None:
+    import sympy
+
+    values = equations.coefficients.numpy()
+    limit = float(abs(values).max(initial=0)) or 1.0
+    if values.size:
+        panel.imshow(
+            values,
+            DIVERGING,
+            SymLogNorm(limit / 100, vmin=-2 * limit, vmax=2 * limit),
+            aspect="auto",
+        )
+    panel.set(title="Coefficients", xlabel="equation", ylabel="term")
+    if values.shape[1] <= MOST_LABELS // 3 and len(values) <= MOST_LABELS:
+        terms = equations.library.symbolic([sympy.Symbol(name) for name in equations.variables])
+        panel.set_xticks(range(values.shape[1]), [plain(name + "'" * n) for name, n in latent.left])
+        panel.set_yticks(range(len(terms)), [plain(str(term).replace("**", "^")) for term in terms])
+        for row, column in zip(*values.nonzero(), strict=True) if values.shape[1] <= 4 else ():
+            dark = abs(values[row, column]) > limit / 10
+            panel.text(
+                column,
+                row,
+                f"{values[row, column]:.3g}",
+                ha="center",
+                va="center",
+                fontsize=8,
+                color="white" if dark else "black",
+            )
+
+
+def _attractor(panel: Axes, evaluation: Evaluation, equations: Equations) -> None:
+    bench = evaluation.bench
+    steps = min(ATTRACTOR_STEPS, bench.test.runs.lengths[0] - 1)
+    truth = bench.encode(bench.sample).latent
+    forecast = bench.model.evolve(bench.encode(bench.test.read(torch.tensor([0]))), steps)[0]
+    if truth.shape[1] == 1:
+        truth, path = (np.c_[z, np.zeros(len(z))] for z in (truth, forecast.latent))
+    else:
+        path = forecast.latent.copy()
+    path[1:][np.diff(forecast.element) != 0] = np.nan  # No line across a change of chart.
+    names = [*equations.variables, ""]
+    panel.scatter(truth[:, 0], truth[:, 1], 2, MUTED, linewidths=0, label="held-out data")
+    panel.set(
+        xlim=panel.get_xlim(), ylim=panel.get_ylim(), xlabel=plain(names[0]), ylabel=plain(names[1])
+    )
+    panel.plot(path[:, 0], path[:, 1], color=MODEL, lw=0.9, label="forecast")
+    panel.set_title("Latent attractor")
+    panel.legend(fontsize=8)
