@@ -19,7 +19,8 @@ DIFFERENCES = {
     3: [-1 / 60, 3 / 20, -3 / 4, 0, 3 / 4, -3 / 20, 1 / 60],
 }
 WIDEST_WINDOW = 32
-VALUES_AT_MOST = 1 << 25
+SNAPSHOTS_A_WINDOW = 6
+"""Wide windows hold more, so fewer are taken: this many snapshots for each one asked for."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Rates:
         if not len(starts):
             raise UserError("Estimating derivatives needs three snapshots in a row in one chart.")
         length = 2 * reach + 1
-        starts = starts[spread(len(starts), min(most, VALUES_AT_MOST // (length * size)))]
+        starts = starts[spread(len(starts), min(most, SNAPSHOTS_A_WINDOW * most // length))]
         differences = DIFFERENCES[min(reach, 3)]
         window = np.hanning(length - len(differences) + 3)[1:-1]
         window /= window.sum()
@@ -87,8 +88,8 @@ class Rates:
         return replace(self, values=values, derivatives=self.stencil @ values)
 
     def mean(self, values: Tensor) -> Tensor:
-        """Smooth (window, time, ...) as the derivatives are smoothed."""
-        return self.weights.to(values) @ values
+        """Smooth (window, time, size) as the derivatives are smoothed."""
+        return values[:, 0] if self.stencil is None else values.mT @ self.weights.to(values)
 
     def part(self, validation: bool) -> Self:
         rows = slice(self.validation, None) if validation else slice(self.validation)

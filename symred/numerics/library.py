@@ -47,13 +47,15 @@ class Library(Part):
 
     def __call__(self, states: Tensor) -> Tensor:
         """Θ: (..., variables) → (..., terms)."""
-        parts = [torch.ones_like(states[..., :1]), states]
-        table = torch.cat([*parts, states.sin(), states.cos()] if self.periodic else parts, -1)
+        # Gathering whole rows is several times quicker than gathering along the last axis.
+        rows = states.movedim(-1, 0)
+        parts = [torch.ones_like(rows[:1]), rows]
+        table = torch.cat([*parts, rows.sin(), rows.cos()] if self.periodic else parts).contiguous()
         first, *rest = self.factors.T
-        values = table.index_select(-1, first)
+        values = table.index_select(0, first)
         for column in rest:
-            values = values * table.index_select(-1, column)
-        return values
+            values = values * table.index_select(0, column)
+        return values.movedim(0, -1)
 
     @property
     def periodic(self) -> bool:

@@ -49,12 +49,14 @@ def past_ties(energies: Tensor, count: int) -> int:
     return count
 
 
-def affine_fit(inputs: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
+def affine_fit(
+    inputs: Tensor, outputs: Tensor, cutoff: float = NUMERICAL_ZERO
+) -> tuple[Tensor, Tensor]:
     """W and b of the least-squares fit outputs ≈ inputs @ W + b, whatever the inputs' units."""
     x, y = inputs.double(), outputs.double()
     centre, spread = x.mean(0), x.std(0).clamp(min=torch.finfo(torch.float32).tiny)
     scaled = (x - centre) / spread
-    inverse = torch.linalg.pinv(scaled.T @ scaled, rtol=NUMERICAL_ZERO, hermitian=True)
+    inverse = torch.linalg.pinv(scaled.T @ scaled, rtol=cutoff, hermitian=True)
     weight = inverse @ (scaled.T @ (y - y.mean(0))) / spread[:, None]
     return weight.to(inputs), (y.mean(0) - centre @ weight).to(inputs)
 

@@ -5,7 +5,15 @@ import pytest
 pytestmark = pytest.mark.benchmark
 
 
-@pytest.mark.parametrize(("preset", "steps", "goal"), [("kolmogorov", 800, 80)])
+@pytest.mark.parametrize(
+    ("preset", "steps", "goal"),
+    [
+        ("kolmogorov", 800, 80),
+        ("lorenz", 130, 150),
+        ("reaction-diffusion", 20, 150),
+        ("pendulum", 100, 150),
+    ],
+)
 def test_cost(timed_run, published_training, preset, steps, goal):
     seconds, gigabytes = timed_run(preset)
     published = published_training(f"{preset}-paper", steps)

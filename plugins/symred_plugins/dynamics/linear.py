@@ -9,6 +9,10 @@ import symred
 from symred.numerics.pod import affine_fit
 
 
+CUTOFF = 1e-7
+"""Directions with less of the variance than this are not told from rounding."""
+
+
 class Linear(symred.Dynamics):
     weight: Tensor
     bias: Tensor
@@ -17,7 +21,7 @@ class Linear(symred.Dynamics):
     def fit(cls, settings: Any, data: symred.LatentData, job: symred.Job) -> Self:
         latents, phases = data.segments(1)
         changes = torch.cat([latents[:, 1] - latents[:, 0], phases[:, 1]], 1)
-        weight, bias = affine_fit(latents[:, 0], changes)
+        weight, bias = affine_fit(latents[:, 0], changes, CUTOFF)
         return cls(weight=weight, bias=bias)
 
     def step(self, latents: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,13 +10,16 @@ from symred.data.trajectories import spread
 from symred.numerics.equations import Equations
 from symred_plugins.sparse.regression import least_squares, sizes_of
 
-STARTS = 48
+STARTS = 96
 STEPS = 500
-WIDER = 3.0
+SOFTEST, SHARPEST = (0.03, 1.0), 2e-3
+"""The penalty log(1 + c²/ε²) counts terms ever more sharply as ε falls. Each start has its own
+first ε, since a soft one leads them all into one valley."""
+WIDTHS = (1.0, 4.0)
+"""Each start probes the field on a wider cloud than the data, by its own factor in this range:
+there, forms whose origin is far from the data no longer look costly."""
 COSINE_COST = 1.3
 """A shift turns a sine into a cosine: of the two forms, prefer the sine."""
-SHARPEST = 2e-3
-"""The penalty log(c² + ε²) counts terms ever more sharply as ε falls from 1 to this."""
 
 
 def sparsest_change(
@@ -27,15 +30,15 @@ def sparsest_change(
     Any affine change keeps a polynomial library's span, and only a shift keeps one with sines.
     """
     library, size, order = equations.library, len(equations.names), equations.order
-    # Probing wider than the data keeps forms whose origin is far from it from looking costly.
-    states = WIDER * states[spread(len(states), 4 * len(library) + 24)]
-    targets = equations.field(states)[:, -size:]
-    identity = torch.eye(size, dtype=torch.float64)
-    matrices = identity.repeat(STARTS, 1, 1)
-    offsets = (
-        torch.from_numpy(rng.standard_normal((STARTS, 1, size)))
-        * torch.linspace(0, 1.5, STARTS)[:, None, None]
-    )
+
+    def drawn(limits: tuple[float, float]) -> Tensor:
+        return torch.from_numpy(np.exp(rng.uniform(*np.log(limits), (STARTS, 1, 1))))
+
+    clouds = drawn(WIDTHS) * states[spread(len(states), 3 * len(library) + 16)]
+    targets = equations.field(clouds.flatten(0, 1))[:, -size:].unflatten(0, (STARTS, -1))
+    matrices = torch.eye(size, dtype=torch.float64).repeat(STARTS, 1, 1)
+    offsets = torch.from_numpy(rng.standard_normal((STARTS, 1, size)))
+    offsets *= torch.linspace(0, 2, STARTS)[:, None, None]
     if not library.periodic:
         matrices[1:] = torch.linalg.qr(
             torch.from_numpy(rng.standard_normal((STARTS - 1, size, size)))
@@ -50,22 +53,25 @@ def sparsest_change(
             matrices.detach() if library.periodic else matrices / matrices.norm(dim=1, keepdim=True)
         )
 
-    def penalty(softness: float) -> Tensor:
-        value, *rate = (slot @ changes() for slot in states.chunk(order, 1))
+    def shares() -> Tensor:
+        """Each term's size over that of its equation."""
+        value, *rate = (slot @ changes() for slot in clouds.chunk(order, 2))
         theta, goals = library(torch.cat([value + offsets, *rate], 2)), targets @ changes()
-        shares = least_squares(theta, goals) * sizes_of(theta).mT / sizes_of(goals)
-        return (shares / softness).square().log1p().mul(costs).sum((1, 2)).nan_to_num(math.inf)
+        return least_squares(theta, goals) * sizes_of(theta).mT / sizes_of(goals)
 
+    softest = drawn(SOFTEST)
     with torch.enable_grad():
-        optimizer = torch.optim.Adam(
-            [matrices.requires_grad_(), offsets.requires_grad_()], betas=(0.9, 0.9)
-        )
-        for softness in np.geomspace(1, SHARPEST, STEPS):
-            optimizer.param_groups[0]["lr"] = min(0.05, 0.2 * softness)
+        parameters = [matrices.requires_grad_(), offsets.requires_grad_()]
+        optimizer = torch.optim.Adam(parameters, betas=(0.9, 0.9))
+        for step, softness in enumerate(np.geomspace(1, SHARPEST, STEPS)):
+            optimizer.param_groups[0]["lr"] = min(0.08, 0.3 * softness) * min(
+                1, 10 * (1 - step / STEPS)
+            )
             optimizer.zero_grad()
-            penalty(softness).sum().backward()
+            (costs * (shares() / softest.clamp(max=softness)).square().log1p()).sum().backward()
             optimizer.step()
     with torch.no_grad():
+        counts = (costs * (shares() / (3 * SHARPEST)).abs().clamp(max=1)).sum((1, 2))
         # Of equally sparse forms, prefer the least displaced.
-        best = (penalty(3 * SHARPEST) + 0.5 * offsets.norm(dim=(1, 2))).argmin()
+        best = (counts + 0.03 * offsets.norm(dim=(1, 2))).nan_to_num(math.inf).argmin()
         return changes()[best].detach(), offsets[best, 0].detach()

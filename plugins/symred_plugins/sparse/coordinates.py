@@ -12,8 +12,8 @@ from symred.data.rates import Rates
 from symred.numerics.library import Library
 from symred_plugins.sparse.regression import least_squares
 
-ITERATIONS, ROUNDS = 40, 10
-STALLED = 0.03
+ITERATIONS, ROUNDS = 25, 12
+STALLED = 0.1
 """A round that removes less than this share of the residual is the last."""
 WEAKEST_FEATURE = 1e-10
 FREQUENCIES = np.geomspace(0.3, 5, 25)

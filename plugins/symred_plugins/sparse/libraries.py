@@ -22,7 +22,7 @@ def affordable(wanted: Sequence[Candidates], dimension: int, order: int) -> list
     libraries = []
     for candidates in wanted:
         size = dimension * math.comb(dimension * order + candidates.degree, candidates.degree)
-        if size <= MOST_COEFFICIENTS or (not libraries and size <= 20 * MOST_COEFFICIENTS):
+        if size <= MOST_COEFFICIENTS or (not libraries and size <= 5 * MOST_COEFFICIENTS):
             libraries.append(Library.of(candidates, dimension, order))
     if not libraries:
         raise symred.UserError(

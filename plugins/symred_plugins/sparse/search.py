@@ -29,7 +29,7 @@ from symred_plugins.sparse.selection import Rollouts, scored
 from symred_plugins.sparse.starts import Cloud
 
 WINDOWS, CLOUD = 6000, 4000
-EXACT = 1e-6
+EXACT = 1e-5
 """A residual at which the search stops."""
 AS_GOOD = 2.0
 """A simpler attempt wins if its residual is within this factor of the least."""
@@ -67,6 +67,9 @@ class Search:
             attempts.append(attempt)
             if attempt.equations.residual < EXACT:
                 break
+        attempts.sort(
+            key=lambda a: (int(a.usable.sum()), len(a.equations.library), a.equations.residual)
+        )
         enough = max(EXACT, AS_GOOD * min(attempt.equations.residual for attempt in attempts))
         return next(attempt for attempt in attempts if attempt.equations.residual <= enough)
 
@@ -95,29 +98,40 @@ class Search:
         return encoder, self._choose(coordinates, library)
 
     def _attempts(self, guesses: list[Tensor]) -> Iterator[Attempt]:
-        features = self.features.features(self.scaling.inputs(self._cloud.points)).double()
-        linear = torch.arange(features.shape[1]) >= features.shape[1] - self.features.inputs
+        count = self._cloud_features.shape[1]
+        linear, every = (
+            torch.arange(count) >= count - self.features.inputs,
+            torch.ones(count, dtype=torch.bool),
+        )
         libraries = affordable(self.libraries, guesses[0].shape[1], self._order)
-        with symred.progress("searching", 2 * len(libraries) * len(guesses)) as bar:
-            for usable in (linear, torch.ones_like(linear)):
-                starts = []
-                for guess in guesses:
-                    matrix = features.new_zeros(len(usable), guess.shape[1])
-                    matrix[usable], offset = affine_fit(features[:, usable], guess.double())
-                    starts.append(Coordinates(matrix, offset))
-                for library in libraries:
-                    for start in starts:
-                        refined = refine(start, self._training, library, usable)
-                        before, after = (
-                            c.whitened(self._training)[0].of_states(features)
-                            for c in (start, refined)
-                        )
-                        if self._folded(after) and self._cloud.loss(after) > 2 * self._cloud.loss(
-                            before
-                        ):
-                            refined = start
-                        yield Attempt(refined, self._fit(refined, library), usable)
-                        bar.update()
+        tried: list[tuple[float, int, int]] = []
+        with symred.progress("searching", 2 * len(libraries)) as bar:
+            for usable in (linear, every):
+                if tried:
+                    # Try the nonlinear encoder where it should do best, before spending more on it.
+                    least, index, which = min(tried)
+                    yield (attempt := self._attempt(guesses[which], libraries[index], usable))
+                    if AS_GOOD * attempt.equations.residual > least:
+                        return
+                for index, library in enumerate(libraries):
+                    settled = tried and min(tried)[0] < WELL_FITTED
+                    for which in [min(tried)[2]] if settled else range(len(guesses)):
+                        yield (attempt := self._attempt(guesses[which], library, usable))
+                        tried.append((attempt.equations.residual, index, which))
+                    bar.update()
+
+    def _attempt(self, guess: Tensor, library: Library, usable: Tensor) -> Attempt:
+        features = self._cloud_features
+        matrix = features.new_zeros(len(usable), guess.shape[1])
+        matrix[usable], offset = affine_fit(features[:, usable], guess.double())
+        start = Coordinates(matrix, offset)
+        refined = refine(start, self._training, library, usable)
+        before, after = (
+            c.whitened(self._training)[0].of_states(features) for c in (start, refined)
+        )
+        if self._folded(after) and self._cloud.loss(after) > 2 * self._cloud.loss(before):
+            refined = start
+        return Attempt(refined, self._fit(refined, library), usable)
 
     def _fit(
         self, coordinates: Coordinates, library: Library, mask: Tensor | None = None
@@ -173,6 +187,10 @@ class Search:
     def _cloud(self) -> Cloud:
         points = self.data.points()[0]
         return Cloud(self.scaling.targets(points[spread(len(points), CLOUD)]))
+
+    @cached_property
+    def _cloud_features(self) -> Tensor:
+        return self.features.features(self.scaling.inputs(self._cloud.points)).double()
 
     @cached_property
     def _sampling_loss(self) -> float:

@@ -50,3 +50,21 @@ def test_a_pair_is_mapped_by_the_element_of_its_first_snapshot(pipeline):
 def test_a_wider_overlap_takes_in_more_points(small, pipeline):
     wide = Pipeline(resolve(small, {"chart.overlap": 0.2})).charted
     assert len(wide.members) > len(pipeline.charted.members) > len(wide.coordinates)
+
+
+def test_exact_derivatives_are_carried_into_the_chart(small):
+    pipeline = Pipeline(
+        resolve(small, {"dynamics": "sindy", "data.dt": 0.02, "data.snapshots": 240})
+    )
+    charted = pipeline.charted
+    middles = charted.runs.starts(2) + 1
+    before, after = (
+        charted.seen_from(charted.elements[middles], middles + step)[0] for step in (-1, 1)
+    )
+    turned = charted.phase_change(middles, 1) - charted.phase_change(middles, -1)
+    for exact, change in zip(
+        charted.derivatives[middles].split(before.shape[1], 1),
+        (after - before, turned),
+        strict=True,
+    ):
+        assert (exact - change / 0.04).norm() < 0.01 * exact.norm()
