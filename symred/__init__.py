@@ -10,7 +10,7 @@ from symred.errors import UserError
 from symred.registry import Entry, hook
 
 if TYPE_CHECKING:
-    from symred.api import load, run, system
+    from symred.api import check, fit, load, run, system
     from symred.interfaces import (
         Bursts,
         Chart,
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         DataSettings,
         Dynamics,
         Evidence,
+        Finding,
         Indicator,
         JointPdf,
         LatentData,
@@ -41,6 +42,7 @@ __all__ = [
     "Dynamics",
     "Entry",
     "Evidence",
+    "Finding",
     "Indicator",
     "Job",
     "JointPdf",
@@ -54,6 +56,8 @@ __all__ = [
     "SymmetryGroup",
     "System",
     "UserError",
+    "check",
+    "fit",
     "hook",
     "load",
     "progress",

@@ -1,11 +1,13 @@
 """The functions that Python users call."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from symred.config.resolve import make_system, resolve
+from symred.interfaces import Finding
 from symred.model import Model
+from symred.registry import installed
 
 
 def system(name: str, /, **settings: Any) -> Any:
@@ -29,6 +31,51 @@ def run(
     return execute(setup, None if out is None else Path(out), Path(config).stem).model
 
 
-def load(folder: str | Path) -> Model:
-    """The model in a run folder."""
+def fit(
+    trajectories: Any,
+    dt: float,
+    axes: Sequence[str] | None = None,
+    *,
+    periodic: Mapping[str, float] | None = None,
+    symmetry: Mapping[str, Any] | None = None,
+    derivatives: Any = None,
+    order: int = 1,
+    fields: Sequence[str] | None = None,
+    out: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    **sections: Any,
+) -> Model:
+    """Fit a model to an array, or to a list of arrays that may differ in length.
+
+    `axes` names an array's axes, by default ["time", "field"]; one more in front counts
+    trajectories. `sections` are those of a config, such as `reducer="pod"` or `seed=1`. With
+    `out`, a fifth of the data is held out and a run folder with a report is written there;
+    without, all the data is fitted and nothing is scored.
+    """
+    from symred.pipeline.arrays import stored
+    from symred.pipeline.checks import require_symmetry
+    from symred.pipeline.runs import execute
+    from symred.pipeline.stages import Pipeline
+
+    source = stored(trajectories, derivatives, axes, order)
+    source |= {"name": "files", "dt": dt, "periodic": dict(periodic or {}), "fields": fields}
+    table = {"system": source | ({} if out else {"held_out": 0}), "symmetry": dict(symmetry or {})}
+    setup = resolve(table, {**sections, **(overrides or {})})
+    if out:
+        return execute(setup, Path(out), "fit").model
+    require_symmetry(pipeline := Pipeline(setup))
+    return pipeline.model
+
+
+def load(folder: str | Path, plugins: Iterable[str | Path] = ()) -> Model:
+    """The model in a run folder. Local `plugins` that it needs are run only if named here."""
+    for path in plugins:
+        installed().add_file(Path(path))
     return Model.load(folder)
+
+
+def check(config: str | Path, overrides: Mapping[str, Any] | None = None) -> list[Finding]:
+    """What `symred check` finds. In a test, assert that no finding's `holds` is False."""
+    from symred.pipeline.checks import all_findings
+
+    return all_findings(resolve(config, overrides))

@@ -26,6 +26,8 @@ class Job:
     seed: int = 0
     device: torch.device = CPU
     folder: Path | None = None
+    most_steps: int | None = None
+    """A cap on every training, for a rehearsal."""
 
     def rng(self, purpose: str, *counters: int) -> np.random.Generator:
         """A random stream that depends on the seed and these arguments, and on nothing else."""

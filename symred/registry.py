@@ -1,10 +1,12 @@
 """How plugins announce their components, and how names are resolved. Imports nothing heavy."""
 
+import sys
 from collections import ChainMap
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -67,6 +69,7 @@ class Registry:
         self.presets: dict[str, Path] = {}
         self._managers: list[pluggy.PluginManager] = []
         self.problems: list[str] = []
+        self._files: set[Path] = set()
         self._origins: dict[tuple[str, str], str] = {}
 
     def add(self, plugin: object, origin: str) -> None:
@@ -85,6 +88,22 @@ class Registry:
         for path in presets:
             if self._claim("preset", path.stem, origin):
                 self.presets[path.stem] = path
+
+    def add_file(self, path: Path) -> None:
+        """Run a local Python file that the user names as a plugin, once."""
+        path = path.expanduser().resolve()
+        if path in self._files:
+            return
+        spec = spec_from_file_location(f"symred_local_{len(self._files)}_{path.stem}", path)
+        if not (path.is_file() and spec and spec.loader):
+            raise UserError(f"There is no plugin file {path}. Name a .py file.")
+        module = sys.modules[spec.name] = module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+            self.add(module, str(path))
+        except Exception as error:
+            raise UserError(f"The plugin {path} is broken: {error!r}") from error
+        self._files.add(path)
 
     def defaults(self, layout: "Layout") -> dict[str, Any]:
         offers = [offer for m in self._managers for offer in m.hook.symred_defaults(layout=layout)]

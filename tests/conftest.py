@@ -116,7 +116,10 @@ def equilibrium_eigenvalues():
         state, field = [e.lhs.args[0] for e in equations], sympy.Matrix([e.rhs for e in equations])
         rate, slope = (sympy.lambdify([state], m) for m in (field, field.jacobian(state)))
         roots = []
-        for guess in np.random.default_rng(0).normal(0, 3, (200, len(state))):
+        for guess in (
+            np.random.default_rng(0).standard_normal((300, len(state)))
+            * np.geomspace(1, 30, 300)[:, None]
+        ):
             root, _, found, _ = fsolve(
                 lambda z: rate(z)[:, 0], guess, fprime=slope, full_output=True
             )

@@ -16,6 +16,12 @@ _COMPONENTS = {
         "kolmogorov": ("systems.kolmogorov:Kolmogorov", "Two-dimensional flow under sine forcing"),
         "lorenz": ("systems.lorenz:Lorenz", "The Lorenz system, embedded in 128 points"),
         "reaction-diffusion": ("systems.reaction_diffusion:ReactionDiffusion", "A spiral wave"),
+        "kuramoto-sivashinsky": (
+            "systems.kuramoto_sivashinsky:KuramotoSivashinsky",
+            "A chaotic flame front",
+        ),
+        "equations": ("systems.equations:TypedEquations", "An ODE typed into the config"),
+        "files": ("systems.files:Files", "Your own snapshots"),
         "pendulum": ("systems.pendulum:Pendulum", "A video of a pendulum, of second order"),
     },
     "symmetry": {

@@ -7,6 +7,7 @@ import typer
 
 from symred.config.sources import parse_assignments
 from symred.errors import UserError
+from symred.registry import installed
 
 app = typer.Typer(
     help="Symmetry reduction, and exactly equivariant models of dynamical systems.",
@@ -21,6 +22,9 @@ Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting or swap a component."),
 ]
+Plugins = Annotated[
+    list[Path] | None, typer.Option("--plugin", metavar="FILE.py", help="Load a local plugin.")
+]
 OutFile = Annotated[Path, typer.Option(metavar="FILE", help="A .npy, .npz, .nc or .h5 file.")]
 
 
@@ -32,13 +36,14 @@ def run(
     ] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Draws the training.")] = None,
     assignments: Assignments = None,
+    plugins: Plugins = None,
 ) -> None:
     """Fit a model, score it and write its report. After an interrupt, run it again to resume."""
     from symred.cli.display import show_summary
     from symred.config.resolve import resolve
 
     overrides = parse_assignments(assignments or []) | ({} if seed is None else {"seed": seed})
-    setup = resolve(config, overrides)
+    setup = resolve(config, overrides, plugins=plugins or ())
 
     from symred.pipeline.runs import execute
 
@@ -47,13 +52,16 @@ def run(
 
 
 @app.command()
-def simulate(config: Source, out: OutFile, assignments: Assignments = None) -> None:
+def simulate(
+    config: Source, out: OutFile, assignments: Assignments = None, plugins: Plugins = None
+) -> None:
     """Write a config's training trajectories, as (trajectory, time, *state)."""
     from symred.config.resolve import resolve
     from symred.pipeline.exports import export_simulation
 
     shape = export_simulation(
-        resolve(config, parse_assignments(assignments or []), fits=False), out
+        resolve(config, parse_assignments(assignments or []), fits=False, plugins=plugins or ()),
+        out,
     )
     typer.echo(f"Wrote states of shape {shape} to {out}.")
 
@@ -64,22 +72,60 @@ def forecast(
     initial: Annotated[Path, typer.Option(metavar="FILE", help="One state, or a batch of them.")],
     steps: Annotated[int, typer.Option(metavar="N", min=0, help="Steps of the model's dt.")],
     out: OutFile,
+    plugins: Plugins = None,
 ) -> None:
     """Forecast from given states, and write (trajectory, steps + 1, *state)."""
-    from symred.model import Model
+    from symred.api import load
     from symred.pipeline.exports import export_forecast
 
     if out.exists() and initial.exists() and out.samefile(initial):
         raise UserError(f"--out would replace the initial states in {initial}. Name another file.")
-    shape = export_forecast(Model.load(run), initial, steps, out)
+    shape = export_forecast(load(run, plugins or ()), initial, steps, out)
     typer.echo(f"Wrote states of shape {shape} to {out}.")
+
+
+@app.command()
+def inspect(file: Annotated[Path, typer.Argument(metavar="DATAFILE")]) -> None:
+    """Show what a data file holds, as a config to start from: redirect it to a .toml file."""
+    from symred.readers.survey import survey
+
+    typer.echo(survey(file), nl=False)
+
+
+@app.command()
+def check(config: Source, assignments: Assignments = None, plugins: Plugins = None) -> None:
+    """Test a config's symmetry against the solver or the data, and its components' laws."""
+    from symred.cli.display import show_findings
+    from symred.config.resolve import resolve
+    from symred.pipeline.checks import all_findings
+
+    findings = all_findings(
+        resolve(config, parse_assignments(assignments or []), plugins=plugins or ())
+    )
+    show_findings(findings)
+    if failed := [finding.law for finding in findings if finding.holds is False]:
+        raise UserError(f"This does not hold: {'; '.join(failed)}.")
+
+
+@app.command("new-plugin")
+def new_plugin(name: Annotated[Path, typer.Argument(metavar="NAME")]) -> None:
+    """Write a plugin package into the folder NAME, with a system and a preset of that name."""
+    from symred import scaffold
+
+    scaffold.new_plugin(name)
+    typer.echo(
+        f"Wrote {name}. Next: pip install --editable {name.absolute()} && symred run {name.name}"
+    )
 
 
 @app.command("list")
 def list_(
     name: Annotated[str | None, typer.Argument(help="A component, to see its settings.")] = None,
+    plugins: Plugins = None,
 ) -> None:
     """List the presets and components, or the settings of one component."""
     from symred.cli.display import show_components, show_settings
 
+    for path in plugins or ():
+        installed().add_file(path)
     show_settings(name) if name else show_components()

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from symred.registry import installed
+
+if TYPE_CHECKING:
+    from symred.interfaces import Finding
 
 console = Console(markup=False, highlight=False, emoji=False)
 
@@ -20,6 +23,16 @@ def show_summary(metrics: dict[str, Any], folder: Path) -> None:
     for warning in metrics["warnings"]:
         console.print(f"This model is poor: {warning}", style="yellow", soft_wrap=True)
     console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
+
+
+def show_findings(findings: Iterable["Finding"]) -> None:
+    marks = {True: ("ok", "green"), False: ("FAILED", "red"), None: ("unclear", "yellow")}
+    for finding in findings:
+        mark, colour = marks[finding.holds]
+        console.print(
+            Text.assemble((f"{mark:<8}", colour), f"{finding.law}: {finding.detail}"),
+            soft_wrap=True,
+        )
 
 
 def show_components() -> None:

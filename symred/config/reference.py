@@ -32,7 +32,8 @@ def reference_page() -> str:
     parts = [
         "# Settings\n\nEvery setting with its default, generated from the settings classes by "
         "`make docs`.\n[Config files](config.md) says how they are written and layered.",
-        "## General\n\n" + _table(row for row in describe(Config) if row[0] in ("seed", "device")),
+        "## General\n\n"
+        + _table(row for row in describe(Config) if row[0] in ("seed", "device", "plugins")),
     ]
     for key, field in Config.model_fields.items():
         if isinstance(field.default, Settings):

@@ -1,14 +1,16 @@
 """Filling in defaults, and refusing what makes no sense before any work starts."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
 import torch
 
 from symred.config.schema import Config
-from symred.config.sources import Table, merge, override, read_source
+from symred.config.sources import Table, anchored, merge, override, read_source
 from symred.errors import UserError, unknown
 from symred.interfaces import Plan, SymmetryGroup, System
 from symred.registry import installed
@@ -29,6 +31,13 @@ class Setup:
         return torch.device("cuda" if cuda else "cpu")
 
 
+_warn_once = cache(logging.getLogger("symred").warning)
+
+
+class _Plugins(Settings):
+    plugins: list[str]
+
+
 class _SystemSection(Settings):
     system: Annotated[Choice, reads("system")]
 
@@ -40,16 +49,28 @@ def make_system(section: Any) -> System:
 
 
 def resolve(
-    source: str | Path | Table, overrides: Mapping[str, Any] | None = None, fits: bool = True
+    source: str | Path | Table,
+    overrides: Mapping[str, Any] | None = None,
+    fits: bool = True,
+    plugins: Sequence[Path] = (),
 ) -> Setup:
     """Unless a model `fits`, only the system has to make sense, whatever the other components."""
+    for path in plugins:  # First, since one may offer the preset.
+        installed().add_file(path)
     table = override(source if isinstance(source, dict) else read_source(source), overrides or {})
+    if plugins:
+        table["plugins"] = [*table.get("plugins", []), *plugins]
+    table = anchored(table, Path())
     for key in table:
         if key not in Config.model_fields:
             raise unknown("section or key", key, [*Config.model_fields, "base"])
+    for path in _Plugins.parse({"plugins": table.get("plugins", [])}).plugins:
+        installed().add_file(Path(path))
     if "system" not in table:
         raise UserError('The config needs a [system] section, or a line like base = "PRESET".')
     system = make_system(table["system"])
+    for problem in installed().problems:
+        _warn_once(problem)
     config = Config.parse(
         merge(merge(installed().defaults(system.layout), system.defaults()), table)
     )

@@ -63,6 +63,8 @@ class Config(Settings):
     """Draws the training: initial weights and batches."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where to simulate and train. `auto` takes CUDA if it is there."""
+    plugins: list[str] = []
+    """Python files to load as plugins, relative to the config. They are run as code."""
     system: Annotated[Choice, reads("system"), WRITES_CHOICE]
     symmetry: Annotated[Choice, reads("symmetry"), WRITES_CHOICE]
     data: DataSettings = DataSettings()

@@ -1,5 +1,6 @@
 """Config as plain tables: reading presets and files, layering them, and overriding keys."""
 
+import glob
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -17,7 +18,7 @@ MOST_BASES = 16
 def read_source(source: str | Path, folder: Path = Path(), depth: int = 0) -> Table:
     """The table of a preset or a file, on top of that of its `base`."""
     path = locate(source, folder)
-    table = read_toml(path)
+    table = anchored(read_toml(path), path.parent)
     if "base" not in table:
         return table
     base = table.pop("base")
@@ -26,6 +27,30 @@ def read_source(source: str | Path, folder: Path = Path(), depth: int = 0) -> Ta
     if depth == MOST_BASES:
         raise UserError(f"{path}: the `base` files form a loop, or are over {MOST_BASES} deep.")
     return dict(merge(read_source(base, path.parent, depth + 1), table))
+
+
+def anchored(table: Table, folder: Path) -> Table:
+    """The table with `plugins` and any section's `path` made absolute from `folder`."""
+
+    def anchor(value: Any) -> Any:
+        if isinstance(value, list):
+            return [anchor(item) if not isinstance(item, list) else item for item in value]
+        if not isinstance(value, str | Path):
+            return value
+        path = folder.absolute() / Path(value).expanduser()
+        # Brackets in the folder's own name are no pattern.
+        return str(
+            path
+            if path.exists()
+            else glob.escape(str(folder.absolute())) / Path(value).expanduser()
+        )
+
+    sections = {
+        key: {**section, "path": anchor(section["path"])}
+        for key, section in table.items()
+        if isinstance(section, Mapping) and "path" in section
+    }
+    return table | sections | ({"plugins": anchor(table["plugins"])} if "plugins" in table else {})
 
 
 def locate(source: str | Path, folder: Path = Path()) -> Path:

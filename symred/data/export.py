@@ -31,7 +31,7 @@ class Export:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (*self.batch, self.times, *self.layout.shape)
+        return (*self.batch, self.times, *self.layout.user_shape)
 
     def write(self, path: Path, blocks: Blocks) -> None:
         check_destination(path)
@@ -64,7 +64,7 @@ class Export:
             file.create_variable("time", ("time",), data=np.arange(self.times) * self.dt)
             for axis in self.layout.axes:
                 if axis.period:
-                    points = np.arange(axis.size) * axis.period / axis.size
+                    points = np.arange(axis.size + axis.repeats_end) * axis.period / axis.size
                     file.create_variable(axis.name, (axis.name,), data=points).attrs["period"] = (
                         axis.period
                     )

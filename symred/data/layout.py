@@ -1,15 +1,17 @@
 """What the entries of a state mean."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from symred.errors import UserError, unknown
+from symred.numerics.fourier import wave
 from symred.settings import Settings
 
 FIELD_AXIS = "field"
@@ -22,6 +24,8 @@ class Axis(Settings):
     size: PositiveInt
     period: PositiveFloat | None = None
     """The length of a periodic axis, whose grid leaves out the end point."""
+    repeats_end: bool = False
+    """Whether the user's arrays have one more point on this axis, a copy of the first."""
     labels: tuple[str, ...] = ()
     """A name for each entry, on the field axis."""
 
@@ -32,14 +36,20 @@ class Layout(Settings):
     axes: tuple[Axis, ...]
     order: Literal[1, 2] = 1
     name: str = "state"
+    complex: bool = False
+    """Inside symred, a complex state has a last axis of two: its real and imaginary part."""
 
     @property
     def field_shape(self) -> tuple[int, ...]:
-        return tuple(axis.size for axis in self.axes)
+        return tuple(axis.size for axis in self.axes) + (2,) * self.complex
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.field_shape if self.order == 1 else (self.order, *self.field_shape)
+
+    @property
+    def user_shape(self) -> tuple[int, ...]:
+        return (2,) * (self.order - 1) + tuple(axis.size + axis.repeats_end for axis in self.axes)
 
     @property
     def size(self) -> int:
@@ -54,10 +64,15 @@ class Layout(Settings):
         names = [axis.name for axis in self.axes]
         if name not in names:
             raise unknown("axis", name, names)
-        return names.index(name) - len(names)
+        return names.index(name) - len(names) - self.complex
 
     def axis(self, name: str) -> Axis:
-        return self.axes[self.dim(name)]
+        return self.axes[self.dim(name) + self.complex]
+
+    def wave(self, mode: Mapping[str, int]) -> Tensor:
+        """Weights over a field that give the Fourier coefficient with these indices by axis."""
+        indices = [mode.get(axis.name, 0) for axis in self.axes] + [0] * self.complex
+        return wave(self.field_shape, indices)
 
     def values(self, states: Tensor) -> Tensor:
         """A batch of states without their rates."""
@@ -65,36 +80,52 @@ class Layout(Settings):
 
     def read(self, states: Any) -> tuple[Tensor, tuple[int, ...]]:
         """A user's states, checked, as one flat batch; and the batch axes that they had."""
-        array = _numbers(states)
-        batch = array.shape[: max(0, array.ndim - len(self.shape))]
-        if array.shape[len(batch) :] != self.shape:
+        array = as_numbers(states)
+        shape = self.user_shape
+        batch = array.shape[: max(0, array.ndim - len(shape))]
+        if array.shape[len(batch) :] != shape:
             raise UserError(
-                f"Expected a state of shape {self.shape}, indexed [{', '.join(self.names)}], "
+                f"Expected a state of shape {shape}, indexed [{', '.join(self.names)}], "
                 f"or a batch of them, but got shape {array.shape}."
             )
         if array.size == 0:
             raise UserError(f"The batch of shape {array.shape} holds no state.")
-        if array.dtype.kind == "c":
-            raise UserError("The states are complex, and this system's are real.")
         require_finite(array, "The states")
-        single = array.dtype.kind == "f" and array.dtype.itemsize <= 4
-        return self.tensor(np.array(array, np.float32 if single else np.float64, order="C")), batch
+        if array.dtype.kind == "c" and not self.complex:
+            if not is_real(array):
+                raise UserError("The states are complex, and this system's are real.")
+            array = array.real
+        single = array.dtype.kind in "fc" and array.real.dtype.itemsize <= 4
+        return self.tensor(array, np.float32 if single else np.float64).clone(), batch
 
-    def tensor(self, states: NDArray[Any]) -> Tensor:
+    def tensor(self, states: NDArray[Any], precision: DTypeLike | None = None) -> Tensor:
         """States known to be well formed, as one flat batch."""
-        return torch.from_numpy(states).reshape(-1, *self.shape)
+        inside = states[(..., *(slice(axis.size) for axis in self.axes))]
+        inside = np.stack([inside.real, inside.imag], -1) if self.complex else inside.real
+        return torch.from_numpy(np.require(inside, precision, "CWE")).reshape(-1, *self.shape)
 
     def write(self, states: Tensor, batch: tuple[int, ...]) -> NDArray[Any]:
         """Undo `read`."""
-        return states.reshape(*batch, *self.shape).cpu().numpy()
+        states = states.reshape(*batch, *self.shape).cpu()
+        for dim in (self.dim(axis.name) for axis in self.axes if axis.repeats_end):
+            states = torch.cat([states, states.narrow(dim, 0, 1)], dim)
+        return (torch.view_as_complex(states.contiguous()) if self.complex else states).numpy()
 
 
-def require_finite(array: NDArray[Any], what: str) -> None:
+def is_real(array: NDArray[Any]) -> bool:
+    """Whether the imaginary part is only numerical noise, as an inverse FFT leaves it."""
+    noise = 1e-5 if array.real.dtype.itemsize <= 4 else 1e-8
+    return bool(abs(array.imag).max() <= noise * abs(array.real).max())
+
+
+def require_finite(array: NDArray[Any], what: str, first: int = 0) -> None:
+    """`first` is the index of the array's first row in the whole of which it is a part."""
     bad = ~np.isfinite(array)
     if bad.any():
         index = tuple(int(i) for i in np.unravel_index(bad.argmax(), bad.shape))
         kind = "NaN" if np.isnan(array[index]) else "an infinite value"
-        raise UserError(f"{what} hold {kind} at index {index} ({bad.sum()} not finite in all).")
+        index = (index[0] + first, *index[1:]) if index else index
+        raise UserError(f"{what} hold {kind} at index {index}.")
 
 
 def require_count(value: Any, name: str) -> int:
@@ -103,7 +134,7 @@ def require_count(value: Any, name: str) -> int:
     return int(value)
 
 
-def _numbers(states: Any) -> NDArray[Any]:
+def as_numbers(states: Any) -> NDArray[Any]:
     try:
         array = np.asarray(states)
     except ValueError:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from symred.config.resolve import Setup
 from symred.data.trajectories import Runs, Trajectories, spread
+from symred.interfaces.indicator import deepest
 from symred.model import Code, Model
 from symred.numerics.fourier import unwrap
 
@@ -74,13 +75,17 @@ class Bench:
 
     def series(self, chunks: Iterable[Tensor], runs: Runs) -> Series:
         chart, rows = self.model.chart, []
+        followed = None
         for states in chunks:
-            aligned = chart.align(states)[0] if chart.indicator else states
+            aligned = states
+            if chart.indicator:
+                followed = chart.follow(states.nan_to_num(0, 0, 0), followed).nan_to_num()
+                aligned = chart.symmetry.shift(states, -followed)
             rows.append(
                 (
                     self.setup.system.observables(states),
                     self.setup.symmetry.phase(states).double().nan_to_num(),
-                    chart.depths(aligned).argmax(1),
+                    deepest(chart.depths(aligned)),
                     states.flatten(1).norm(dim=1),
                 )
             )

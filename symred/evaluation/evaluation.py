@@ -7,6 +7,7 @@ from typing import Any
 from symred.config.resolve import Setup
 from symred.data.trajectories import Trajectories
 from symred.evaluation.bench import Bench
+from symred.evaluation.benefit import symmetry_benefit
 from symred.evaluation.equations import EquationFindings, judge_equations
 from symred.evaluation.equivariance import equivariance
 from symred.evaluation.long_time import LongTime, long_time, phase_msd
@@ -28,6 +29,7 @@ class Evaluation:
     equivariance: dict[str, dict[str, float]]
     classifier: dict[str, float] | None
     equations: EquationFindings | None
+    benefit: dict[str, Any] | None
 
     def metrics(self) -> dict[str, Any]:
         """Plain JSON values. A number that is not finite, as after a divergence, is None."""
@@ -51,6 +53,7 @@ class Evaluation:
             "phase_msd": self._phase_msd() if bench.setup.symmetry.shifts else None,
             "equivariance": self.equivariance,
             "equations": self.equations and self.equations.metrics(),
+            "symmetry_benefit": self.benefit,
             "classifier_agreement": self.classifier,
             "forecasts": {
                 "count": len(long.forecasts.runs.lengths),
@@ -81,7 +84,8 @@ class Evaluation:
             f"{long.diverged} of {count} long forecasts diverged.": long.diverged,
             f"{long.frozen} of {count} long forecasts froze.": long.frozen,
             f"At t = {self._time(step)} it tracks no better than persistence.": not (
-                curves["aligned"][early] < curves["persistence"][early]
+                min(curves["aligned"][early], curves["unaligned"][early])
+                < curves["persistence"][early]
             ),
             f"Reconstruction loses over {POOR_RECONSTRUCTION:.0%} of the variance.": not (
                 self.reconstruction["relative"] <= POOR_RECONSTRUCTION
@@ -105,6 +109,7 @@ def evaluate(
         lambda: equivariance(bench),
         lambda: classifier_agreement(bench) if len(model.chart.group) > 1 else None,
         lambda: judge_equations(bench, tests),
+        lambda: symmetry_benefit(bench, train),
     )
     results: list[Any] = []
     with progress("evaluating", len(measurements)) as bar:

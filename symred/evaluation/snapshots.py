@@ -3,6 +3,7 @@
 import torch
 
 from symred.evaluation.bench import Bench, distances
+from symred.interfaces.indicator import deepest
 
 SNAPSHOTS = 20_000
 
@@ -22,10 +23,11 @@ def classifier_agreement(bench: Bench) -> dict[str, float]:
     model, chart = bench.model, bench.model.chart
     named, true = [], []
     for indices in bench.test.chunks(bench.starts(1, SNAPSHOTS)):
-        back = chart.group.inverse[chart.split(bench.test.read(indices))[1]]
-        later = chart.group.act(back, chart.align(bench.test.read(indices + 1))[0])
+        _, elements, phases = chart.split(bench.test.read(indices))
+        later = chart.align(bench.test.read(indices + 1), near=phases)[0]
+        later = chart.group.act(chart.group.inverse[elements], later)
         latents = model.reducer.encode_state(model.basis.project(later), model.layout.order)
         named.append(model.classify(latents))
-        true.append(chart.depths(later).argmax(1))
+        true.append(deepest(chart.depths(later)))
     agrees, exits = (torch.cat(named) == torch.cat(true)).double(), torch.cat(true) != 0
     return {"all": float(agrees.mean()), "exits": float(agrees[exits].mean())}

@@ -8,7 +8,7 @@ from symred.interfaces.group import SymmetryGroup
 from symred.interfaces.indicator import Indicator, LinearIndicator
 from symred.interfaces.reducer import Evidence, LatentData, Reducer
 from symred.interfaces.simulated import SimulatedSystem
-from symred.interfaces.system import Bursts, DataSettings, JointPdf, System
+from symred.interfaces.system import Bursts, DataSettings, Finding, JointPdf, System
 
 __all__ = [
     "Bursts",
@@ -18,6 +18,7 @@ __all__ = [
     "DataSettings",
     "Dynamics",
     "Evidence",
+    "Finding",
     "Indicator",
     "JointPdf",
     "LatentData",

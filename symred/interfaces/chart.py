@@ -1,5 +1,6 @@
 """How a state splits into a pattern, a group element and phases."""
 
+import math
 from abc import abstractmethod
 from functools import cached_property
 from typing import Any, Self
@@ -7,12 +8,14 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from symred.data.slice_mode import SliceMode, phases_of
 from symred.data.trajectories import Trajectories
 from symred.interfaces.component import Component
 from symred.interfaces.group import SymmetryGroup
-from symred.interfaces.indicator import Indicator
+from symred.interfaces.indicator import Indicator, deepest
 from symred.job import Job
 from symred.numerics.finite_group import FiniteGroup
+from symred.numerics.fourier import unwrap, wrap
 from symred.parts import Part
 from symred.settings import Choice
 
@@ -20,12 +23,14 @@ from symred.settings import Choice
 class Chart(Part, Component):
     """state = shift(element · pattern, phases). As it stands, it factors nothing out.
 
-    To factor out shifts, override `phase`. To factor out the finite part, give an `indicator`,
+    To factor out shifts, give `modes`. To factor out the finite part, give an `indicator`,
     and override `group` and `frames`.
     """
 
     symmetry: SymmetryGroup
     indicator: Indicator | None = None
+    modes: list[SliceMode] = []
+    """What defines the phases: one for each shift, or none."""
     overlap: float = 0.0
     """How far past the edge of its domain the chart reaches, in the indicator's units."""
 
@@ -50,7 +55,7 @@ class Chart(Part, Component):
 
     def phase(self, states: Tensor) -> Tensor:
         """The shifts (batch, shift) that the chart takes out."""
-        return states.new_zeros(len(states), 0)
+        return phases_of(self.modes, self.symmetry.layout.values(states))
 
     def training_data(self, data: Trajectories, job: Job) -> Trajectories:
         return data
@@ -58,12 +63,26 @@ class Chart(Part, Component):
     @cached_property
     def turns(self) -> Tensor:
         """How each element turns the phases: (element, shift, shift)."""
-        count = self.phase(self.group.probe).shape[1]
+        count = len(self.modes)
         return self.symmetry.turns(self.group)[:, :count, :count]
 
-    def align(self, states: Tensor) -> tuple[Tensor, Tensor]:
+    @cached_property
+    def periods(self) -> Tensor:
+        """Each phase is defined up to these. Shorter ones than 2π must be among the elements."""
+        return torch.tensor([2 * math.pi / mode.mode for mode in self.modes], dtype=torch.float64)
+
+    def align(self, states: Tensor, near: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The states without their phases, and the phases: those nearest to `near`, if given."""
         phases = self.phase(states)
+        if near is not None:
+            phases = near + wrap(phases - near, self.periods)
         return self.symmetry.shift(states, -phases), phases
+
+    def follow(self, states: Tensor, before: Tensor | None) -> Tensor:
+        """The phases along a stretch of trajectory, without jumps, going on from `before`."""
+        phases = self.phase(states).double()
+        joined = phases if before is None else torch.cat([before[-1:], phases])
+        return unwrap(joined, period=self.periods)[-len(phases) :]
 
     def depths(self, aligned: Tensor) -> Tensor:
         return (
@@ -73,7 +92,7 @@ class Chart(Part, Component):
     def split(self, states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """States → (patterns in the fundamental domain, elements, phases)."""
         aligned, phases = self.align(states)
-        elements = torch.argmax(self.depths(aligned), 1)
+        elements = deepest(self.depths(aligned))
         return self.group.act(self.group.inverse[elements], aligned), elements, phases
 
     def join(self, patterns: Tensor, elements: Tensor, phases: Tensor) -> Tensor:

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from symred.data.layout import Layout
+from symred.data.slice_mode import ROTATION, SliceMode, phases_of
 from symred.errors import UserError
 from symred.interfaces.component import Component
 from symred.interfaces.system import System
 from symred.numerics.finite_group import FiniteGroup, Map
-from symred.numerics.fourier import translate, wave, wrap
+from symred.numerics.fourier import translate, wrap
 from symred.parts import Part
 
 
@@ -22,7 +23,7 @@ class SymmetryGroup(Part, Component):
 
     layout: Layout
     shifts: tuple[str, ...] = ()
-    """The periodic axes along which any translation is a symmetry."""
+    """The periodic axes along which any translation is a symmetry, and perhaps `ROTATION`."""
 
     @classmethod
     @abstractmethod
@@ -41,14 +42,25 @@ class SymmetryGroup(Part, Component):
     def shift(self, states: Tensor, phases: Tensor) -> Tensor:
         """Translate each state by its row of `phases`; 2π is one period."""
         for name, column in zip(self.shifts, phases.T, strict=False):
-            states = translate(states, column, self.layout.dim(name))
+            if name == ROTATION:
+                angles = column.view(-1, *[1] * (states.ndim - 1))
+                turned = torch.stack([-states[..., 1], states[..., 0]], -1)
+                states = angles.cos().to(states) * states + angles.sin().to(states) * turned
+            else:
+                states = translate(states, column, self.layout.dim(name))
         return states
 
+    @cached_property
+    def first_modes(self) -> list[SliceMode]:
+        """The first Fourier mode along each axis: of the intensity, if the field can rotate."""
+        rotates = ROTATION in self.shifts
+        return [
+            SliceMode.of(self.layout, n, squared=rotates and n != ROTATION) for n in self.shifts
+        ]
+
     def phase(self, states: Tensor) -> Tensor:
-        """The fixed definition of the phases: where the first Fourier mode has its crest."""
-        parts = self.layout.values(states).flatten(1) @ self._first_modes.to(states)
-        cosine, sine = parts.unflatten(1, (len(self.shifts), 2)).unbind(2)
-        return torch.atan2(-sine, cosine)
+        """The fixed definition of the phases: where each first mode has its crest."""
+        return phases_of(self.first_modes, self.layout.values(states))
 
     def aligned(self, states: Tensor) -> Tensor:
         return self.shift(states, -self.phase(states))
@@ -78,14 +90,6 @@ class SymmetryGroup(Part, Component):
                 half_cell = torch.full((count,), torch.pi / axis.size, dtype=torch.float64)
                 states = translate(states, half_cell, self.layout.dim(axis.name))
         return states
-
-    @cached_property
-    def _first_modes(self) -> Tensor:
-        shape = self.layout.field_shape
-        weights = torch.zeros(*shape, len(self.shifts), dtype=torch.complex128)
-        for column, name in enumerate(self.shifts):
-            weights[..., column] = wave(shape, [int(a.name == name) for a in self.layout.axes])
-        return torch.view_as_real(weights).flatten(-2).flatten(0, -2)
 
     def _on_states(self, generator: Map) -> Map:
         if self.layout.order == 1:

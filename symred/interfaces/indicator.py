@@ -13,6 +13,13 @@ from symred.job import Job
 from symred.numerics.finite_group import FiniteGroup
 from symred.parts import Part
 
+ON_THE_EDGE = 1e-5
+
+
+def deepest(depths: Tensor) -> Tensor:
+    """Each row's element. A pattern on the edge stays, or rounding would toss it to and fro."""
+    return depths.argmax(1) * (depths[:, 0] < -ON_THE_EDGE)
+
 
 class Indicator(Part, Component):
     """Cuts the phase-aligned states into one domain for each element of a group."""

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from symred.data.charted import ChartedData
+from symred.interfaces.chart import Chart
 from symred.interfaces.component import Component
 from symred.job import Job
 from symred.numerics.equations import Equations
@@ -65,6 +66,7 @@ class LatentData:
 
     charted: ChartedData
     reducer: Reducer
+    chart: Chart
 
     @property
     def dt(self) -> float:

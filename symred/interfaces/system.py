@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
@@ -13,6 +13,9 @@ from symred.data.trajectories import Trajectories
 from symred.interfaces.component import Component
 from symred.job import Job
 from symred.settings import Settings
+
+if TYPE_CHECKING:
+    from symred.interfaces.group import SymmetryGroup
 
 FEWEST_SNAPSHOTS = 20
 
@@ -61,6 +64,15 @@ class Bursts:
     window: float
 
 
+@dataclass(frozen=True)
+class Finding:
+    """The outcome of checking a law: it holds, fails, or (None) cannot be decided."""
+
+    law: str
+    holds: bool | None
+    detail: str
+
+
 class System(Component):
     """A dynamical system, or measurements of one. Reports draw whatever it declares here."""
 
@@ -95,6 +107,10 @@ class System(Component):
     def true_coordinates(self, states: Tensor) -> dict[str, Tensor]:
         """The coordinates behind the snapshots, if known. Only evaluation asks for them."""
         return {}
+
+    def proofs(self, symmetry: "SymmetryGroup") -> Sequence[Finding]:
+        """What the system can prove or refute about a declared symmetry by its own means."""
+        return ()
 
     def extra_tests(self) -> Sequence[str]:
         """Further splits of `record`, on which the errors of equations are reported too."""

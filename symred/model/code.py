@@ -20,6 +20,8 @@ class Code:
     element: NDArray[Any]
     phase: NDArray[Any]
     frame: NDArray[Any]
+    ties: NDArray[Any]
+    """The symmetries of the start itself, which `decode` keeps; empty if no start has any."""
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -15,10 +15,12 @@ from symred.data.layout import Layout, require_count
 from symred.data.trajectories import chunk_length
 from symred.errors import UserError
 from symred.interfaces import Chart, Classifier, Dynamics, Reducer
+from symred.interfaces.indicator import deepest
 from symred.job import threads_for
 from symred.memory import require_memory
 from symred.model.code import Code
 from symred.model.storage import read_model, write_model
+from symred.model.ties import Ties
 from symred.parts import Part
 
 VALUES_A_BLOCK = 1 << 24
@@ -73,8 +75,9 @@ class Model(Part):
         given, batch = self.layout.read(states)
         chunks = given.split(chunk_length(self.layout))
         pieces = zip(*(self._double._encode(chunk.double()) for chunk in chunks), strict=True)
-        latent, *rest = (torch.cat(piece) for piece in pieces)
-        return Code.of((latent.float().to(given.dtype), *rest), batch)
+        latent, *rest, ties = (torch.cat(piece) for piece in pieces)
+        ties = ties if self._ties.any(ties).any() else ties[:, :0]
+        return Code.of((latent.float().to(given.dtype), *rest, ties), batch)
 
     def evolve(self, code: Code, steps: int) -> Code:
         """The codes from `code` on, with time as one more batch axis."""
@@ -103,7 +106,7 @@ class Model(Part):
         """The element whose domain holds each latent: 0 unless it has left the fundamental one."""
         if self.classifier:
             return self.classifier.classify(latents.nan_to_num().clamp(-1e9, 1e9))
-        return self._depths(self.reducer.decode_state(latents, self.layout.order)).argmax(1)
+        return deepest(self._depths(self.reducer.decode_state(latents, self.layout.order)))
 
     def equations(self, phases: bool = False) -> list[Any]:
         """One `sympy.Eq` for each latent and, if asked, for each phase."""
@@ -121,16 +124,16 @@ class Model(Part):
         return read_model(cls, Path(folder))
 
     def __repr__(self) -> str:
-        return f"Model(dimension={self.dimension}, dt={self.dt}, state={self.layout.shape})"
+        return f"Model(dimension={self.dimension}, dt={self.dt}, state={self.layout.user_shape})"
 
     __str__ = __repr__
 
     def _encode(self, states: Tensor) -> tuple[Tensor, ...]:
-        frames = self.chart.frames
-        frame = self._frame_scores[1].addmm(states.flatten(1), self._frame_scores[0]).argmax(1)
-        pattern, element, phase = self.chart.split(frames.act(frames.inverse[frame], states))
+        frames, frame = self.chart.frames, self._ties.frames(states)
+        states = frames.act(frames.inverse[frame], states)
+        pattern, element, phase = self.chart.split(states)
         latent = self.reducer.encode_state(self.basis.project(pattern), self.layout.order)
-        return latent, element, phase, frame
+        return latent, element, phase, frame, self._ties.find(states)
 
     def _step(self, latent: Tensor, element: Tensor, phase: Tensor) -> tuple[Tensor, ...]:
         group, order = self.chart.group, self.layout.order
@@ -144,9 +147,13 @@ class Model(Part):
             element = group.table[element, exits]
         return latent.float(), element, phase
 
-    def _decode(self, latent: Tensor, element: Tensor, phase: Tensor, frame: Tensor) -> Tensor:
+    def _decode(
+        self, latent: Tensor, element: Tensor, phase: Tensor, frame: Tensor, ties: Tensor
+    ) -> Tensor:
         coordinates = self.action(element, self.reducer.decode_state(latent, self.layout.order))
         states = self.chart.symmetry.shift(self.basis.expand(coordinates), phase)
+        if ties.numel() and (tied := self._ties.any(ties)).any():
+            states[tied] = self._ties.keep(ties[tied], states[tied])
         return self.chart.frames.act(frame, states)
 
     @cached_property
@@ -159,10 +166,8 @@ class Model(Part):
         return indicator.in_basis(self.basis) if indicator else self.chart.depths
 
     @cached_property
-    def _frame_scores(self) -> tuple[Tensor, Tensor]:
-        """A generic functional of each image of a state. The highest picks the frame."""
-        weights, offsets = self.chart.frames.pull_back(self.chart.frames.probe)
-        return weights[:, 0].T, offsets[:, 0]
+    def _ties(self) -> Ties:
+        return Ties(self.chart)
 
     def _checked(self, code: Code) -> Code:
         if not isinstance(code, Code):

@@ -43,6 +43,10 @@ def read_model(cls: type[Stored], folder: Path) -> Stored:
             raise _damaged(folder / name, "it does not match its checksum")
     try:
         return cls.model_validate(unpack(header["model"], safetensors.torch.load(numbers)))
+    except UserError as error:
+        raise UserError(
+            f"{error}\nInstall the model's plugin, or name its file with --plugin."
+        ) from None
     except ValidationError as error:
         raise UserError(f"{folder} does not fit the installed plugins: {error}") from None
 

@@ -83,7 +83,7 @@ def train(
     for parameter in everything:
         parameter.requires_grad_(True)
     optimizer = _optimizer([(parameters, settings.weight_decay), decayed], settings)
-    total = settings.total_steps(samples)
+    total = min(planned := settings.total_steps(samples), job.most_steps or planned)
     start, seen = _resume(job.resume(name), everything, optimizer)
     observed_at = {math.ceil(total * (i + 1) / OBSERVATIONS) for i in range(OBSERVATIONS)}
     saved = time.monotonic()

@@ -39,29 +39,28 @@ class Stage:
         """`inputs` are JSON values; `code` lists the classes and functions that do the work."""
         return cls(name, digest(name, inputs, sorted(map(_source_hash, code)))[:24])
 
-    @property
-    def folder(self) -> Path:
-        return cache_folder() / f"{self.name}-{self.key}"
-
     @contextmanager
     def working(self, job: Job) -> Iterator[Job]:
-        """Give the job this stage's folder. Another process that wants it waits its turn."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / "lock"):
-            for abandoned in self.folder.glob(f"{DRAFT_PREFIX}*"):
+        """Move a job from the cache's folder into this stage's. Other processes wait their turn."""
+        assert job.folder
+        folder = job.folder / f"{self.name}-{self.key}"
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "lock"):
+            for abandoned in folder.glob(f"{DRAFT_PREFIX}*"):
                 abandoned.unlink()
-            yield replace(job, folder=self.folder)
+            yield replace(job, folder=folder)
 
     def result(
         self, kind: type[Result], compute: Callable[[Job], Result], job: Job
     ) -> tuple[Result, float]:
         """The stage's result, computed unless it is kept; and the seconds that computing took."""
-        path = self.folder / "result.safetensors"
         with self.working(job) as own:
+            assert own.folder
+            path = own.folder / "result.safetensors"
             if not path.exists():
                 started = time.perf_counter()
                 save_tree([compute(own), time.perf_counter() - started], path)
-                for checkpoint in self.folder.glob("*.checkpoint"):
+                for checkpoint in own.folder.glob("*.checkpoint"):
                     checkpoint.unlink()
             # A fresh result is read back too, so that it cannot differ from a cached one.
             value, seconds = load_tree(path)

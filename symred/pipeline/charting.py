@@ -1,5 +1,6 @@
 """One pass over the snapshots, which leaves them in the chart and in the basis."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,18 +10,25 @@ from symred.data.basis import Basis, BasisSettings
 from symred.data.charted import ChartedData
 from symred.data.trajectories import Trajectories
 from symred.interfaces import Chart
+from symred.interfaces.indicator import deepest
 from symred.job import progress
-from symred.numerics.fourier import unwrap
+from symred.memory import require_memory
 from symred.numerics.ode import carry
 
 BASIS_SAMPLE = 16_384
 
 
-def aligned(chart: Chart, data: Trajectories, indices: Tensor) -> tuple[Any, Any]:
+def aligned(
+    chart: Chart, data: Trajectories, indices: Tensor, before: Tensor | None = None
+) -> tuple[Any, Any]:
     """(patterns, phases) of some snapshots; and their time derivatives, if the data has any."""
-    if not data.derivatives:
-        return chart.align(data.read(indices)), None
-    return carry(chart.align, data.read(indices), data.derivatives(indices))
+    states = data.read(indices)
+    align = partial(chart.align, near=chart.follow(states, before))
+    return (
+        carry(align, states, data.derivatives(indices))
+        if data.derivatives
+        else (align(states), None)
+    )
 
 
 def fit_basis(settings: BasisSettings, chart: Chart, data: Trajectories) -> Basis:
@@ -34,16 +42,16 @@ def fit_basis(settings: BasisSettings, chart: Chart, data: Trajectories) -> Basi
 
 def chart_data(chart: Chart, basis: Basis, data: Trajectories) -> ChartedData:
     action = basis.action(chart.group)
+    require_memory(3 * 4 * len(data) * basis.size, f"Fitting to {len(data):,} snapshots")
     coordinates = torch.empty(len(data), basis.size)
-    derivatives = torch.empty(
-        len(data) if data.derivatives else 0, basis.size + chart.turns.shape[1]
-    )
-    elements, phases, overlap = [], [], []
+    derivatives = torch.empty(len(data) if data.derivatives else 0, basis.size + len(chart.modes))
+    elements, overlap = [], []
+    phases: list[Tensor] = []
     with progress("charting", len(data)) as bar:
         for indices in data.chunks():
-            (patterns, phase), rates = aligned(chart, data, indices)
+            (patterns, phase), rates = aligned(chart, data, indices, phases[-1] if phases else None)
             depths = chart.depths(patterns)
-            back = chart.group.inverse[depths.argmax(1)]
+            back = chart.group.inverse[deepest(depths)]
             coordinates[indices] = action(back, basis.project(patterns))
             if rates:
                 rate = action(back, basis.project_linearly(rates[0]), linearly=True)
@@ -62,7 +70,7 @@ def chart_data(chart: Chart, basis: Basis, data: Trajectories) -> ChartedData:
         dt=data.dt,
         coordinates=coordinates,
         elements=torch.cat(elements),
-        phases=unwrap(torch.cat(phases)),
+        phases=torch.cat(phases),
         overlap=torch.cat(overlap),
         derivatives=derivatives if data.derivatives else None,
     )

@@ -7,12 +7,12 @@ import torch
 
 from symred.config.resolve import Setup
 from symred.data.export import Blocks, Export, check_destination
-from symred.data.files import read_states
 from symred.data.layout import require_count
 from symred.errors import UserError
 from symred.job import progress
 from symred.model import Model
 from symred.pipeline.stages import Pipeline
+from symred.readers import read_states
 
 
 def export_simulation(setup: Setup, out: Path) -> tuple[int, ...]:
@@ -31,7 +31,13 @@ def export_simulation(setup: Setup, out: Path) -> tuple[int, ...]:
                     data.layout.write(data.read(indices), (1, len(indices))),
                 )
 
-    export = Export(data.layout, (count,), length, data.dt, np.dtype(np.float32))
+    export = Export(
+        data.layout,
+        (count,),
+        length,
+        data.dt,
+        np.dtype(np.complex64 if data.layout.complex else np.float32),
+    )
     export.write(out, blocks())
     return export.shape
 
@@ -39,7 +45,7 @@ def export_simulation(setup: Setup, out: Path) -> tuple[int, ...]:
 def export_forecast(model: Model, initial: Path, steps: int, out: Path) -> tuple[int, ...]:
     check_destination(out)
     try:
-        states, batch = model.layout.read(read_states(initial))
+        states, batch = model.layout.read(read_states(initial, model.layout.user_shape))
     except UserError as error:
         raise UserError(f"--initial {initial}: {error}") from None
     if len(batch) > 1:

@@ -13,6 +13,7 @@ from symred.config.resolve import Setup
 from symred.errors import UserError
 from symred.evaluation import evaluate
 from symred.model import Model
+from symred.pipeline.checks import require_symmetry
 from symred.pipeline.stages import Pipeline
 from symred.report.page import write_report
 
@@ -36,6 +37,7 @@ def execute(setup: Setup, out: Path | None, name: str) -> Run:
     _require_free(folder, config)
 
     started = time.perf_counter()
+    require_symmetry(pipeline)
     train = pipeline.train
     tests = {split: pipeline.trajectories(split) for split in ("test", *setup.system.extra_tests())}
     pipeline.seconds["data"] = time.perf_counter() - started

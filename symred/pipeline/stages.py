@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from symred.config.resolve import Setup
@@ -12,7 +13,7 @@ from symred.interfaces import Chart, Classifier, Dynamics, LatentData, Reducer
 from symred.job import Job
 from symred.model import Model
 from symred.parts import digest
-from symred.pipeline.cache import Result, Stage
+from symred.pipeline.cache import Result, Stage, cache_folder
 from symred.pipeline.charting import chart_data, fit_basis
 from symred.settings import Choice
 
@@ -23,8 +24,11 @@ class Pipeline:
     A stage's key covers the keys before it, so all are known before any work is done.
     """
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(
+        self, setup: Setup, cache: Path | None = None, most_steps: int | None = None
+    ) -> None:
         self.setup = setup
+        self.job = Job(setup.config.seed, setup.device, cache or cache_folder(), most_steps)
         self.config = config = setup.config
         self.seconds: dict[str, float] = {}
         source = [config.system.as_table(), list(setup.system.fingerprint())]
@@ -58,7 +62,7 @@ class Pipeline:
 
     def trajectories(self, split: str) -> Trajectories:
         settings = self.config.data
-        with self.stages[split].working(Job(settings.seed, self.setup.device)) as job:
+        with self.stages[split].working(replace(self.job, seed=settings.seed)) as job:
             data = self.setup.system.record(settings, split, job)
         noisy = settings.noise and split == "train"
         return data.with_noise(settings.noise, job, "noise") if noisy else data
@@ -87,7 +91,7 @@ class Pipeline:
     @cached_property
     def model(self) -> Model:
         reducer = self._fit("reducer", Reducer, self.config.reducer, self.charted)
-        data = LatentData(self.charted, reducer)
+        data = LatentData(self.charted, reducer, self.chart)
         dynamics = self._fit("dynamics", Dynamics, self.config.dynamics, data)
         classifier = None
         if self.config.classifier and "classifier" in self.stages and len(self.chart.group) > 1:
@@ -102,7 +106,9 @@ class Pipeline:
         choice = Choice.of("reducer", {"name": names.reducer, "dimension": size})
         reducer = choice.component.fit(choice.settings, self.charted, job)
         choice = Choice.of("dynamics", names.dynamics)
-        dynamics = choice.component.fit(choice.settings, LatentData(self.charted, reducer), job)
+        dynamics = choice.component.fit(
+            choice.settings, LatentData(self.charted, reducer, self.chart), job
+        )
         return self._assemble(reducer, dynamics, None)
 
     def _assemble(
@@ -129,6 +135,5 @@ class Pipeline:
         )
 
     def _result(self, name: str, kind: type[Result], compute: Callable[[Job], Result]) -> Result:
-        job = Job(self.config.seed, self.setup.device)
-        value, self.seconds[name] = self.stages[name].result(kind, compute, job)
+        value, self.seconds[name] = self.stages[name].result(kind, compute, self.job)
         return value

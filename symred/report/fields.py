@@ -39,7 +39,7 @@ def field_pictures(evaluation: Evaluation) -> Iterator[Picture]:
     pair = torch.stack([_section(states, layout) for states in (truth, forecast)])
     panels = torch.cat([pair, pair[1:] - pair[:1]]).nan_to_num()
     limit = float(panels[0].abs().max()) or 1.0
-    title = f"Truth and forecast: {layout.name}"
+    title = f"Truth and forecast: {layout.name}" + (" (real part)" if layout.complex else "")
     if len(spatial) == 1:
         yield Picture(
             "fields.png", title, caption, _space_time(panels, times, limit, spatial[0].name)
@@ -53,9 +53,9 @@ def field_pictures(evaluation: Evaluation) -> Iterator[Picture]:
 
 def _section(states: Tensor, layout: Layout) -> Tensor:
     """The first field, cut through the middle of any axes beyond two."""
-    values = layout.values(states)
+    values = layout.values(states)[..., 0] if layout.complex else layout.values(states)
     if FIELD_AXIS in layout.names:
-        values = values.select(layout.dim(FIELD_AXIS), 0)
+        values = values.select(layout.dim(FIELD_AXIS) + layout.complex, 0)
     values = values.reshape(len(values), *(size for size in values.shape[1:] if size > 1))
     while values.ndim > 3:
         values = values[..., values.shape[-1] // 2]
@@ -64,7 +64,7 @@ def _section(states: Tensor, layout: Layout) -> Tensor:
 
 def _variables(pair: Tensor, times: Tensor, layout: Layout) -> bytes:
     count = min(pair.shape[2], MOST_VARIABLES)
-    labels = layout.axes[0].labels if len(layout.axes) == 1 else ()
+    labels = layout.axes[0].labels if len(layout.axes) == 1 and not layout.complex else ()
     figure, axes = canvas(0.8 + 1.1 * count, count, 1, sharex=True)
     for index, panel in enumerate(axes[:, 0]):
         panel.plot(times, pair[0, :, index], color=TRUTH, label="truth")

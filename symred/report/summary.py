@@ -17,10 +17,20 @@ def summary_rows(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     mse, relative = metrics["reconstruction"]["mse"], metrics["reconstruction"]["relative"]
     yield "Reconstruction MSE", f"{number(mse)} ({number(relative)} of the variance)"
 
+    if benefit := metrics["symmetry_benefit"]:
+        verdict = "helps" if benefit["helps"] else "does not help here"
+        errors = (
+            f"{number(benefit['charted'])} in the chart, {number(benefit['recorded'])} as recorded"
+        )
+        yield (
+            "Symmetry reduction",
+            f"{verdict}: {benefit['modes']} POD mode(s) leave an MSE of {errors}",
+        )
+
     labels = {"aligned": "Tracking error", "baseline": "  linear baseline"}
-    for name, errors in metrics["tracking"].items():
+    for name, curve in metrics["tracking"].items():
         if name != "unaligned" or metrics["phase_msd"]:
-            values = "   ".join(f"e({time}) = {number(e)}" for time, e in errors.items())
+            values = "   ".join(f"e({time}) = {number(e)}" for time, e in curve.items())
             yield labels.get(name, f"  {name}"), values
 
     for names, distance in metrics["distributions"].items():

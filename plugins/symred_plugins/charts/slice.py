@@ -1,19 +1,67 @@
-"""The first-Fourier-mode slice (Budanur et al. 2015): shift each state to put a crest at zero."""
+"""The method of slices (Budanur et al. 2015): shift each state to put a mode's crest at zero."""
 
+from functools import cached_property, partial
 from typing import Any, Self
 
+import torch
+from pydantic import Field, PositiveInt
 from torch import Tensor
 
 import symred
+from symred.data.slice_mode import ROTATION
 from symred.data.trajectories import Trajectories
+from symred.numerics.finite_group import FiniteGroup, Map
+from symred.settings import Choice
+from symred_plugins.charts.slicing import choose_slice
+
+INDICATOR_SAMPLE = 8192
 
 
 class Slice(symred.Chart):
+    """A slice on mode m leaves m shifts over. They join the chart's finite group."""
+
+    class Settings(symred.Settings):
+        mode: PositiveInt | None = None
+        """The Fourier mode to slice on; by default the first, unless it comes near zero."""
+        overlap: float = Field(default=0.02, ge=0, le=1)
+        """How far the chart reaches past its domain, as a share of the data's greatest depth.
+        Whatever lies within two steps of the domain belongs to it as well."""
+
+    @classmethod
+    def check(cls, settings: Any, plan: symred.Plan) -> None:
+        for name in set(plan.symmetry.shifts) - {ROTATION}:
+            if 2 * (settings.mode or 1) >= (size := plan.system.layout.axis(name).size):
+                raise symred.UserError(
+                    f"The {size} points along '{name}' are too few for chart.mode."
+                )
+
     @classmethod
     def fit(
         cls, settings: Any, data: Trajectories, symmetry: symred.SymmetryGroup, job: symred.Job
     ) -> Self:
-        return cls(symmetry=symmetry)
+        chart = cls(symmetry=symmetry, overlap=settings.overlap)
+        chart = chart.replace(modes=choose_slice(data, symmetry, chart.frames, settings.mode))
+        if len(chart.group) == 1:
+            return chart
+        choice = cls.indicator_choice(settings) or Choice.of("indicator", "template")
+        patterns = chart.align(data.sample(INDICATOR_SAMPLE))[0]
+        indicator = choice.component.fit(choice.settings, patterns, chart.group, data.layout, job)
+        return chart.replace(indicator=indicator)
 
-    def phase(self, states: Tensor) -> Tensor:
-        return self.symmetry.phase(states)
+    @cached_property
+    def group(self) -> FiniteGroup:
+        """Each generator followed by the shift that brings the slice back; and the leftovers."""
+        probe = self.align(self.symmetry.probes(1))[0]
+        generators: dict[str, Map] = {
+            name: partial(self._shifted, generator, -self.phase(generator(probe)))
+            for name, generator in self.frames.generators.items()
+        }
+        for name, mode, step in zip(
+            self.symmetry.shifts, self.modes, self.periods.diag(), strict=True
+        ):
+            if mode.mode > 1:
+                generators[f"T{name}"] = partial(self._shifted, torch.clone, step[None])
+        return FiniteGroup(generators, probe)
+
+    def _shifted(self, generator: Map, phases: Tensor, patterns: Tensor) -> Tensor:
+        return self.symmetry.shift(generator(patterns), phases.expand(len(patterns), -1))

@@ -8,7 +8,6 @@ from torch import Tensor
 import symred
 from symred.numerics.pod import affine_fit
 
-
 CUTOFF = 1e-7
 """Directions with less of the variance than this are not told from rounding."""
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, Self
 
 import symred
+from symred.data.slice_mode import ROTATION
 from symred.numerics.finite_group import Map
 from symred_plugins.groups.generator import Generator
 
@@ -13,6 +14,8 @@ class Generated(symred.SymmetryGroup):
     class Settings(symred.Settings):
         translate: list[str] | None = None
         """Periodic axes along which any shift is a symmetry; by default, the system's own."""
+        phase: bool | None = None
+        """Whether multiplying a complex field by any exp(iφ) is a symmetry."""
         generators: list[Generator] | None = None
         """Maps whose products form the finite part; by default, the system's own."""
 
@@ -26,6 +29,9 @@ class Generated(symred.SymmetryGroup):
         for name in shifts:
             if not layout.axis(name).period:
                 raise symred.UserError(f"Cannot translate along '{name}': it is not periodic.")
+        if chosen.phase and not layout.complex:
+            raise symred.UserError("symmetry.phase needs a complex field, and this state is real.")
+        shifts += (ROTATION,) * bool(chosen.phase)
         for index, generator in enumerate(chosen.generators or ()):
             try:
                 generator.check(layout)

@@ -3,6 +3,7 @@
 import math
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -44,6 +45,8 @@ class Generator(symred.Settings):
             first, second = (layout.axis(name) for name in self.swap)
             if first.size != second.size or not math.isclose(first.period or 0, second.period or 0):
                 raise symred.UserError(f"Cannot swap {self.swap}: their sizes or periods differ.")
+        if layout.complex and np.any(self.center):
+            raise symred.UserError("`center` is for real fields only.")
         fields = _field_count(layout)
         for key in ("permute", "sign", "center"):
             if isinstance(value := getattr(self, key), list) and len(value) != fields:

@@ -9,7 +9,6 @@ from torch import Tensor
 import symred
 from symred.data.layout import Layout
 from symred.numerics.finite_group import FiniteGroup
-from symred.numerics.fourier import wave
 
 PROBES = 64
 
@@ -93,7 +92,6 @@ def _functionals(modes: list[Mode], layout: Layout) -> Tensor:
                 f"({', '.join(periodic) or 'here there is none'}). Set chart.indicator=template, "
                 "or give chart.indicator.modes."
             )
-        index = dict(zip(periodic, mode.k, strict=True))
-        weights = wave(layout.field_shape, [index.get(axis.name, 0) for axis in layout.axes])
+        weights = layout.wave(dict(zip(periodic, mode.k, strict=True)))
         layout.values(functionals)[row] = getattr(weights, mode.part)
     return functionals

@@ -22,7 +22,9 @@ def van_der_pol():
 
 def fitted(charted, **settings):
     reducer = NoReducer(dimension=2, labels=["x", "v"])
-    return Sindy.fit(Sindy.Settings(**settings), symred.LatentData(charted, reducer), symred.Job())
+    return Sindy.fit(
+        Sindy.Settings(**settings), symred.LatentData(charted, reducer, None), symred.Job()
+    )
 
 
 def coefficients(sindy):

@@ -29,6 +29,9 @@ class ReactionDiffusion(symred.SimulatedSystem):
         """β, which sets how fast the spiral turns."""
         grid: int = Field(default=100, ge=8)
         """Points along each side."""
+        symmetric_start: bool = True
+        """The spiral's formula jumps where the grid wraps round. Take the mean of both sides there,
+        which keeps its symmetry. False takes the lower side, and the pattern then drifts slowly."""
         amplitude: PositiveFloat = 1.0
         """A factor on the snapshots."""
 
@@ -40,7 +43,7 @@ class ReactionDiffusion(symred.SimulatedSystem):
         return Layout(axes=axes, name="u")
 
     def symmetry(self) -> dict[str, Any]:
-        """Quarter turns. The sign flip is left out: on the spiral it is nearly a half turn."""
+        """Quarter turns. The sign flip is left out: on the spiral it equals a half turn."""
         return {"generators": [{"name": "Q", "swap": ["x", "y"], "reflect": ["x"]}]}
 
     def defaults(self) -> dict[str, Any]:
@@ -65,10 +68,14 @@ class ReactionDiffusion(symred.SimulatedSystem):
 
     def starts(self, count: int, rng: np.random.Generator) -> Tensor:
         """tanh(r) exp(i(θ - r)), and for further trajectories, evenly turned copies of it."""
-        radius, turns = self._plane.abs(), 2 * torch.pi * torch.arange(count)[:, None, None] / count
-        return torch.view_as_real(
-            torch.polar(radius.tanh(), self._plane.angle() - radius + turns)
-        ).float()
+        images = [self._plane]
+        for seam in (SIDE, 1j * SIDE) if self.settings.symmetric_start else ():
+            images += [torch.where((z / seam).real == -0.5, z + seam, z) for z in images]
+        spiral = torch.stack(
+            [torch.polar(z.abs().tanh(), z.angle() - z.abs()) for z in images]
+        ).mean(0)
+        turns = torch.exp(2j * torch.pi * torch.arange(count)[:, None, None] / count)
+        return torch.view_as_real(spiral * turns).float()
 
     def march(self, inner: Tensor, dt: float) -> Iterator[Tensor]:
         path = self._equation.march(torch.fft.fft2(torch.view_as_complex(inner)), dt)

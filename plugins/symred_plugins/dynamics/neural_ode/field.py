@@ -3,46 +3,25 @@
 from typing import Any, Self
 
 import torch
-from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 import symred
 from symred.data.trajectories import spread
-from symred.numerics.network import Activation, Network
+from symred.numerics.network import Network
 from symred.numerics.ode import Solver, advance
-from symred.numerics.training import Training, train
+from symred.numerics.training import train
+from symred.parts import Part
 
 MARGIN = 0.25
 """The network sees latents clipped to the data's box, widened by this share on each side."""
 METRIC_SAMPLE = 10_000
 
 
-class NeuralOde(symred.Dynamics):
+class LatentField(Part):
     """Works on h = (latent - mean) / scale, with time in steps.
 
     The network's input is clipped, so g is bounded and the damping brings any state back.
     """
-
-    class Settings(symred.Settings):
-        hidden: list[PositiveInt] = [128, 128, 128]
-        """Hidden layers."""
-        phase_hidden: list[PositiveInt] | None = None
-        """Hidden layers of a separate network for the phase speed; by default it shares g's."""
-        activation: Activation = "silu"
-        """The hidden layers' nonlinearity."""
-        damping: NonNegativeFloat | None = None
-        """κ of the published A = diag(κ std(h)), in the system's time. By default, a fifth of the
-        latent's typical rate of change, which depends on no units."""
-        solver: Solver = "midpoint"
-        """Any of these solvers of torchdiffeq, in training and in forecasts."""
-        substeps: PositiveInt = 1
-        """Steps of a fixed-step solver between two snapshots."""
-        horizon: PositiveInt = 1
-        """Steps that the loss follows."""
-        precondition: bool = True
-        """Scale the latent, and measure errors by the decoder. False: the plain squared error."""
-        training: Training = Training(steps=7000, rate=8e-3)
-        """The fit of the pattern and the phase together."""
 
     network: Network
     phase_network: Network | None
@@ -72,7 +51,7 @@ class NeuralOde(symred.Dynamics):
                 miss, phase_miss = (state - target).tensor_split([size], 1)
                 if settings.precondition:
                     # Distances, not their squares: rare fast events must not drown the rest.
-                    total = total + _lengths(miss @ metric) + _lengths(phase_miss)
+                    total = total + mean_length(miss @ metric) + mean_length(phase_miss)
                 else:
                     total = total + miss.square().sum(1).mean() + phase_miss.square().sum(1).mean()
             return total
@@ -106,7 +85,6 @@ class NeuralOde(symred.Dynamics):
         deviations = torch.where(deviations > 0, deviations, 1)
         scale = deviations if settings.precondition else torch.ones(size)
         white = (latents - mean) / scale
-        low, high = white.flatten(0, 1).aminmax(dim=0)
         changes = torch.cat([white[:, 1] - white[:, 0], phases[:, 1]], 1)
         speeds = changes.square().mean(0).sqrt()
         if settings.damping is None:
@@ -123,7 +101,7 @@ class NeuralOde(symred.Dynamics):
             phase_network=network(settings.phase_hidden, shifts) if separate else None,
             mean=mean,
             scale=scale,
-            box=torch.stack([low - MARGIN * (high - low), high + MARGIN * (high - low)]),
+            box=box_around(white.flatten(0, 1)),
             speeds=speeds if settings.precondition else torch.full_like(speeds, dt),
             damping=torch.nn.functional.pad(damping, (0, shifts)),
             solver=settings.solver,
@@ -132,12 +110,10 @@ class NeuralOde(symred.Dynamics):
 
     def _metric(self, data: symred.LatentData, latents: Tensor) -> Tensor:
         """M for which ‖δh @ M‖ is the typical change in the decoded pattern, up to a factor."""
-        points = latents[spread(len(latents), METRIC_SAMPLE // latents.shape[1] + 1)].chunk(
-            data.order, 1
-        )[0]
-        jacobians = torch.func.vmap(torch.func.jacfwd(lambda z: data.reducer.decode(z[None])[0]))(
-            points
-        )
+        sample = latents[spread(len(latents), METRIC_SAMPLE // latents.shape[1] + 1)]
+        points = sample.chunk(data.order, 1)[0]
+        jacobian = torch.func.jacfwd(lambda z: data.reducer.decode(z[None])[0])
+        jacobians = torch.func.vmap(jacobian)(points)
         scale = self.scale[: points.shape[1]]
         gram = (jacobians.mT @ jacobians).mean(0).double() * torch.outer(scale, scale)
         stretches, axes = torch.linalg.eigh(gram)
@@ -145,5 +121,10 @@ class NeuralOde(symred.Dynamics):
         return torch.kron(torch.eye(data.order), block.float().contiguous())
 
 
-def _lengths(rows: Tensor) -> Tensor:
+def box_around(points: Tensor) -> Tensor:
+    low, high = points.aminmax(dim=0)
+    return torch.stack([low - MARGIN * (high - low), high + MARGIN * (high - low)])
+
+
+def mean_length(rows: Tensor) -> Tensor:
     return (rows.square().sum(1) + 1e-12).sqrt().mean()

@@ -1,0 +1,98 @@
+"""An ordinary differential equation typed into the config."""
+
+import math
+import re
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy
+import torch
+from pydantic import Field
+from torch import Tensor
+
+import symred
+from symred.data.layout import FIELD_AXIS, Axis, Layout
+from symred.errors import unknown
+from symred_plugins.systems.equations.parser import FUNCTIONS, parse, split_equation
+from symred_plugins.systems.equations.proof import prove
+
+_TORCH = {function: getattr(torch, name) for name, function in FUNCTIONS.items()}
+
+
+class TypedEquations(symred.SimulatedSystem):
+    class Settings(symred.Settings):
+        equations: list[str] = Field(min_length=1, max_length=200)
+        """One for each variable, all like "x' = sigma*(y - x)" or all like "x'' = -sin(x) - x'"."""
+        parameters: dict[str, float] = {}
+        """Values of the other names."""
+        starts: dict[str, tuple[float, float]] = {}
+        """The range that each variable or rate starts in; by default -1 to 1."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        names, orders, sides = zip(*map(split_equation, settings.equations), strict=True)
+        if len(set(orders)) > 1:
+            raise symred.UserError("The equations must all be of first order, or all of second.")
+        taken = [*names, *settings.parameters]
+        for name in taken:
+            if taken.count(name) > 1 or not (name.isidentifier() and re.fullmatch(r"\w+", name)):
+                raise symred.UserError(f"'{name}' is not a name, or is given twice.")
+        self._names, self._order = names, orders[0]
+        self._symbols = {
+            name + "'" * n: sympy.Symbol(name + "'" * n, real=True)
+            for n in range(self._order)
+            for name in names
+        }
+        for name in settings.starts:
+            if name not in self._symbols:
+                raise unknown("variable in `starts`", name, self._symbols)
+        known = self._symbols | {k: sympy.Rational(repr(v)) for k, v in settings.parameters.items()}
+        self._field = [
+            *list(self._symbols.values())[len(names) :],
+            *(parse(side, known) for side in sides),
+        ]
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(
+            axes=(Axis(name=FIELD_AXIS, size=len(self._names), labels=self._names),),
+            order=self._order,
+        )
+
+    def starts(self, count: int, rng: np.random.Generator) -> Tensor:
+        low, high = np.sort([self.settings.starts.get(name, (-1, 1)) for name in self._symbols]).T
+        return torch.from_numpy(rng.uniform(low, high, (count, len(low)))).view(
+            -1, *self.layout.shape
+        )
+
+    def derivative(self, inner: Tensor) -> Tensor:
+        values = dict(zip(self._symbols.values(), inner.flatten(1).T, strict=True))
+        zero = torch.zeros_like(inner.flatten(1)[:, 0])
+        return torch.stack([zero + _evaluate(side, values) for side in self._field], 1).view(
+            inner.shape
+        )
+
+    def observables(self, states: Tensor) -> dict[str, Tensor]:
+        return dict(zip(self._symbols, states.flatten(1).T, strict=True))
+
+    def portrait(self) -> list[str]:
+        return list(self._symbols)[:3]
+
+    def proofs(self, symmetry: symred.SymmetryGroup) -> list[symred.Finding]:
+        symbols, generators = list(self._symbols.values()), symmetry.finite.generators
+        return [
+            prove(name, g, symbols, self._field, self.layout.shape)
+            for name, g in generators.items()
+        ]
+
+
+def _evaluate(expression: Any, values: dict[Any, Tensor]) -> Any:
+    if expression in values:
+        return values[expression]
+    if expression.is_number:
+        return float(expression)
+    arguments = [_evaluate(argument, values) for argument in expression.args]
+    if expression.is_Add or expression.is_Mul:
+        return sum(arguments) if expression.is_Add else math.prod(arguments)
+    return torch.pow(*arguments) if expression.is_Pow else _TORCH[expression.func](*arguments)

@@ -1,0 +1,86 @@
+"""The Kuramoto-Sivashinsky equation: u_t = -u u_x - u_xx - u_xxxx, periodic on [0, L)."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Tensor
+
+import symred
+from symred.data.layout import Axis, Layout
+from symred.numerics.fourier import dealiased_limit, wavenumbers
+from symred.numerics.semilinear import Semilinear
+
+
+class KuramotoSivashinsky(symred.SimulatedSystem):
+    class Settings(symred.Settings):
+        length: PositiveFloat = 22.0
+        """L."""
+        grid: int = Field(default=64, ge=8)
+        """Points."""
+        step: PositiveFloat | None = None
+        """The solver's longest step; by default, it follows an estimate of its error."""
+
+    settings: Settings
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(
+            axes=(Axis(name="x", size=self.settings.grid, period=self.settings.length),), name="u"
+        )
+
+    def symmetry(self) -> dict[str, Any]:
+        return {"translate": ["x"], "generators": [{"name": "R", "reflect": ["x"], "sign": -1}]}
+
+    def defaults(self) -> dict[str, Any]:
+        data = {"snapshots": 80_000, "dt": 0.25, "length": 1000, "transient": 200.0}
+        return {
+            "data": data | {"test_trajectories": 30, "test_length": 2001},
+            "evaluation": {"times": [10, 20, 50], "phase_times": [10, 100]},
+        }
+
+    def starts(self, count: int, rng: np.random.Generator) -> Tensor:
+        """Smooth noise of zero mean."""
+        modes = torch.fft.rfft(torch.from_numpy(rng.standard_normal((count, self.settings.grid))))
+        return torch.as_tensor(
+            torch.fft.irfft(modes * ((self._k > 0) & (self._k < 1.5)), self.settings.grid)
+        ).float()
+
+    def march(self, inner: Tensor, dt: float) -> Iterator[Tensor]:
+        path = self._equation(inner).march(torch.fft.rfft(inner), dt, self.settings.step)
+        return (torch.fft.irfft(modes, self.settings.grid) for modes in path)
+
+    def derivative(self, inner: Tensor) -> Tensor:
+        rate = self._equation(inner).derivative(torch.fft.rfft(inner))
+        return torch.as_tensor(torch.fft.irfft(rate, self.settings.grid))
+
+    def observables(self, states: Tensor) -> dict[str, Tensor]:
+        """Power ⟨u_x²⟩, dissipation ⟨u_xx²⟩ and energy ⟨u²⟩/2."""
+        power = 2 * torch.fft.rfft(states, norm="forward").abs().square()
+        k = self._k.to(states)
+        return {
+            "power input": power @ k**2,
+            "dissipation": power @ k**4,
+            "energy": states.square().mean(1) / 2,
+        }
+
+    @cached_property
+    def _k(self) -> Tensor:
+        return wavenumbers(self.settings.grid, self.settings.length)[
+            : self.settings.grid // 2 + 1
+        ].abs()
+
+    def _equation(self, like: Tensor) -> Semilinear:
+        size, k = self.settings.grid, self._k
+        kept = torch.arange(len(k)) <= dealiased_limit(size)
+        half_slope, kept = -0.5j * (k * kept).to(like), kept.to(like)
+
+        def nonlinear(modes: Tensor) -> Tensor:
+            return torch.mul(
+                half_slope, torch.fft.rfft(torch.fft.irfft(modes * kept, size).square())
+            )
+
+        return Semilinear(k**2 - k**4, nonlinear)

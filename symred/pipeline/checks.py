@@ -1,0 +1,53 @@
+"""Running the laws on a config: the cheap ones before any run, and all for `symred check`."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from symred.config.resolve import Setup
+from symred.errors import UserError
+from symred.interfaces import Finding, SimulatedSystem
+from symred.laws.data import data_laws
+from symred.laws.model import chart_laws, model_laws
+from symred.laws.symmetry import group_laws, stepper_laws
+from symred.pipeline.stages import Pipeline
+
+REHEARSAL_SNAPSHOTS, REHEARSAL_LENGTH, REHEARSAL_STEPS = 2000, 250, 3
+
+
+def symmetry_findings(pipeline: Pipeline) -> Iterator[Finding]:
+    setup = pipeline.setup
+    yield from group_laws(setup.symmetry)
+    yield from stepper_laws(setup)
+    if not isinstance(setup.system, SimulatedSystem):
+        yield from data_laws(pipeline.train, setup.symmetry)
+
+
+def require_symmetry(pipeline: Pipeline) -> None:
+    for finding in symmetry_findings(pipeline):
+        if finding.holds is False:
+            raise UserError(
+                f"The declared symmetry is refuted. This does not hold: {finding.law} "
+                f"({finding.detail}). Mend or remove it under [symmetry]."
+            )
+
+
+def all_findings(setup: Setup) -> list[Finding]:
+    """Rehearses the whole fit on little data and a few training steps, in a cache of its own."""
+    data = setup.config.data
+    if isinstance(setup.system, SimulatedSystem):
+        snapshots = min(data.snapshots or REHEARSAL_SNAPSHOTS, REHEARSAL_SNAPSHOTS)
+        data = data.model_copy(
+            update={"snapshots": snapshots, "length": min(data.length, REHEARSAL_LENGTH)}
+        )
+    small = replace(setup, config=setup.config.model_copy(update={"data": data}))
+    with tempfile.TemporaryDirectory() as cache:
+        pipeline = Pipeline(small, Path(cache), REHEARSAL_STEPS)
+        findings = list(symmetry_findings(pipeline))
+        if all(finding.holds is not False for finding in findings):
+            findings += [
+                *chart_laws(pipeline.chart, pipeline.train),
+                *model_laws(pipeline.model, pipeline.train),
+            ]
+    return findings

@@ -1,0 +1,106 @@
+"""NumPy, HDF5, NetCDF and MATLAB files."""
+
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from symred.errors import UserError
+from symred.readers.variable import Variable, is_numeric
+
+MOST_NESTING = 16
+
+
+class _Mapped:
+    """A .npy file, mapped anew for each slice so that what was read leaves memory."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        array = np.lib.format.open_memmap(path, "r")
+        self.shape, self.dtype = array.shape, array.dtype
+
+    def __getitem__(self, index: Any) -> Any:
+        return np.array(np.lib.format.open_memmap(self.path, "r")[index])
+
+
+def read_npy(path: Path) -> dict[str, Variable]:
+    array = _Mapped(path)
+    return {"array": Variable([array])} if is_numeric(array) else {}
+
+
+def read_npz(path: Path) -> dict[str, Variable]:
+    found = {}
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        for name in archive.files:
+            try:
+                array = archive[name]
+            except ValueError as error:
+                if "pickle" not in str(error):
+                    raise
+                continue  # Pickled objects are passed over, and the arrays beside them are read.
+            if isinstance(array, np.ndarray) and is_numeric(array):
+                found[name] = Variable([array])
+    return found
+
+
+def read_hdf5(path: Path) -> dict[str, Variable]:
+    import h5py
+
+    found = {}
+
+    def visit(name: str, item: Any) -> None:
+        if isinstance(item, h5py.Dataset) and is_numeric(item):
+            dims = tuple(d.label or (Path(d[0].name).name if len(d) else "") for d in item.dims)
+            found[name] = Variable([item], dims if all(dims) else ())
+
+    h5py.File(path).visititems(visit)
+    return found
+
+
+def read_netcdf(path: Path) -> dict[str, Variable]:
+    import xarray
+
+    data = xarray.open_dataset(path, decode_times=False, decode_timedelta=False, cache=False)
+    return {
+        str(name): Variable([variable], tuple(map(str, variable.dims)))
+        for name, variable in data.variables.items()
+        if is_numeric(variable)
+    }
+
+
+def read_matlab(path: Path) -> dict[str, Variable]:
+    import hdf5storage
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        contents = hdf5storage.loadmat(str(path), appendmat=False)
+    parts: dict[str, list[Any]] = {}
+    for key, value in contents.items():
+        for name, array in () if key.startswith("__") else _leaves(key, value, 0):
+            parts.setdefault(name, []).append(array)
+    if not parts:
+        raise UserError(
+            f"{path} holds no numeric array. MATLAB objects, such as a Simulink output, a "
+            "timeseries or a table, are opaque to other programs. Export their numbers in MATLAB: "
+            "y = ts.Data; t = ts.Time; save('plain.mat', 'y', 't'), or table2array for a table."
+        )
+    return {name: Variable(arrays) for name, arrays in parts.items()}
+
+
+def _leaves(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
+    """The arrays in cells and structs: a field is `name.field`, and cells share their name."""
+    if depth > MOST_NESTING:
+        raise UserError(f"The variable {name} is nested more than {MOST_NESTING} deep.")
+    if not isinstance(value, np.ndarray | np.generic) or type(value).__name__ == "MatlabOpaque":
+        return
+    value = np.asarray(value)
+    if value.dtype.names:
+        for field in value.dtype.names:
+            yield from _leaves(f"{name}.{field}", value[field], depth + 1)
+    elif value.dtype == object:
+        for cell in value.ravel("F"):
+            yield from _leaves(name, cell, depth + 1)
+    elif is_numeric(value):
+        yield name, value
