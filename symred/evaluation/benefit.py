@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from symred.data.trajectories import Trajectories
@@ -14,26 +15,28 @@ HELPS = 0.8
 
 
 def symmetry_benefit(bench: Bench, train: Trajectories) -> dict[str, Any] | None:
-    """The held-out error of a few POD modes, as recorded and in the chart; None if it is trivial."""
+    """Two held-out errors in the chart over the same as recorded; None if the chart is trivial.
+
+    That of a few POD modes shows whether the data gets flatter, and that of the nearest training
+    snapshot whether it gets denser.
+    """
     chart = bench.model.chart
     if len(chart.group) == 1 and not chart.modes:
         return None
     samples = (train.sample(SAMPLE), bench.test.sample(SAMPLE))
     modes = max(1, min(bench.model.dimension, train.layout.size // 2))
+    floor = 1e-8 * samples[1].square().mean()
     recorded, charted = (
-        _missed(*samples, modes),
-        _missed(*(chart.split(s)[0] for s in samples), modes),
+        _errors(*samples, modes),
+        _errors(*(chart.split(s)[0] for s in samples), modes),
     )
-    floor = 1e-8 * float(samples[1].square().mean())
-    return {
-        "modes": modes,
-        "recorded": recorded,
-        "charted": charted,
-        "helps": charted + floor < HELPS * recorded,
-    }
+    flatter, denser = ((charted + floor) / (recorded + floor)).tolist()
+    return {"pod_error": flatter, "nearest_error": denser, "helps": min(flatter, denser) < HELPS}
 
 
-def _missed(train: Tensor, test: Tensor, count: int) -> float:
+def _errors(train: Tensor, test: Tensor, count: int) -> Tensor:
     mean = train.flatten(1).double().mean(0)
-    modes, centred = pod([train.flatten(1) - mean], count)[1], test.flatten(1) - mean
-    return float((centred - centred @ modes.T @ modes).square().mean())
+    known, held = train.flatten(1) - mean, test.flatten(1) - mean
+    modes = pod([known], count)[1]
+    nearest = torch.cdist(held, known).amin(1).square().mean() / len(mean)
+    return torch.stack([(held - held @ modes.T @ modes).square().mean(), nearest])

@@ -66,7 +66,7 @@ class Evaluation:
         return dict(_finite_or_none(metrics))
 
     def _time(self, steps: int) -> str:
-        return f"{steps * self.bench.test.dt:g}"
+        return f"{steps * self.bench.test.dt:.4g}"
 
     def _phase_msd(self) -> dict[str, dict[str, float]]:
         bench, most = self.bench, max(self.bench.test.runs.lengths) - 1

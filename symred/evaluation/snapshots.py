@@ -6,6 +6,7 @@ from symred.evaluation.bench import Bench, distances
 from symred.interfaces.indicator import deepest
 
 SNAPSHOTS = 20_000
+TIED = 1e-4
 
 
 def reconstruction(bench: Bench) -> dict[str, float]:
@@ -27,7 +28,9 @@ def classifier_agreement(bench: Bench) -> dict[str, float]:
         later = chart.align(bench.test.read(indices + 1), near=phases)[0]
         later = chart.group.act(chart.group.inverse[elements], later)
         latents = model.reducer.encode_state(model.basis.project(later), model.layout.order)
-        named.append(model.classify(latents))
-        true.append(deepest(chart.depths(later)))
+        depths = chart.depths(later)
+        clear = depths.amax(1) > TIED  # A state that a symmetry fixes has no one element.
+        named.append(model.classify(latents)[clear])
+        true.append(deepest(depths)[clear])
     agrees, exits = (torch.cat(named) == torch.cat(true)).double(), torch.cat(true) != 0
     return {"all": float(agrees.mean()), "exits": float(agrees[exits].mean())}

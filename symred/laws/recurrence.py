@@ -13,13 +13,16 @@ from torch import Tensor
 from symred.data.trajectories import Trajectories, chunk_length, spread
 from symred.interfaces import Finding, SymmetryGroup
 from symred.numerics.finite_group import Map
+from symred.numerics.fourier import wrap
 
 SNAPSHOTS = 4000
 PAIRS, FEWEST_PAIRS = 40, 8
 CLOSE = 0.2
 """Two states are close if they are this share of the way that they go on to move."""
-APART, GROWTH = 0.3, 5.0
-"""They refute a symmetry by ending APART, their gap having grown GROWTH times the usual."""
+APART = 0.15
+FITS, REFUTES = 2.5, 5.0
+"""Gaps that grow at most FITS times as fast as usual support a symmetry. Those that grow REFUTES
+times as fast, and end at least APART, refute it."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,8 @@ class Recurrences:
 
     def of_shift(self, law: str, column: int) -> Finding:
         phases = self.symmetry.phase(self._pairs[0])[:, column]
-        elsewhere = (phases[:, None] - phases).cos() < 0.9
+        # Only small shifts: a large one may be a discrete symmetry, and prove nothing.
+        elsewhere = (wrap(phases[:, None] - phases).abs() - 0.65).abs() < 0.35
         return self._verdict(law, *[self._aligned(*self._pairs)] * 2, elsewhere)
 
     def _verdict(
@@ -50,9 +54,10 @@ class Recurrences:
         if len(before) < FEWEST_PAIRS:
             return Finding(law, None, "the data cannot tell: its images come nowhere near it")
         detail = f"{len(before)} close pairs start {before.median():.2g} apart and end {after.median():.2g} apart, in units of their motion"
-        if after.median() <= max(APART, self._usual_growth * before.median()):
+        usual = self._usual_growth * before.median().clamp(min=1e-5)
+        if after.median() <= FITS * usual:
             return Finding(law, True, detail)
-        if after.median() > GROWTH * self._usual_growth * before.median():
+        if after.median() > max(APART, REFUTES * usual):
             return Finding(law, False, detail)
         return Finding(law, None, f"the data cannot tell: {detail}")
 

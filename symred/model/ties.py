@@ -15,7 +15,7 @@ from symred.data.slice_mode import ROTATION
 from symred.interfaces import Chart
 from symred.numerics.finite_group import FiniteGroup
 
-FIXED_WITHIN = 1e-5
+FIXED_WITHIN = 1e-6
 
 
 @dataclass(frozen=True)

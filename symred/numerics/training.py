@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 import torch
@@ -17,6 +18,10 @@ from symred.settings import Settings
 CHECKPOINT_SECONDS = 10.0
 OBSERVATIONS = 10
 WARM_UP = 0.03
+VALIDATIONS, VALIDATION_RATIO, VALIDATION_ROWS = 12, 0.65, 2048
+OVERFITTED, PATIENCE = 1.05, 8
+"""Training stops early if the validation loss is OVERFITTED times its least, PATIENCE times as
+many steps in."""
 
 
 class Training(Settings):
@@ -37,6 +42,8 @@ class Training(Settings):
     tenfold after each third."""
     weight_decay: NonNegativeFloat = 0.0
     """Decoupled weight decay."""
+    early_stopping: bool = True
+    """Where the fit has validation data, go back to its best step if it overfits."""
 
     @model_validator(mode="after")
     def _ends(self) -> Self:
@@ -69,23 +76,27 @@ def train(
     *,
     decayed: tuple[Sequence[Tensor], float] = ((), 0.0),
     observe: Callable[[], Tensor] | None = None,
+    held_out: int = 0,
     after_step: Callable[[int], None] | None = None,
     quiet: bool = False,
 ) -> dict[int, Tensor]:
     """Lower `loss(indices of a batch)` by changing `parameters` in place.
 
-    `decayed` gives further parameters with a weight decay of their own. `observe` is called
-    at even intervals, and its results are returned by step. `name` labels the progress bar and
-    the checkpoint, so it must be unique in the job. A resumed training ends bit for bit as an
-    uninterrupted one.
+    `decayed` gives further parameters with a weight decay of their own. `observe` is called at
+    even intervals, and its results are returned by step. `held_out` more samples follow the
+    `samples`: if their loss was clearly lower at an earlier step, the parameters of then are kept.
+    `name` labels the progress bar and the checkpoint, so it must be unique in the job. A resumed
+    training ends bit for bit as an uninterrupted one.
     """
     everything = [*parameters, *decayed[0]]
     for parameter in everything:
         parameter.requires_grad_(True)
     optimizer = _optimizer([(parameters, settings.weight_decay), decayed], settings)
     total = min(planned := settings.total_steps(samples), job.most_steps or planned)
-    start, seen = _resume(job.resume(name), everything, optimizer)
+    start, seen, best = _resume(job.resume(name), everything, optimizer)
     observed_at = {math.ceil(total * (i + 1) / OBSERVATIONS) for i in range(OBSERVATIONS)}
+    validated_at = {math.ceil(total * VALIDATION_RATIO**i) for i in range(VALIDATIONS)}
+    held = samples + torch.arange(0, held_out, 1 + held_out // VALIDATION_ROWS, device=job.device)
     saved = time.monotonic()
     widest = 2 * settings.batch * max(parameter.numel() for parameter in everything)
     with progress(name, total, start, quiet) as bar, torch.enable_grad(), threads_for(widest):
@@ -107,11 +118,16 @@ def train(
                     after_step(step)
                 if observe and step in observed_at:
                     seen[step] = observe().cpu()
-            if step == total or time.monotonic() - saved > CHECKPOINT_SECONDS:
-                state = optimizer.state_dict() if step < total else None
-                job.checkpoint(name, [step, everything, state, seen])
+                done = step == total
+                if held_out and settings.early_stopping and step in validated_at:
+                    done = best.review(float(loss(held)), step, done, everything)
+            if done or time.monotonic() - saved > CHECKPOINT_SECONDS:
+                state = None if done else optimizer.state_dict()
+                job.checkpoint(name, [total if done else step, everything, state, seen, vars(best)])
                 saved = time.monotonic()
-            bar.update()
+            bar.update(total - step + 1 if done else 1)
+            if done:
+                break
     for parameter in everything:
         parameter.requires_grad_(False).grad = None
     return seen
@@ -126,13 +142,37 @@ def _optimizer(groups: Sequence[tuple[Sequence[Tensor], float]], settings: Train
     return SOAP(listed, betas=(0.95, 0.99), eps=1e-12, precondition_frequency=20)
 
 
-def _resume(saved: Any, parameters: list[Tensor], optimizer: Any) -> tuple[int, dict[int, Tensor]]:
+@dataclass
+class _Best:
+    """The parameters with the least validation loss so far."""
+
+    loss: float = math.inf
+    step: int = 0
+    values: list[Tensor] = field(default_factory=list)
+
+    def review(self, loss: float, step: int, last: bool, parameters: list[Tensor]) -> bool:
+        """Whether training should end here; if it does overfitted, go back to the best."""
+        if loss < self.loss:
+            self.loss, self.step, self.values = loss, step, [p.detach().clone() for p in parameters]
+        if loss > OVERFITTED * self.loss and (last or step > PATIENCE * self.step + 200):
+            _assign(parameters, self.values)
+            return True
+        return last
+
+
+def _resume(
+    saved: Any, parameters: list[Tensor], optimizer: Any
+) -> tuple[int, dict[int, Tensor], _Best]:
     if saved is None:
-        return 0, {}
-    step, values, state, seen = saved
-    for parameter, value in zip(parameters, values, strict=True):
-        parameter.detach().copy_(value)
+        return 0, {}, _Best()
+    step, values, state, seen, best = saved
+    _assign(parameters, values)
     if state:
         state["state"] = {int(index): slots for index, slots in state["state"].items()}
         optimizer.load_state_dict(state)
-    return step, {int(at): value for at, value in seen.items()}
+    return step, {int(at): value for at, value in seen.items()}, _Best(**best)
+
+
+def _assign(parameters: list[Tensor], values: list[Tensor]) -> None:
+    for parameter, value in zip(parameters, values, strict=True):
+        parameter.detach().copy_(value)

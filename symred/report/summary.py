@@ -19,13 +19,8 @@ def summary_rows(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
     if benefit := metrics["symmetry_benefit"]:
         verdict = "helps" if benefit["helps"] else "does not help here"
-        errors = (
-            f"{number(benefit['charted'])} in the chart, {number(benefit['recorded'])} as recorded"
-        )
-        yield (
-            "Symmetry reduction",
-            f"{verdict}: {benefit['modes']} POD mode(s) leave an MSE of {errors}",
-        )
+        ratios = "POD error × {pod_error:.2g}, error of the nearest snapshot × {nearest_error:.2g}"
+        yield "Symmetry reduction", f"{verdict}: {ratios.format(**benefit)}"
 
     labels = {"aligned": "Tracking error", "baseline": "  linear baseline"}
     for name, curve in metrics["tracking"].items():

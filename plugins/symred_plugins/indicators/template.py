@@ -42,7 +42,7 @@ class Template(symred.LinearIndicator):
         weights = group.pull_back(template[None])[0][:, 0]
         unscaled = cls(weights=weights, offsets=-weights @ centre.flatten())
         deepest = unscaled.depths(patterns).max()
-        if not deepest > 1e-6 * unscaled.features(patterns).abs().max():
+        if not deepest > 1e-4 * unscaled.features(patterns).abs().max():
             deepest = unscaled.features(patterns).abs().max().clamp(min=torch.finfo().tiny)
         return cls(weights=weights / deepest, offsets=unscaled.offsets / deepest)
 

@@ -8,7 +8,7 @@ and the dimension is read from how the error rises.
 import logging
 import math
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, Self
 
 import torch
@@ -154,11 +154,11 @@ class _Fitting:
         # Strong decay leaves networks that learn slowly, so go on from new ones.
         net, fits, least = self.untrained(bound), {}, math.inf
         longer = {"steps": HEAD_START * training.total_steps(rows), "epochs": "unlimited"}
-        self.refit("fit at the upper bound", net, training.model_copy(update=longer), rows)
+        self.refit("fit at the upper bound", net, training.model_copy(update=longer))
         with symred.progress("pruning", bound) as bar:
             for dimension in range(bound, 0, -1):
                 net = fits[dimension] = net.orthogonal(self.sample, dimension)
-                self.refit(f"pruning to {dimension}", net, training, rows, quiet=True)
+                self.refit(f"pruning to {dimension}", net, training, quiet=True)
                 least = min(least, error := self.error(net))
                 hopeless = error > max(HOPELESS, 10 * least)
                 bar.update(dimension if hopeless else 1)
@@ -168,23 +168,25 @@ class _Fitting:
 
     def polish(self, pruned: Autoencoder) -> Autoencoder:
         """A new fit is the more accurate, unless it folds the manifold where the pruned did not."""
-        training, rows, dimension = (
-            self.settings.polishing,
-            len(self.targets),
-            pruned.encoder.outputs,
-        )
+        training, dimension = self.settings.polishing, pruned.encoder.outputs
         net = self.untrained(dimension)
-        self.refit("polishing", net, training, rows)
+        self.refit("polishing", net, training)
         if self.error(net) > self.error(pruned):
             net = pruned
-            self.refit("polishing the pruned", net, training, rows)
+            self.refit("polishing the pruned", net, training)
         return net.orthogonal(self.scaling.inputs(self.targets), dimension)
 
-    def refit(
-        self, name: str, net: Autoencoder, training: Training, rows: int, quiet: bool = False
-    ) -> None:
+    def refit(self, name: str, net: Autoencoder, training: Training, quiet: bool = False) -> None:
+        loss, held = partial(self._loss, net), len(self.targets) - self.validation
         train(
-            name, net.tensors(), lambda i: self._loss(net, i), rows, training, self.job, quiet=quiet
+            name,
+            net.tensors(),
+            loss,
+            self.validation,
+            training,
+            self.job,
+            held_out=held,
+            quiet=quiet,
         )
 
     def error(self, net: Autoencoder) -> float:

@@ -13,7 +13,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 import symred
-from symred.data.charted import ChartedData
+from symred.data.charted import VALIDATION_SHARE, ChartedData
 from symred.data.rates import Rates
 from symred.data.trajectories import spread
 from symred.job import CPU, threads_for
@@ -226,4 +226,14 @@ class _Fitting:
         parameters = (
             self.net.decoder.tensors() if relative else [*self.net.tensors(), self.xi, self.mask]
         )
-        train(name, parameters, loss, samples, training, self.job, after_step=threshold)
+        held = int(VALIDATION_SHARE * samples) if relative else 0
+        train(
+            name,
+            parameters,
+            loss,
+            samples - held,
+            training,
+            self.job,
+            held_out=held,
+            after_step=threshold,
+        )

@@ -59,3 +59,18 @@ def test_affine_maps_fold_into_a_network():
     network = Network.random([3, 4, 3], "tanh", rng).replace(bypass=bypass)
     torch.testing.assert_close(network.after(matrix, offset)(rows), network(rows @ matrix + offset))
     torch.testing.assert_close(network.then(matrix, offset)(rows), network(rows) @ matrix + offset)
+
+
+def test_an_overfitted_training_goes_back_to_its_best_step():
+    weight, goals = torch.zeros(1), torch.tensor([1.0] * 50 + [0.3] * 10)
+    settings = Training(steps=400, optimizer="adamw", rate=0.01, schedule="constant")
+    train(
+        "fit",
+        [weight],
+        lambda rows: (weight - goals[rows]).square().mean(),
+        50,
+        settings,
+        Job(),
+        held_out=10,
+    )
+    assert weight.item() == pytest.approx(0.3, abs=0.06)
