@@ -64,8 +64,8 @@ def resolve(
     for key in table:
         if key not in Config.model_fields:
             raise unknown("section or key", key, [*Config.model_fields, "base"])
-    for path in _Plugins.parse({"plugins": table.get("plugins", [])}).plugins:
-        installed().add_file(Path(path))
+    for name in _Plugins.parse({"plugins": table.get("plugins", [])}).plugins:
+        installed().add_file(Path(name))
     if "system" not in table:
         raise UserError('The config needs a [system] section, or a line like base = "PRESET".')
     system = make_system(table["system"])

@@ -96,13 +96,14 @@ class Layout(Settings):
                 raise UserError("The states are complex, and this system's are real.")
             array = array.real
         single = array.dtype.kind in "fc" and array.real.dtype.itemsize <= 4
-        return self.tensor(array, np.float32 if single else np.float64).clone(), batch
+        return self.tensor(array.copy(), np.float32 if single else np.float64), batch
 
     def tensor(self, states: NDArray[Any], precision: DTypeLike | None = None) -> Tensor:
         """States known to be well formed, as one flat batch."""
-        inside = states[(..., *(slice(axis.size) for axis in self.axes))]
-        inside = np.stack([inside.real, inside.imag], -1) if self.complex else inside.real
-        return torch.from_numpy(np.require(inside, precision, "CWE")).reshape(-1, *self.shape)
+        index: Any = (..., *(slice(axis.size) for axis in self.axes))
+        inside = states[index]
+        parts = np.stack([inside.real, inside.imag], -1) if self.complex else inside.real
+        return torch.from_numpy(np.ascontiguousarray(parts, precision)).reshape(-1, *self.shape)
 
     def write(self, states: Tensor, batch: tuple[int, ...]) -> NDArray[Any]:
         """Undo `read`."""

@@ -23,13 +23,10 @@ def symmetry_benefit(bench: Bench, train: Trajectories) -> dict[str, Any] | None
     chart = bench.model.chart
     if len(chart.group) == 1 and not chart.modes:
         return None
-    samples = (train.sample(SAMPLE), bench.test.sample(SAMPLE))
+    known, held = train.sample(SAMPLE), bench.test.sample(SAMPLE)
     modes = max(1, min(bench.model.dimension, train.layout.size // 2))
-    floor = 1e-8 * samples[1].square().mean()
-    recorded, charted = (
-        _errors(*samples, modes),
-        _errors(*(chart.split(s)[0] for s in samples), modes),
-    )
+    floor, recorded = 1e-8 * held.square().mean(), _errors(known, held, modes)
+    charted = _errors(chart.split(known)[0], chart.split(held)[0], modes)
     flatter, denser = ((charted + floor) / (recorded + floor)).tolist()
     return {"pod_error": flatter, "nearest_error": denser, "helps": min(flatter, denser) < HELPS}
 

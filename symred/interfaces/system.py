@@ -85,7 +85,7 @@ class System(Component):
 
     @abstractmethod
     def record(self, settings: DataSettings, split: str, job: Job) -> Trajectories:
-        """The trajectories of the split "train" or "test". What is put in `job.folder` is cached."""
+        """The trajectories of the split "train" or "test". `job.folder` is kept as its cache."""
 
     def defaults(self) -> dict[str, Any]:
         """Config that suits the system, such as `{"data": {"dt": 0.5}}`. A user's config wins."""

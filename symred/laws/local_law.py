@@ -35,7 +35,10 @@ class LocalLaw:
             return None
         moved = self._terms(act(self._stencils.flatten(0, 1)).view_as(self._stencils))
         joint = _missed(*(torch.cat(pair) for pair in zip(self._own, moved, strict=True)))
-        detail = f"a local equation misses {own:.1e} of the data's rate of change, and {joint:.1e} with its images"
+        detail = (
+            f"a local equation misses {own:.1e} of the data's rate of change, and {joint:.1e} "
+            "with its images"
+        )
         if joint > max(FAILS, 30 * own):
             return Finding(law, False, detail)
         return None

@@ -32,7 +32,8 @@ def chart_laws(chart: Chart, data: Trajectories) -> Iterator[Finding]:
         )
     if modes := chart.modes:
         jumps = (turning(data, modes, len(data)) > 1).any(0)
-        detail = f"{int(jumps.sum())} of {len(jumps):,} steps turn mode {', '.join(str(m.mode) for m in modes)} by over a radian"
+        numbers = ", ".join(str(mode.mode) for mode in modes)
+        detail = f"{int(jumps.sum())} of {len(jumps):,} steps turn mode {numbers} by over a radian"
         yield Finding(
             "The slice stays clear of its border",
             bool(jumps.double().mean() <= RESTLESS) or None,

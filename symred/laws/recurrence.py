@@ -41,7 +41,8 @@ class Recurrences:
         phases = self.symmetry.phase(self._pairs[0])[:, column]
         # Only small shifts: a large one may be a discrete symmetry, and prove nothing.
         elsewhere = (wrap(phases[:, None] - phases).abs() - 0.65).abs() < 0.35
-        return self._verdict(law, *[self._aligned(*self._pairs)] * 2, elsewhere)
+        aligned = self._aligned(*self._pairs)
+        return self._verdict(law, aligned, aligned, elsewhere)
 
     def _verdict(
         self,
@@ -53,8 +54,11 @@ class Recurrences:
         before, after = self._gaps(moved, own, allowed)
         if len(before) < FEWEST_PAIRS:
             return Finding(law, None, "the data cannot tell: its images come nowhere near it")
-        detail = f"{len(before)} close pairs start {before.median():.2g} apart and end {after.median():.2g} apart, in units of their motion"
-        usual = self._usual_growth * before.median().clamp(min=1e-5)
+        detail = (
+            f"{len(before)} close pairs start {before.median():.2g} apart and end "
+            f"{after.median():.2g} apart, in units of their motion"
+        )
+        usual = self._usual_growth * max(float(before.median()), 1e-5)
         if after.median() <= FITS * usual:
             return Finding(law, True, detail)
         if after.median() > max(APART, REFUTES * usual):

@@ -94,7 +94,7 @@ def _fixing(group: FiniteGroup, states: Tensor, probes: tuple[Tensor, Tensor]) -
     """(state, element): 1 where the element fixes the state."""
     scores, slack = _scores(states, probes), FIXED_WITHIN * states.flatten(1).norm(dim=1)
     # Equal scores are cheap to find, and only those images need comparing in full.
-    fixed = (scores - scores[:, :1]).abs() <= 6 * slack[:, None]
+    fixed: Tensor = (scores - scores[:, :1]).abs() <= 6 * slack[:, None]
     for g in fixed[:, 1:].any(0).nonzero()[:, 0].add(1).tolist():
         rows = fixed[:, g].clone()
         fixed[rows, g] = (group.act(g, states[rows]) - states[rows]).flatten(1).norm(

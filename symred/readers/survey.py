@@ -111,7 +111,8 @@ class _Draft:
         fitting = [i for i, size in enumerate(shape) if size == (steps or max(shape, default=0))]
         if len(fitting) != 1:
             self.questions.append(
-                f'Which axis of the shape {shape} is time? Replace each "?" by "time", "trajectory", '
+                f'Which axis of the shape {shape} is time? Replace each "?" by "time", '
+                '"trajectory", '
                 '"field" or a name such as "x". If each file is one snapshot, none is.'
             )
             return ["?"] * len(shape)
@@ -157,7 +158,8 @@ class _Draft:
             )
         elif stored and not math.isclose(stored, step, rel_tol=1e-3):
             self.questions.append(
-                f"The file's dt = {stored:g} disagrees with {name}, which steps by {step:g}. Is dt only the "
+                f"The file's dt = {stored:g} disagrees with {name}, which steps by {step:g}. Is "
+                "dt only the "
                 "solver's step? If it is the snapshots', replace `time` by `dt`."
             )
 
@@ -173,8 +175,10 @@ class _Draft:
                 spacing = abs(float(np.diff(vectors[name]).mean())) if known else 1.0
                 periodic[name] = float(f"{spacing * (array.shape[index] - ends):.10g}")
                 self.questions.append(
-                    f"The data wraps round along {name}{', whose end point repeats' if ends else ''}. Is it "
-                    f"periodic{'' if known else ', and how long is it'}? If not, delete it from `periodic`."
+                    "The data wraps round along "
+                    f"{name}{', whose end point repeats' if ends else ''}. Is it "
+                    f"periodic{'' if known else ', and how long is it'}? If not, delete it from "
+                    "`periodic`."
                 )
         if periodic:
             self.system["periodic"] = periodic

@@ -34,7 +34,8 @@ def flame_front(tmp_path_factory):
     def run(chart, seed, scale=1.0, **overrides):
         np.save(folder / f"{scale}.npy", scale * states.T)
         (folder / "front.toml").write_text(
-            f'[system]\nname = "files"\npath = "{scale}.npy"\naxes = ["x", "time"]\ndt = 0.25\nperiodic = {{ x = 22.0 }}'
+            f'[system]\nname = "files"\npath = "{scale}.npy"\naxes = ["x", "time"]\ndt = 0.25\n'
+            f"periodic = {{ x = 22.0 }}"
         )
         out = folder / f"{chart}-{seed}-{scale}"
         settings = {"symmetry": MIRROR, "chart": chart, "evaluation.times": [20]} | overrides
@@ -53,7 +54,8 @@ def test_the_dimension_of_the_flame_front(flame_front, chart, dimension):
     whole, scaled = flame_front(chart, 0), flame_front(chart, 0, 1e-3)
     errors = [metrics["tracking"]["unaligned"]["20"] for metrics in (whole, scaled)]
     print(
-        f"\n{chart}: dimensions {[whole['dimension'], *found]}, scaled {scaled['dimension']}; e(20) {errors}"
+        f"\n{chart}: dimensions {[whole['dimension'], *found]}, scaled {scaled['dimension']}; "
+        f"e(20) {errors}"
     )
     assert [whole["dimension"], *found].count(dimension) >= 4
     assert scaled["dimension"] == dimension

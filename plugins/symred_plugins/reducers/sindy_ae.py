@@ -207,12 +207,9 @@ class _Fitting:
             if len(x) == 1:
                 return (self.net.decoder.jet(z) - x).square().mean().sqrt()
             predicted = self.equations.library(torch.cat(list(z[:-1]), 1)) @ xi
-            misses = (
-                (self.net.decoder.jet(torch.cat([z[:-1], predicted[None]])) - x)
-                .square()
-                .mean((1, 2))
-            )
-            total = misses[0] / sizes[0] + weights.state_rate * misses[-1] / sizes[-1]
+            decoded = self.net.decoder.jet(torch.cat([z[:-1], predicted[None]]))
+            misses = (decoded - x).square().mean((1, 2)) / sizes
+            total: Tensor = misses[0] + weights.state_rate * misses[-1]
             if relative:
                 return total.sqrt()
             total = total + weights.latent_rate * (z[-1] - predicted).square().mean()

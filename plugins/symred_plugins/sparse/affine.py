@@ -32,7 +32,9 @@ def sparsest_change(
     library, size, order = equations.library, len(equations.names), equations.order
 
     def drawn(limits: tuple[float, float]) -> Tensor:
-        return torch.from_numpy(np.exp(rng.uniform(*np.log(limits), (STARTS, 1, 1))))
+        return torch.from_numpy(
+            np.exp(rng.uniform(math.log(limits[0]), math.log(limits[1]), (STARTS, 1, 1)))
+        )
 
     clouds = drawn(WIDTHS) * states[spread(len(states), 3 * len(library) + 16)]
     targets = equations.field(clouds.flatten(0, 1))[:, -size:].unflatten(0, (STARTS, -1))

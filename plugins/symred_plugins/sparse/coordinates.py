@@ -1,4 +1,4 @@
-"""Fitting coordinates, linear in fixed features of the state, in which a library's equations hold."""
+"""Coordinates, linear in fixed features of the state, in which a library's equations hold."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

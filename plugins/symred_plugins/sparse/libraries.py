@@ -19,7 +19,7 @@ DEFAULT_LIBRARIES = [
 
 def affordable(wanted: Sequence[Candidates], dimension: int, order: int) -> list[Library]:
     """Those of a size that can be searched, and always the first."""
-    libraries = []
+    libraries: list[Library] = []
     for candidates in wanted:
         size = dimension * math.comb(dimension * order + candidates.degree, candidates.degree)
         if size <= MOST_COEFFICIENTS or (not libraries and size <= 5 * MOST_COEFFICIENTS):

@@ -5,6 +5,7 @@ import operator
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
+from unicodedata import normalize
 
 import sympy
 
@@ -59,9 +60,8 @@ def parse(text: str, names: Mapping[str, Any]) -> Any:
         raise UserError(
             f"Cannot read '{text.strip():.80}'. Write products with *, as in 2*x."
         ) from None
-    spelt = {
-        ast.parse(f"_{name.replace(chr(39), RATE)}", mode="eval").body.id: name for name in known
-    }  # type: ignore[attr-defined]
+    # Python folds some letters, such as µ into μ, in names.
+    spelt = {normalize("NFKC", "_" + name.replace("'", RATE)): name for name in known}
 
     def build(node: ast.expr, depth: int) -> Any:
         if depth > MOST_DEPTH:

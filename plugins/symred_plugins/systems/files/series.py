@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from symred.data.layout import FIELD_AXIS
+from symred.data.layout import FIELD_AXIS, require_finite
 from symred.errors import UserError, unknown
 from symred.readers import TABLE, Variable, read_file
 from symred.readers.variable import reading
@@ -30,13 +30,18 @@ class Series:
     times: NDArray[Any] | None
     read: Callable[[int, int, bool], NDArray[Any]]
 
+    def checked(self, start: int, stop: int, rates: bool) -> NDArray[Any]:
+        block, kind = self.read(start, stop, rates), "derivatives" if rates else "snapshots"
+        require_finite(block, f"{self.source}: the {kind} [time, {', '.join(self.axes)}]", start)
+        return block
+
 
 def find_files(patterns: str | list[str]) -> list[Path]:
     def by_value(name: str) -> list[Any]:
         parts = re.split(r"(\d+(?:\.\d+)?)", name)
         return [float(part) if index % 2 else part for index, part in enumerate(parts)]
 
-    files = []
+    files: list[Path] = []
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
         found = [pattern] if Path(pattern).is_file() else glob.glob(pattern, recursive=True)  # noqa: PTH207
         if not found:
@@ -58,11 +63,13 @@ class Source:
         for series in found:
             if series.shape != found[0].shape:
                 raise UserError(
-                    f"{series.source} holds states of shape {series.shape}, and {found[0].source} of {found[0].shape}."
+                    f"{series.source} holds states of shape {series.shape}, and {found[0].source} "
+                    f"of {found[0].shape}."
                 )
             if series.labels != found[0].labels:
                 raise UserError(
-                    f"{series.source} and {found[0].source} differ in their columns. List them under `variable`."
+                    f"{series.source} and {found[0].source} differ in their columns. List them "
+                    "under `variable`."
                 )
         return found if TIME in self._axes(self.files[0]) else [_joined(found)]
 
@@ -136,7 +143,8 @@ class Source:
         variable = self._pick(path, self.settings.variable)[0][0]
         if not variable.dims:
             raise UserError(
-                f'Name the axes of the shape {variable.parts[0].shape} in {path}, as in axes = ["x", "time"].'
+                f"Name the axes of the shape {variable.parts[0].shape} in {path}, as in axes = "
+                '["x", "time"].'
             )
         return [
             TIME if dim == self.settings.time or dim.lower() in (TIME, "t") else dim
@@ -164,7 +172,8 @@ class Source:
             times = times[run] if axes.index(TRAJECTORY) < axes.index(TIME) else times[:, run]
         if times.size != length or times.ndim > 1:
             raise UserError(
-                f"{path}: '{name}' has shape {times.shape}, but the time axis has {length} entries. Check `axes`."
+                f"{path}: '{name}' has shape {times.shape}, but the time axis has {length} "
+                "entries. Check `axes`."
             )
         return times.reshape(length)
 
@@ -239,7 +248,8 @@ def _fitted(shape: tuple[int, ...], axes: Sequence[str], source: str) -> tuple[i
     fitted = shape if len(shape) == len(axes) else tuple(size for size in shape if size > 1)
     if len(fitted) != len(axes):
         raise UserError(
-            f"{source} has {len(shape)} axes, of shape {shape}, but `axes` names {len(axes)}: {list(axes)}."
+            f"{source} has {len(shape)} axes, of shape {shape}, but `axes` names {len(axes)}: "
+            f"{list(axes)}."
         )
     return fitted
 
