@@ -213,7 +213,9 @@ class _Fitting:
             if relative:
                 return total.sqrt()
             total = total + weights.latent_rate * (z[-1] - predicted).square().mean()
-            return total + weights.sparsity * xi.abs().mean() if sparsify else total
+            if sparsify:
+                total = total + weights.sparsity * xi.abs().mean()
+            return total
 
         def threshold(step: int) -> None:
             if sparsify and step % cut_every == 0:

@@ -64,7 +64,7 @@ class Pendulum(symred.SimulatedSystem):
             2 / SPOT * speed * dy * angle.sin() * y,
         )
         along_x = torch.stack([x, 0 * x, x_rate, x], 2).unflatten(2, (2, 2)).transpose(1, 2)
-        frames = along_x.flatten(1, 2).bmm(torch.stack([y, y_rate], 1))
+        frames: Tensor = along_x.flatten(1, 2).bmm(torch.stack([y, y_rate], 1))
         return frames.view(-1, *self.layout.shape)
 
     def infer(self, states: Tensor) -> Tensor:
