@@ -30,4 +30,6 @@ def mirrored(u):
     return -np.roll(np.flip(u, -1), 1, -1)
 
 
-print("Equivariant bit for bit:", (model.forecast(mirrored(truth[0]), 80) == mirrored(forecast)).all())
+print(
+    "Equivariant bit for bit:", (model.forecast(mirrored(truth[0]), 80) == mirrored(forecast)).all()
+)

@@ -12,6 +12,6 @@ def main(arguments: list[str] | None = None) -> None:
     logging.getLogger("symred").setLevel(logging.INFO)
     try:
         app(arguments, prog_name="symred")
-    except (UserError, OSError) as error:
+    except (UserError, OSError, MemoryError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -13,8 +13,12 @@ from symred.config.schema import Config
 from symred.config.sources import Table, anchored, merge, override, read_source
 from symred.errors import UserError, unknown
 from symred.interfaces import Plan, SymmetryGroup, System
+from symred.memory import require_memory
 from symred.registry import installed
 from symred.settings import Choice, Settings, reads
+
+
+STATES_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,9 @@ def resolve(
     system = make_system(table["system"])
     for problem in installed().problems:
         _warn_once(problem)
+    require_memory(
+        STATES_AT_ONCE * 8 * system.layout.size, f"A state of shape {system.layout.shape}"
+    )
     config = Config.parse(
         merge(merge(installed().defaults(system.layout), system.defaults()), table)
     )

@@ -1,6 +1,7 @@
 """The near-lossless linear compression that everything after the chart works in."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain
 from typing import Self
 
@@ -9,6 +10,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from symred.data.layout import Layout
+from symred.data.trajectories import spread
 from symred.errors import UserError
 from symred.numerics.finite_group import FiniteGroup
 from symred.numerics.pod import modes_needed, past_ties, pod
@@ -16,6 +18,7 @@ from symred.parts import Part
 from symred.settings import Settings
 
 MOST_UNCOMPRESSED = 4096
+DWARFED = 30
 
 
 class BasisSettings(Settings):
@@ -30,12 +33,14 @@ class BasisSettings(Settings):
 
 
 class Basis(Part):
-    """pattern = mean + coordinates @ modes. At order 2, the rate's coordinates follow."""
+    """pattern = mean + coordinates @ modes / gains. At order 2, the rate's coordinates follow."""
 
     layout: Layout
     mean: Tensor
     modes: Tensor | None
     """Orthonormal rows; None stands for the identity."""
+    gains: Tensor
+    """Ones, except on fields in units so small that compression would lose them."""
 
     @classmethod
     def fit(
@@ -55,20 +60,20 @@ class Basis(Part):
         if not settings.compress:
             if len(group) > 1 and layout.size > MOST_UNCOMPRESSED:
                 raise UserError(f"States of over {MOST_UNCOMPRESSED} values need basis.compress.")
-            return cls(layout=layout, mean=torch.zeros_like(mean).float(), modes=None)
+            zeros = torch.zeros_like(mean).float()
+            return cls(layout=layout, mean=zeros, modes=None, gains=zeros + 1)
 
-        room = 2 * settings.most_modes + len(group)
-        energies, modes = pod(_blocks(patterns, derivatives, mean), room)
+        room, gains = 2 * settings.most_modes + len(group), _gains(patterns, layout, group)
+        energies, modes = pod(_blocks(patterns, derivatives, mean, gains), room)
         if len(group) > 1:
             # Images of the few weighted modes stand in for images of all the snapshots.
-            factor = (energies.sqrt()[:, None] * modes).unflatten(1, layout.field_shape)
+            factor = (energies.sqrt()[:, None] * modes / gains).unflatten(1, layout.field_shape)
             states = factor if layout.order == 1 else torch.stack([factor, factor], 1)
             images = (layout.values(group.act_linearly(g, states)) for g in range(len(group)))
-            energies, modes = pod((image.flatten(1) for image in images), room)
+            energies, modes = pod((image.flatten(1) * gains for image in images), room)
         count = min(modes_needed(energies, settings.tolerance), settings.most_modes)
-        return cls(
-            layout=layout, mean=mean.float(), modes=modes[: past_ties(energies, count)].float()
-        )
+        kept = modes[: past_ties(energies, count)].float()
+        return cls(layout=layout, mean=mean.float(), modes=kept, gains=gains)
 
     @property
     def size(self) -> int:
@@ -76,17 +81,20 @@ class Basis(Part):
         return self.layout.order * len(self.mean if self.modes is None else self.modes)
 
     def project(self, patterns: Tensor) -> Tensor:
-        return self.project_linearly(patterns.flatten(1) - self._origin())
+        return self.project_linearly(patterns.flatten(1) - self._origin)
 
     def project_linearly(self, directions: Tensor) -> Tensor:
-        """The projection without the mean: for derivatives, and for linear functionals."""
-        slots = directions.reshape(len(directions), self.layout.order, len(self.mean))
-        return (slots if self.modes is None else slots @ self.modes.T).flatten(1)
+        """The projection without the mean, for derivatives."""
+        return self._reduce(directions, self.gains)
+
+    def restrict(self, functionals: Tensor) -> Tensor:
+        """Linear functionals of patterns, as functionals of coordinates."""
+        return self._reduce(functionals, 1 / self.gains)
 
     def expand(self, coordinates: Tensor) -> Tensor:
         slots = coordinates.unflatten(1, (self.layout.order, -1))
-        flat = (slots if self.modes is None else slots @ self.modes).flatten(1)
-        return torch.add(flat, self._origin()).view(-1, *self.layout.shape)
+        flat = (slots if self._synthesis is None else slots @ self._synthesis).flatten(1)
+        return torch.add(flat, self._origin).view(-1, *self.layout.shape)
 
     def action(self, group: FiniteGroup) -> "Action":
         """The group's action in these coordinates."""
@@ -99,6 +107,15 @@ class Basis(Part):
         moved = torch.stack([exact.project(group.act(g, corners)) for g in range(len(group))])
         return Action(matrices=(moved[:, 1:] - moved[:, :1]).float(), offsets=moved[:, 0].float())
 
+    def _reduce(self, rows: Tensor, factors: Tensor) -> Tensor:
+        slots = rows.reshape(len(rows), self.layout.order, len(self.mean))
+        return (slots if self.modes is None else (slots * factors) @ self.modes.T).flatten(1)
+
+    @cached_property
+    def _synthesis(self) -> Tensor | None:
+        return None if self.modes is None else self.modes / self.gains
+
+    @cached_property
     def _origin(self) -> Tensor:
         return torch.nn.functional.pad(self.mean, (0, self.layout.size - len(self.mean)))
 
@@ -120,13 +137,29 @@ class Action(Part):
         return moved
 
 
-def _blocks(patterns: Tensor, derivatives: Tensor | None, mean: Tensor) -> Iterator[Tensor]:
+def _gains(patterns: Tensor, layout: Layout, group: FiniteGroup) -> Tensor:
+    """Lift each field that varies DWARFED times less than the largest to that one's size."""
+    sample = patterns[spread(len(patterns), max(16, 512 // len(group)))].double()
+    values = layout.values(group.images(sample).flatten(0, 1))
+    spreads, sizes = (
+        layout.by_field(squares).sqrt() for squares in (values.var(0), values.square().mean(0))
+    )
+    lifted = (DWARFED * spreads < spreads.max()) & (spreads > 1e-5 * sizes)
+    return (
+        torch.where(lifted, spreads.max() / spreads, 1).expand(layout.field_shape).flatten().float()
+    )
+
+
+def _blocks(
+    patterns: Tensor, derivatives: Tensor | None, mean: Tensor, gains: Tensor
+) -> Iterator[Tensor]:
     """Centred values, then each time derivative scaled to weigh the same, in blocks."""
     values, *rates = patterns.reshape(len(patterns), -1, len(mean)).unbind(1)
-    values = values - mean.float()
+    values = (values - mean.float()) * gains
     if derivatives is not None:
         rates.append(derivatives.reshape(len(patterns), -1, len(mean))[:, -1])
-    scaled = (rate * values.double().norm() / rate.double().norm() for rate in rates if rate.any())
+    lifted = (rate * gains for rate in rates if rate.any())
+    scaled = (rate * values.double().norm() / rate.double().norm() for rate in lifted)
     # Narrow rows are decomposed through their covariance, and wide ones through their Gram matrix.
     rows = len(values) if len(mean) <= 1536 else 512
     return chain.from_iterable(part.split(rows) for part in chain([values], scaled))

@@ -78,6 +78,12 @@ class Layout(Settings):
         """A batch of states without their rates."""
         return states if self.order == 1 else states[:, 0]
 
+    def by_field(self, entries: Tensor) -> Tensor:
+        """The mean over each field, in a shape that broadcasts."""
+        dims = [self.dim(axis.name) for axis in self.axes if axis.name != FIELD_AXIS]
+        dims += [-1] * self.complex
+        return entries.mean(dims, keepdim=True) if dims else entries
+
     def read(self, states: Any) -> tuple[Tensor, tuple[int, ...]]:
         """A user's states, checked, as one flat batch; and the batch axes that they had."""
         array = as_numbers(states)

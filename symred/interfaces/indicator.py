@@ -60,6 +60,6 @@ class LinearIndicator(Indicator):
         return self.depths_of(self.features(patterns))
 
     def in_basis(self, basis: Basis) -> Callable[[Tensor], Tensor]:
-        weights = basis.project_linearly(self.weights).T.contiguous()
+        weights = basis.restrict(self.weights).T.contiguous()
         offsets = self.features(basis.expand(weights.new_zeros(1, basis.size)))
         return lambda coordinates: self.depths_of(offsets.addmm(coordinates, weights))

@@ -25,6 +25,7 @@ from symred.numerics.ode import carry, solve
 DEFAULT_SNAPSHOTS = 20_000
 BLOCK_VALUES = 1 << 24
 BLOCK_STEPS = 100
+MOST_TRANSIENT_STEPS = 2000
 OPERATIONS_A_VALUE = 300
 
 
@@ -87,7 +88,8 @@ class SimulatedSystem(System):
     def record(self, settings: DataSettings, split: str, job: Job) -> Trajectories:
         assert settings.dt and job.folder
         count, length, transient = _extent(settings, split)
-        skipped, draw = round(transient / settings.dt), self.extra_starts().get(split, self.starts)
+        skipped = min(math.ceil(transient / settings.dt), MOST_TRANSIENT_STEPS)
+        draw = self.extra_starts().get(split, self.starts)
         store = Store(job.folder / "states.npy")
         if not (saved := job.resume("simulation")):
             example = draw(1, job.rng(split)).numpy()
@@ -100,7 +102,8 @@ class SimulatedSystem(System):
             while time < length:
                 steps = min(block, -time if time < 0 else length - time)
                 inner = inner.to(job.device)
-                *path, inner = inner, *islice(self.march(inner, settings.dt), steps)
+                dt = transient / skipped if time < 0 else settings.dt
+                *path, inner = inner, *islice(self.march(inner, dt), steps)
                 if not inner.isfinite().all():
                     raise UserError("The simulation blew up. Check the system's settings.")
                 if time >= 0:

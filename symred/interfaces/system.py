@@ -91,6 +91,10 @@ class System(Component):
         """Config that suits the system, such as `{"data": {"dt": 0.5}}`. A user's config wins."""
         return {}
 
+    def title(self) -> str | None:
+        """What a report calls the system; by default, its registered name."""
+        return None
+
     def symmetry(self) -> dict[str, Any]:
         """The system's symmetry, in the words of the config's `[symmetry]` section."""
         return {}

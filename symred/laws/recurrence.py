@@ -110,12 +110,7 @@ class Recurrences:
     @cached_property
     def _units(self) -> Tensor:
         """The spread of each field and of its rate, so that all count, whatever their units."""
-        layout, sample = self.data.layout, self.data.sample(1024)
-        spatial = [layout.dim(axis.name) for axis in layout.axes if axis.name != "field"] + [
-            -1
-        ] * layout.complex
-        variances = sample.var(0, keepdim=True)
-        variances = variances.mean(spatial, keepdim=True) if spatial else variances
+        variances = self.data.layout.by_field(self.data.sample(1024).var(0))
         return torch.where(variances > 0, variances.sqrt(), 1)
 
     def _flat(self, states: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """What `symred inspect` prints: a file's contents as comments, then a config to start from."""
 
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,9 +12,8 @@ from numpy.typing import NDArray
 
 from symred.readers import TABLE, Variable, read_file
 from symred.readers.grids import is_even, repeats_end, wraps_smoothly
-from symred.readers.variable import reading
+from symred.readers.variable import TIME_NAME, reading
 
-TIME_NAME = re.compile(r"(.*[./])?(t|tt|ts|tspan|tout|times?)([ _(\[].*)?", re.IGNORECASE)
 MOST_LISTED = 40
 MOST_FIELDS = 12
 SAMPLE = 32

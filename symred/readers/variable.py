@@ -1,5 +1,6 @@
 """What all readers return."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 
 from symred.errors import UserError
 
+TIME_NAME = re.compile(r"(.*[./])?(t|tt|ts|tspan|tout|times?)([ _(\[].*)?", re.IGNORECASE)
 TABLE = "table"
 """The name of a text file's one variable."""
 
@@ -19,7 +21,7 @@ class Variable:
     dims: tuple[str, ...] = ()
     """The names of its axes, if the format has them."""
     columns: tuple[str, ...] = ()
-    """A table's header."""
+    """A table's header. A column of words reads as NaN."""
 
 
 def is_numeric(array: Any) -> bool:

@@ -34,6 +34,7 @@ def write_report(evaluation: Evaluation, metrics: dict[str, Any], folder: Path) 
             draft.write_bytes(picture.content)
     page = render(
         "run.html",
+        title=evaluation.bench.setup.system.title() or metrics["components"]["system"],
         metrics=metrics,
         rows=summary_rows(metrics),
         pictures=pictures,

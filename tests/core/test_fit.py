@@ -33,6 +33,13 @@ def test_a_complex_field_commutes_with_its_phase_and_with_shifts(tmp_path):
     np.testing.assert_allclose(model.forecast(moved[0], 99), moved, atol=2e-3)
 
 
+def test_a_field_in_small_units_is_not_compressed_away():
+    fields = np.stack([1e3 * np.cos(X - T), 1e-4 * np.cos(2 * X - 3 * T)], 1)
+    symmetry = {"generators": [{"sign": -1}]}
+    model = symred.fit(fields, 0.1, ["time", "field", "x"], symmetry=symmetry, **PLAIN)
+    np.testing.assert_allclose(model.forecast(fields[0], 99)[:, 1], fields[:, 1], atol=1e-6)
+
+
 @pytest.mark.parametrize("given", ["stacked", "derivatives", "neither"])
 def test_a_second_order_system_is_found_however_its_rate_is_given(given):
     runs = [

@@ -67,6 +67,7 @@ class Rollouts:
         half = MOST_CANDIDATES // 2
         front = front[:half] + [front[half + i] for i in spread(max(0, len(front) - half), half)]
         substeps = self.substeps(front[-1])
+        front.append(max(candidates, key=lambda c: c.terms))  # To show what more terms would buy.
         errors = [self.error(candidate, substeps) for candidate in front]
         enough = math.hypot(SLACK * min(errors), NEGLIGIBLE)
         good = [

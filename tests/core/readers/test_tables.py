@@ -48,7 +48,9 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(read, text):
         ("t,x,y\n0,1,abc\n1,2,3\n2,3,4", "line 2, column 2: 'abc'"),
         ("0 1 2\n1 2 3\n2 3", "line 3: 2 values, where other rows have 3"),
         ("t;x\n0;1,5\n1;1.234,5\n2;2,5", "line 3, column 1: '1.234,5'"),
-        ("only words", "no row that holds only numbers"),
+        ("t,x,y\nn/a,1,2\n1,2,3\n2,3,4", "line 2, column 0: 'n/a'"),
+        ("t,x\n0,1\n#DIV/0!,2\n2,3", "line 3, column 0: '#DIV/0!'"),
+        ("only words", "no row of numbers"),
         ("t,x\n0,1\n".encode("utf-16"), "UTF-16"),
     ],
 )
@@ -67,6 +69,12 @@ def test_any_numbers_survive_any_dialect(read, rows, dialect):
         separator.join(repr(value).replace(".", decimal) for value in row) for row in rows
     )
     np.testing.assert_array_equal(read(text).parts[0], rows)
+
+
+def test_a_column_of_words_keeps_its_place(read):
+    table = read("t;note;x\n0,5;fine;1,5\n1;so so;2")
+    assert table.columns == ("t", "note", "x")
+    np.testing.assert_array_equal(table.parts[0], [[0.5, np.nan, 1.5], [1, np.nan, 2]])
 
 
 @given(st.text('01.,; \t\n"e-#x', max_size=30))

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -40,6 +41,14 @@ class Files(symred.System):
     def check(cls, settings: Any, plan: symred.Plan) -> None:
         assert isinstance(plan.system, Files)
         select(plan.system._series, plan.system._step, settings, plan.data, "train")
+
+    def title(self) -> str:
+        first, *others = self._source.files
+        return first.name + (f" and {len(others)} more" if others else "")
+
+    def portrait(self) -> list[str]:
+        few = self.layout.size <= FEW_VARIABLES and not self.layout.complex
+        return list(self.observables(torch.zeros(1, *self.layout.shape)))[:3] if few else []
 
     def fingerprint(self) -> Iterator[str]:
         for path in self._source.files:

@@ -221,7 +221,9 @@ class Source:
             ]
 
         used = indices(self.settings.time) + indices(self.settings.derivative)
-        kept = indices(wanted) or [i for i in range(values.shape[1]) if i not in used]
+        kept = indices(wanted) or [
+            i for i in range(values.shape[1]) if i not in used and not np.isnan(values[:, i]).all()
+        ]
         if not kept:
             raise UserError(f"{path} has no column besides time.")
         return [Variable([values[:, kept]])], tuple(names[i] for i in kept) if names else ()

@@ -53,7 +53,7 @@ class Lorenz(symred.SimulatedSystem):
         data = {"snapshots": 512_000, "dt": 0.02, "length": 250}
         return {
             "data": data | {"test_trajectories": 100, "test_length": 250},
-            "evaluation": {"times": [0.2, 1, 2]},
+            "evaluation": {"times": [0.2, 1, 2], "long_forecasts": 100},
         }
 
     def starts(self, count: int, rng: np.random.Generator) -> Tensor:
