@@ -10,7 +10,7 @@ from symred.errors import UserError
 from symred.registry import Entry, hook
 
 if TYPE_CHECKING:
-    from symred.api import check, fit, load, run, system
+    from symred.api import check, fit, load, run, study, system
     from symred.interfaces import (
         Bursts,
         Chart,
@@ -62,6 +62,7 @@ __all__ = [
     "load",
     "progress",
     "run",
+    "study",
     "system",
 ]
 

@@ -74,6 +74,20 @@ def load(folder: str | Path, plugins: Iterable[str | Path] = ()) -> Model:
     return Model.load(folder)
 
 
+def study(
+    source: str | Path | Mapping[str, Any],
+    out: str | Path | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> Any:
+    """Run a study preset, file or table, as `symred study` does; returns a pandas table."""
+    from symred.studies.execute import execute, name_and_folder
+    from symred.studies.plan import plan
+
+    name, folder = name_and_folder(source, out)
+    return execute(plan(source, folder), name, folder, jobs, scheduler)
+
+
 def check(config: str | Path, overrides: Mapping[str, Any] | None = None) -> list[Finding]:
     """What `symred check` finds. In a test, assert that no finding's `holds` is False."""
     from symred.pipeline.checks import all_findings

@@ -56,6 +56,11 @@ class Hooks:
         raise NotImplementedError
 
     @_hookspec
+    def symred_studies(self) -> Iterable[Path]:
+        """Study files, likewise."""
+        raise NotImplementedError
+
+    @_hookspec
     def symred_defaults(self, layout: "Layout") -> dict[str, Any]:
         """Config for sections left out, given the state's layout. The first plugin wins."""
         raise NotImplementedError
@@ -67,6 +72,7 @@ class Registry:
     def __init__(self) -> None:
         self.entries: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
         self.presets: dict[str, Path] = {}
+        self.studies: dict[str, Path] = {}
         self._managers: list[pluggy.PluginManager] = []
         self.problems: list[str] = []
         self._files: set[Path] = set()
@@ -81,13 +87,18 @@ class Registry:
         manager.check_pending()
         entries = [entry for offer in manager.hook.symred_components() for entry in offer]
         presets = [Path(path) for offer in manager.hook.symred_presets() for path in offer]
+        studies = [Path(path) for offer in manager.hook.symred_studies() for path in offer]
         self._managers.append(manager)
         for entry in entries:
             if self._claim(entry.kind, entry.name, origin):
                 self.entries[entry.kind][entry.name] = entry
-        for path in presets:
-            if self._claim("preset", path.stem, origin):
-                self.presets[path.stem] = path
+        for kind, paths, named in (
+            ("preset", presets, self.presets),
+            ("study", studies, self.studies),
+        ):
+            named.update(
+                {path.stem: path for path in paths if self._claim(kind, path.stem, origin)}
+            )
 
     def add_file(self, path: Path) -> None:
         """Run a local Python file that the user names as a plugin, once."""

@@ -68,6 +68,11 @@ def symred_presets() -> list[Path]:
 
 
 @symred.hook
+def symred_studies() -> list[Path]:
+    return sorted(Path(__file__).parent.glob("studies/*.toml"))
+
+
+@symred.hook
 def symred_defaults(layout: "Layout") -> dict[str, Any]:
     few = layout.size <= FEW_VARIABLES * layout.order
     return {

@@ -1,5 +1,6 @@
 """The commands and their options. Each imports what it needs, so that help comes at once."""
 
+import shutil
 from pathlib import Path
 from typing import Annotated
 
@@ -82,6 +83,40 @@ def forecast(
         raise UserError(f"--out would replace the initial states in {initial}. Name another file.")
     shape = export_forecast(load(run, plugins or ()), initial, steps, out)
     typer.echo(f"Wrote states of shape {shape} to {out}.")
+
+
+@app.command()
+def study(
+    file: Source,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default, under runs/.")
+    ] = None,
+    jobs: Annotated[int | None, typer.Option(metavar="N", help="By default, one a core.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Of Dask.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the runs.")] = False,
+) -> None:
+    """Run every combination of a study and compare them. Run it again to resume."""
+    from symred.cli.display import show_plan, show_study
+    from symred.studies.execute import execute, name_and_folder
+    from symred.studies.plan import plan
+
+    name, folder = name_and_folder(file, out)
+    runs = plan(file, folder)
+    if dry_run:
+        show_plan(runs)
+    else:
+        show_study(execute(runs, name, folder, jobs, scheduler), folder)
+
+
+@app.command()
+def cache(clear: Annotated[bool, typer.Option("--clear", help="Empty it.")] = False) -> None:
+    """Show the cache's place and size, or clear it while nothing is running."""
+    from symred.pipeline.cache import cache_entries, cache_folder
+
+    for entry in cache_entries() if clear else ():
+        shutil.rmtree(entry)
+    size = sum(file.stat().st_size for entry in cache_entries() for file in entry.iterdir())
+    typer.echo(f"{cache_folder()}: {size / 1e9:.2f} GB in {len(cache_entries())} stages")
 
 
 @app.command()

@@ -12,6 +12,7 @@ from symred.registry import installed
 
 if TYPE_CHECKING:
     from symred.interfaces import Finding
+    from symred.studies.plan import PlannedRun
 
 console = Console(markup=False, highlight=False, emoji=False)
 
@@ -35,11 +36,35 @@ def show_findings(findings: Iterable["Finding"]) -> None:
         )
 
 
+def show_plan(runs: Iterable["PlannedRun"]) -> None:
+    for run in runs:
+        state = "finished" if run.finished else f"skipped: {run.refusal}"
+        if run.pipeline and not run.finished:
+            kept = [name for name, stage in run.pipeline.stages.items() if stage.is_kept()]
+            state = "to run" + (f"; cached: {', '.join(kept)}" if kept else "")
+        labels = " ".join(f"{key}={value}" for key, value in run.labels.items())
+        console.print(f"{labels}  {state}", soft_wrap=True)
+
+
+def show_study(table: Any, folder: Path) -> None:
+    from symred.studies.report import PLOTTED, medians
+
+    header, *rows = medians(table, ("dimension", *PLOTTED))
+    shown = Table(box=None)
+    for name in header:
+        shown.add_column(Text(name))
+    for row in rows:
+        shown.add_row(*map(Text, row))
+    console.print(shown)
+    for status, count in table["status"].value_counts().items():
+        console.print(f"{count} {status}", soft_wrap=True)
+    console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
+
+
 def show_components() -> None:
     registry = installed()
-    _show(
-        "Presets", [(name, _first_comment(path)) for name, path in sorted(registry.presets.items())]
-    )
+    for title, files in (("Presets", registry.presets), ("Studies", registry.studies)):
+        _show(title, [(name, _first_comment(path)) for name, path in sorted(files.items())])
     for kind, entries in registry.entries.items():
         rows = [(name, entry.summary) for name, entry in entries.items()]
         if kind == "classifier":

@@ -17,7 +17,6 @@ from symred.memory import require_memory
 from symred.registry import installed
 from symred.settings import Choice, Settings, reads
 
-
 STATES_AT_ONCE = 512
 
 
@@ -63,7 +62,7 @@ def resolve(
         installed().add_file(path)
     table = override(source if isinstance(source, dict) else read_source(source), overrides or {})
     if plugins:
-        table["plugins"] = [*table.get("plugins", []), *plugins]
+        table = table | {"plugins": [*table.get("plugins", []), *plugins]}
     table = anchored(table, Path())
     for key in table:
         if key not in Config.model_fields:
@@ -83,7 +82,9 @@ def resolve(
     )
     compress = config.basis.compress and config.reducer.component.compressed
     basis = config.basis.model_copy(update={"compress": compress})
-    config = config.model_copy(update={"classifier": _classifier(config), "basis": basis})
+    config = config.model_copy(
+        update={"classifier": _classifier(config) if fits else None, "basis": basis}
+    )
     symmetry = config.symmetry.component.build(config.symmetry.settings, system)
     symmetry.turns(symmetry.finite)
     if config.device == "cuda" and not torch.cuda.is_available():

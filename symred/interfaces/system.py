@@ -1,7 +1,7 @@
 """A source of trajectories."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -99,7 +99,8 @@ class System(Component):
         """The system's symmetry, in the words of the config's `[symmetry]` section."""
         return {}
 
-    def fingerprint(self) -> Iterable[str]:
+    @property
+    def fingerprint(self) -> Sequence[str]:
         """Hashes of whatever the data depends on besides settings and code, such as files."""
         return ()
 

@@ -30,7 +30,7 @@ def stored(
         digest = hashlib.sha256(repr([(a.shape, a.dtype.str) for a in arrays.values()]).encode())
         for array in arrays.values():
             digest.update(np.ascontiguousarray(array).data.cast("B"))
-        paths.append(path := cache_folder() / "arrays" / f"{digest.hexdigest()[:24]}.npz")
+        paths.append(path := cache_folder() / "symred-arrays" / f"{digest.hexdigest()[:24]}.npz")
         if not path.exists():
             require_space(path, sum(array.nbytes for array in arrays.values()))
             with replacing(path) as draft:

@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -20,6 +21,8 @@ from symred.atomic import DRAFT_PREFIX
 from symred.job import Job
 from symred.parts import Part, digest, load_tree, save_tree
 
+RESULT = "result.safetensors"
+
 Result = TypeVar("Result", bound=Part)
 
 
@@ -27,6 +30,12 @@ def cache_folder() -> Path:
     return Path(
         os.environ.get("SYMRED_CACHE") or platformdirs.user_cache_dir("symred")
     ).expanduser()
+
+
+def cache_entries() -> list[Path]:
+    """The folders that symred made in the cache, and nothing else that may be there."""
+    entries = (path for path in cache_folder().glob("*") if path.is_dir())
+    return [path for path in entries if re.fullmatch(r".+-[0-9a-f]{24}|symred-arrays", path.name)]
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,9 @@ class Stage:
     def of(cls, name: str, inputs: Any, code: Iterable[Any]) -> "Stage":
         """`inputs` are JSON values; `code` lists the classes and functions that do the work."""
         return cls(name, digest(name, inputs, sorted(map(_source_hash, code)))[:24])
+
+    def is_kept(self) -> bool:
+        return (cache_folder() / f"{self.name}-{self.key}" / RESULT).exists()
 
     @contextmanager
     def working(self, job: Job) -> Iterator[Job]:
@@ -56,7 +68,7 @@ class Stage:
         """The stage's result, computed unless it is kept; and the seconds that computing took."""
         with self.working(job) as own:
             assert own.folder
-            path = own.folder / "result.safetensors"
+            path = own.folder / RESULT
             if not path.exists():
                 started = time.perf_counter()
                 save_tree([compute(own), time.perf_counter() - started], path)

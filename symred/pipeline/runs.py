@@ -30,8 +30,7 @@ class Run:
 def execute(setup: Setup, out: Path | None, name: str) -> Run:
     """Fit, score and report into `out`; by default, into the first free folder runs/NAME[-2...]."""
     pipeline = Pipeline(setup)
-    # The key tells this run from one with the same settings but other data files or code.
-    config = f"# Run {pipeline.key}, with every setting resolved.\n{setup.config.as_toml()}"
+    config = config_text(pipeline)
     numbered = (Path("runs", name if n == 1 else f"{name}-{n}") for n in count(1))
     folder = out or next(path for path in numbered if _is_free(path, config))
     _require_free(folder, config)
@@ -54,6 +53,15 @@ def execute(setup: Setup, out: Path | None, name: str) -> Run:
     write_report(evaluation, metrics, folder)
     write_text(folder / METRICS, json.dumps(metrics, indent=2, allow_nan=False) + "\n")
     return Run(model, metrics, folder)
+
+
+def config_text(pipeline: Pipeline) -> str:
+    """Its key tells this run from one with the same settings but other data files or code."""
+    return f"# Run {pipeline.key}, with every setting resolved.\n{pipeline.config.as_toml()}"
+
+
+def is_finished(folder: Path, config: str) -> bool:
+    return (folder / METRICS).is_file() and _is_free(folder, config)
 
 
 def _is_free(folder: Path, config: str) -> bool:

@@ -31,7 +31,7 @@ class Pipeline:
         self.job = Job(setup.config.seed, setup.device, cache or cache_folder(), most_steps)
         self.config = config = setup.config
         self.seconds: dict[str, float] = {}
-        source = [config.system.as_table(), list(setup.system.fingerprint())]
+        source = [config.system.as_table(), setup.system.fingerprint]
         for_train = {"seed", "dt", "snapshots", "length", "transient"}
         for_tests = {
             "seed",

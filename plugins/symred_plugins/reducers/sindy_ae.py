@@ -205,7 +205,7 @@ class _Fitting:
             x, xi = self.jets[:, rows], self.xi * self.mask.detach()
             z = self.net.encoder.jet(self.scaling.inputs(x))
             if len(x) == 1:
-                return (self.net.decoder.jet(z) - x).square().mean().sqrt()
+                return torch.nn.functional.mse_loss(self.net.decoder.jet(z), x).sqrt()
             predicted = self.equations.library(torch.cat(list(z[:-1]), 1)) @ xi
             decoded = self.net.decoder.jet(torch.cat([z[:-1], predicted[None]]))
             misses = (decoded - x).square().mean((1, 2)) / sizes

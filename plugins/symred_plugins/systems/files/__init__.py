@@ -1,8 +1,8 @@
 """A user's own snapshots, from files."""
 
 import hashlib
-from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -50,10 +50,13 @@ class Files(symred.System):
         few = self.layout.size <= FEW_VARIABLES and not self.layout.complex
         return list(self.observables(torch.zeros(1, *self.layout.shape)))[:3] if few else []
 
-    def fingerprint(self) -> Iterator[str]:
-        for path in self._source.files:
+    @cached_property
+    def fingerprint(self) -> list[str]:
+        def hashed(path: Path) -> str:
             with path.open("rb") as file:
-                yield hashlib.file_digest(file, "sha256").hexdigest()
+                return hashlib.file_digest(file, "sha256").hexdigest()
+
+        return list(map(hashed, self._source.files))
 
     def observables(self, states: Tensor) -> dict[str, Tensor]:
         """A few variables stand for themselves; a field gives its size and its roughness."""

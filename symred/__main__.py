@@ -1,0 +1,5 @@
+"""`python -m symred`."""
+
+from symred.cli import main
+
+main()

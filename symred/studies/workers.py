@@ -1,0 +1,89 @@
+"""Each run in a process of its own, started here or on a Dask worker.
+
+So a run that crashes takes no other with it, and always has one thread, however many run at once.
+"""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from itertools import zip_longest
+from pathlib import Path
+
+from symred.atomic import write_text
+from symred.errors import UserError
+from symred.job import progress
+from symred.pipeline.cache import cache_folder
+from symred.pipeline.runs import CONFIG, config_text
+from symred.studies.plan import PlannedRun
+
+TRIES = 2
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+
+def run_all(runs: list[PlannedRun], jobs: int, scheduler: str | None) -> dict[Path, str]:
+    """Run whatever is not finished. Returns the reason for each folder whose run failed."""
+    waiting = [run for run in runs if run.pipeline and not run.finished]
+    if not waiting:
+        return {}
+    with _executor(jobs, scheduler) as executor:
+        futures = {}
+        for run in _apart(waiting):
+            assert run.pipeline
+            write_text(run.folder / CONFIG, config_text(run.pipeline))
+            paths = (str(path.absolute()) for path in (run.folder, cache_folder()))
+            futures[executor.submit(run_folder, *paths)] = run.folder
+        with progress("study", len(runs), len(runs) - len(waiting)) as bar:
+            for _ in as_completed(futures):
+                bar.update()
+    reasons = {
+        folder: repr(future.exception()) if future.exception() else future.result()
+        for future, folder in futures.items()
+    }
+    return {folder: reason for folder, reason in reasons.items() if reason}
+
+
+def run_folder(folder: str, cache: str) -> str:
+    """Run the config in a folder, into it. Returns why that failed, or nothing."""
+    command = [sys.executable, "-m", "symred", "run", str(Path(folder, CONFIG)), "--out", folder]
+    environment = os.environ | ONE_THREAD | {"SYMRED_CACHE": cache, "TQDM_DISABLE": "1"}
+    for _ in range(TRIES):  # A killed run resumes from its checkpoint.
+        done = subprocess.run(
+            command, env=environment, capture_output=True, text=True, errors="replace"
+        )
+        if done.returncode >= 0:
+            break
+    if done.returncode < 0:
+        return f"killed by signal {-done.returncode}, perhaps for lack of memory"
+    last = done.stderr.strip().rpartition("\n")[2].removeprefix("Error: ")
+    return (last or f"exit status {done.returncode}") if done.returncode else ""
+
+
+def _apart(runs: list[PlannedRun]) -> list[PlannedRun]:
+    """Runs that share a reducer wait for each other, so start one of each first."""
+    groups: dict[str, list[PlannedRun]] = {}
+    for run in runs:
+        assert run.pipeline
+        groups.setdefault(run.pipeline.stages["reducer"].key, []).append(run)
+    return [run for row in zip_longest(*groups.values()) for run in row if run]
+
+
+@contextmanager
+def _executor(jobs: int, scheduler: str | None) -> Iterator[Executor]:
+    if not scheduler:
+        pool = ThreadPoolExecutor(jobs)
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise UserError(
+            '--scheduler needs Dask: pip install ".[cluster]" in a clone of symred.'
+        ) from None
+    with Client(scheduler, set_as_default=False) as client:
+        yield client.get_executor(pure=False)
