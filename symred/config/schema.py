@@ -33,7 +33,7 @@ class EvaluationSettings(Settings):
     starts: PositiveInt = 1000
     """Held-out snapshots that short forecasts start from."""
     long_forecasts: PositiveInt = 30
-    """Forecasts for the long-time statistics, each as long as the longest held-out trajectory."""
+    """Forecasts for the long-time statistics: as long as the held-out runs, up to 10,000 steps."""
     phase_times: list[PositiveFloat] | None = Field(default=None, min_length=1)
     """When the phase's mean squared displacement is reported; by default at `times`."""
     baseline: Baseline | None = None

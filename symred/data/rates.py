@@ -72,7 +72,7 @@ class Rates:
         values = data.coordinates[starts[:, None] + torch.arange(length)]
         phases = torch.stack([data.phase_change(starts, step) for step in range(length)], 1)
         validation = int(torch.searchsorted(starts, split).clamp(1, max(1, len(starts) - 1)))
-        rates, drifts = ((stencil @ series.double()).float() for series in (values, phases))
+        rates, drifts = (_differenced(stencil, series).float() for series in (values, phases))
         return cls(values, weights, rates, drifts, stencil, validation)
 
     def __len__(self) -> int:
@@ -85,7 +85,7 @@ class Rates:
             values, derivatives = carry(function, rows, self.derivatives)
             return replace(self, values=values[:, None].double(), derivatives=derivatives.double())
         values = function(rows).unflatten(0, self.values.shape[:2]).double()
-        return replace(self, values=values, derivatives=self.stencil @ values)
+        return replace(self, values=values, derivatives=_differenced(self.stencil, values))
 
     def mean(self, values: Tensor) -> Tensor:
         """Smooth (window, time, size) as the derivatives are smoothed."""
@@ -95,3 +95,8 @@ class Rates:
         rows = slice(self.validation, None) if validation else slice(self.validation)
         parts = {name: getattr(self, name)[rows] for name in ("values", "derivatives", "drifts")}
         return replace(self, **parts)
+
+
+def _differenced(stencil: Tensor, windows: Tensor) -> Tensor:
+    """Taken from each window's first value, so that a constant has a derivative of exactly zero."""
+    return stencil @ (windows.double() - windows[:, :1])

@@ -45,9 +45,14 @@ class Bench:
         return self.test.sample(SAMPLE)
 
     @cached_property
+    def rounding(self) -> float:
+        """A variance too small to tell from rounding, as that of a steadily travelling wave."""
+        return 1e-10 * float(self.sample.double().square().mean()) or 1.0
+
+    @cached_property
     def aligned_variance(self) -> float:
         """The phase-aligned data's variance, averaged over the entries of a state."""
-        return float(self.setup.symmetry.aligned(self.sample).var(0).mean())
+        return max(float(self.setup.symmetry.aligned(self.sample).var(0).mean()), self.rounding)
 
     @cached_property
     def report_steps(self) -> list[int]:

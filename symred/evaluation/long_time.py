@@ -14,6 +14,7 @@ BINS = 24
 DIVERGED_NORM = 10.0
 FROZEN_VARIANCE = 0.01
 LATE_SAMPLES = 200
+LONGEST = 10_001
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def _padded_range(values: Tensor) -> tuple[float, float]:
 def _forecast(bench: Bench) -> tuple[Series, Tensor]:
     """The long forecasts, and which of them are frozen."""
     count, runs = bench.setup.config.evaluation.long_forecasts, bench.test.runs
-    length = max(runs.lengths)
+    length = min(max(runs.lengths), LONGEST)
     starts = runs.firsts[:count] if len(runs.lengths) >= count else bench.starts(0, count)
     path = bench.model.evolve(bench.encode(bench.test.read(starts)), length - 1)
     piece = chunk_length(bench.test.layout)
@@ -111,4 +112,4 @@ def _forecast(bench: Bench) -> tuple[Series, Tensor]:
     true = torch.stack([late_variance(bench.test.read(first + late(n))) for first, n in ends])
     times = late(length).numpy()
     own = torch.stack([late_variance(bench.decode(path[run, times])) for run in range(len(starts))])
-    return series, own < FROZEN_VARIANCE * true.mean()
+    return series, (own < FROZEN_VARIANCE * true.mean()) & (true.mean() > bench.rounding)

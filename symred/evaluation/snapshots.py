@@ -16,7 +16,7 @@ def reconstruction(bench: Bench) -> dict[str, float]:
     for states in map(bench.test.read, bench.test.chunks(indices)):
         total += float(distances(states, bench.decode(bench.encode(states))).square().sum())
     mse = total / len(indices) / bench.test.layout.size
-    return {"mse": mse, "relative": mse / max(bench.aligned_variance, torch.finfo().tiny)}
+    return {"mse": mse, "relative": mse / bench.aligned_variance}
 
 
 def classifier_agreement(bench: Bench) -> dict[str, float]:

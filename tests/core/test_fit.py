@@ -33,6 +33,21 @@ def test_a_complex_field_commutes_with_its_phase_and_with_shifts(tmp_path):
     np.testing.assert_allclose(model.forecast(moved[0], 99), moved, atol=2e-3)
 
 
+def test_a_steady_travelling_wave_needs_only_its_phase(tmp_path):
+    brief = {"reducer": "pod", "dynamics.training.steps": 20}
+    model = symred.fit(
+        np.sin(X - T), 0.1, **LINE, symmetry={"translate": ["x"]}, overrides=brief, out=tmp_path
+    )
+    np.testing.assert_allclose(model.forecast(np.sin(X), 99), np.sin(X - T), atol=1e-3)
+    assert "poor" not in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_constant_column_and_dependent_terms_leave_the_equations_plain():
+    model = symred.fit(np.c_[np.cos(T), np.sin(T), 0 * T + 3], 0.1)
+    assert [str(sympy.N(e.rhs, 3)) for e in model.equations()] == ["-1.0*z2(t)", "1.0*z1(t)", "0"]
+    assert model.dynamics.equations.trusted
+
+
 def test_a_field_in_small_units_is_not_compressed_away():
     fields = np.stack([1e3 * np.cos(X - T), 1e-4 * np.cos(2 * X - 3 * T)], 1)
     symmetry = {"generators": [{"sign": -1}]}

@@ -7,7 +7,7 @@ GAP = 1e-6
 """Singular values of the latent covariance this far below the largest carry nothing."""
 CLIFF = 10.0
 """A rise of the error by this factor means that the manifold no longer fits."""
-WORTH_MUCH, WORTH_LITTLE = 1 / 2, 1 / 4
+WORTH_MUCH, WORTH_LITTLE = 0.4, 0.25
 """Without a cliff, the range ends where further coordinates stop removing, on average, these
 shares of the error that is left."""
 

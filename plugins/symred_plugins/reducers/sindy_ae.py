@@ -198,24 +198,23 @@ class _Fitting:
     def train(self, name: str, training: Training, sparsify: bool) -> None:
         settings, samples = self.settings, self.jets.shape[1]
         weights, relative = settings.weights, settings.search
-        sizes = self.jets.square().mean((1, 2)) if relative else torch.ones(len(self.jets))
+        sizes = self.jets.square().mean((1, 2)) if relative else 1.0
         cut_every = settings.threshold_epochs * math.ceil(samples / training.batch)
 
         def loss(rows: Tensor) -> Tensor:
             x, xi = self.jets[:, rows], self.xi * self.mask.detach()
             z = self.net.encoder.jet(self.scaling.inputs(x))
             if len(x) == 1:
-                return torch.nn.functional.mse_loss(self.net.decoder.jet(z), x).sqrt()
+                return (self.net.decoder.jet(z) - x).square().mean().sqrt()
             predicted = self.equations.library(torch.cat(list(z[:-1]), 1)) @ xi
             decoded = self.net.decoder.jet(torch.cat([z[:-1], predicted[None]]))
             misses = (decoded - x).square().mean((1, 2)) / sizes
             total: Tensor = misses[0] + weights.state_rate * misses[-1]
             if relative:
                 return total.sqrt()
-            total = total + weights.latent_rate * (z[-1] - predicted).square().mean()
-            if sparsify:
-                total = total + weights.sparsity * xi.abs().mean()
-            return total
+            misfit = (z[-1] - predicted).square().mean()
+            penalties = weights.latent_rate * misfit + sparsify * weights.sparsity * xi.abs().mean()
+            return total.add(penalties)
 
         def threshold(step: int) -> None:
             if sparsify and step % cut_every == 0:

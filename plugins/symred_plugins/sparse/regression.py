@@ -11,6 +11,7 @@ from torch import Tensor
 Optimizer = Literal["stlsq", "frols", "sr3", "ssr"]
 
 RIDGE = 1e-13
+INDEPENDENT = 1e-6
 THRESHOLDS = np.geomspace(1e-4, 1, 13)
 PRICES = np.geomspace(1e-9, 0.3, 40)
 """What a term must explain to stay, as shares of its equation's derivative."""
@@ -45,10 +46,16 @@ def sparse_path(theta: Tensor, targets: Tensor, optimizers: Sequence[Optimizer])
     )
     # The triangle of a QR factorisation poses the same problem in as few rows as columns.
     x, y = torch.linalg.qr(scaled, "r")[1].tensor_split([theta.shape[1]], 1)
+    # A term that earlier, simpler ones already span would only trouble the optimisers.
+    free = torch.zeros(x.shape[1], dtype=torch.bool)
+    free[: len(x)] = x.diagonal().abs() > INDEPENDENT
     picks = []
     for column in y.T:
-        proposed = [s for name in optimizers for s in _supports(name, x.numpy(), column.numpy())]
-        supports = torch.from_numpy(np.unique([np.zeros(x.shape[1], bool), *proposed], axis=0)).T
+        problem = (x[:, free].numpy(), column.numpy())
+        proposed = [s for name in optimizers if column.any() for s in _supports(name, *problem)]
+        distinct = np.unique([np.zeros(int(free.sum()), bool), *proposed], axis=0)
+        supports = torch.zeros(len(free), len(distinct), dtype=torch.bool)
+        supports[free] = torch.from_numpy(distinct).T
         repeated = column[:, None].expand(-1, supports.shape[1])
         errors = (x @ least_squares(x, repeated, supports) - repeated).square().sum(0)
         costs = errors + torch.from_numpy(PRICES)[:, None] * supports.sum(0)

@@ -86,6 +86,5 @@ def scored(equations: Equations, rates: Rates) -> Equations:
     missed = (
         targets - rates.mean(equations.library(rates.values)) @ equations.coefficients[:, :count]
     )
-    return equations.replace(
-        residual=float((sizes_of(missed) / sizes_of(targets)).square().mean().nan_to_num(1))
-    )
+    shares = missed.square().mean(0) / sizes_of(targets).square()
+    return equations.replace(residual=float(shares.mean().nan_to_num(1)))

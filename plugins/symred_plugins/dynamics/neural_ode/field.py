@@ -31,6 +31,8 @@ class LatentField(Part):
     box: Tensor
     speeds: Tensor
     """The typical change a step of each latent, then of each phase: the outputs' units."""
+    drift: Tensor
+    """The mean change a step of the phases, after zeros for the latents."""
     damping: Tensor
     solver: Solver
     substeps: int
@@ -76,7 +78,7 @@ class LatentField(Part):
         rates = self.network(seen)
         if self.phase_network:
             rates = torch.cat([rates, self.phase_network(seen.detach())], 1)
-        return torch.addcmul(rates * self.speeds, self.damping, state, value=-1)
+        return self.drift.addcmul(rates, self.speeds).addcmul(self.damping, state, value=-1)
 
     @classmethod
     def _untrained(
@@ -88,7 +90,8 @@ class LatentField(Part):
         scale = deviations if settings.precondition else torch.ones(size)
         white = (latents - mean) / scale
         changes = torch.cat([white[:, 1] - white[:, 0], phases[:, 1]], 1)
-        speeds = changes.square().mean(0).sqrt()
+        drift = torch.nn.functional.pad(phases[:, 1].mean(0) * settings.precondition, (size, 0))
+        speeds = (changes - drift).square().mean(0).sqrt()
         if settings.damping is None:
             damping = (0.2 * speeds[:size] * scale / deviations).mean().expand(size)
         else:
@@ -105,6 +108,7 @@ class LatentField(Part):
             scale=scale,
             box=box_around(white.flatten(0, 1)),
             speeds=speeds if settings.precondition else torch.full_like(speeds, dt),
+            drift=drift,
             damping=torch.nn.functional.pad(damping, (0, shifts)),
             solver=settings.solver,
             substeps=settings.substeps,

@@ -1,8 +1,9 @@
 """An ordinary differential equation typed into the config."""
 
-import math
+import operator
 import re
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from symred_plugins.systems.equations.parser import FUNCTIONS, parse, split_equa
 from symred_plugins.systems.equations.proof import prove
 
 _TORCH = {function: getattr(torch, name) for name, function in FUNCTIONS.items()}
+_TORCH |= {sympy.Add: operator.add, sympy.Mul: operator.mul, sympy.Pow: operator.pow}
+_TORCH |= {sympy.cot: lambda x: 1 / x.tan()}  # What sympy makes of tan(x + π/2).
 
 
 class TypedEquations(symred.SimulatedSystem):
@@ -52,6 +55,7 @@ class TypedEquations(symred.SimulatedSystem):
             *list(self._symbols.values())[len(names) :],
             *(parse(side, known) for side in sides),
         ]
+        self._rates = [_compiled(side, list(self._symbols.values())) for side in self._field]
 
     @cached_property
     def layout(self) -> Layout:
@@ -67,11 +71,9 @@ class TypedEquations(symred.SimulatedSystem):
         )
 
     def derivative(self, inner: Tensor) -> Tensor:
-        values = dict(zip(self._symbols.values(), inner.flatten(1).T, strict=True))
-        zero = torch.zeros_like(inner.flatten(1)[:, 0])
-        return torch.stack([zero + _evaluate(side, values) for side in self._field], 1).view(
-            inner.shape
-        )
+        columns = inner.flatten(1).unbind(1)
+        zero = torch.zeros_like(columns[0])
+        return torch.stack([zero + rate(columns) for rate in self._rates], 1).view(inner.shape)
 
     def observables(self, states: Tensor) -> dict[str, Tensor]:
         return dict(zip(self._symbols, states.flatten(1).T, strict=True))
@@ -87,12 +89,17 @@ class TypedEquations(symred.SimulatedSystem):
         ]
 
 
-def _evaluate(expression: Any, values: dict[Any, Tensor]) -> Any:
-    if expression in values:
-        return values[expression]
+def _compiled(expression: Any, symbols: list[Any]) -> Callable[[Sequence[Tensor]], Any]:
+    """The expression as a function of one column for each symbol."""
+    if expression in symbols:
+        return operator.itemgetter(symbols.index(expression))
     if expression.is_number:
-        return float(expression)
-    arguments = [_evaluate(argument, values) for argument in expression.args]
-    if expression.is_Add or expression.is_Mul:
-        return sum(arguments) if expression.is_Add else math.prod(arguments)
-    return torch.pow(*arguments) if expression.is_Pow else _TORCH[expression.func](*arguments)
+        value = float(expression)
+        return lambda _: value
+    if expression.func not in _TORCH:
+        raise symred.UserError(f"Cannot evaluate {expression}: write it in other terms.")
+    first, *rest = (_compiled(argument, symbols) for argument in expression.args)
+    function = _TORCH[expression.func]
+    if not rest:
+        return lambda columns: function(first(columns))
+    return lambda columns: reduce(function, (part(columns) for part in rest), first(columns))
