@@ -88,8 +88,7 @@ class ChartedData(Part):
                 return wanted, starts
             wanted //= 2
 
-    def points(self) -> tuple[Tensor, int]:
-        """What a reducer must represent (no rates), and the row where validation points begin."""
-        snapshots, charts = self.members.T.contiguous()
-        values = self.seen_from(charts, snapshots)[0].chunk(self.basis.layout.order, 1)[0]
-        return values, int(torch.searchsorted(snapshots, self.runs.later_share(VALIDATION_SHARE)))
+    def points(self) -> Tensor:
+        """What a reducer must represent: the chart's members in time order, without rates."""
+        snapshots, charts = self.members.T
+        return self.seen_from(charts, snapshots)[0].chunk(self.basis.layout.order, 1)[0]

@@ -19,6 +19,7 @@ CHECKPOINT_SECONDS = 10.0
 OBSERVATIONS = 10
 WARM_UP = 0.03
 VALIDATIONS, VALIDATION_RATIO, VALIDATION_ROWS = 12, 0.65, 2048
+VALIDATION_STRETCHES = 17
 OVERFITTED, PATIENCE = 1.05, 8
 """Training stops early if the validation loss is OVERFITTED times its least, PATIENCE times as
 many steps in."""
@@ -76,18 +77,20 @@ def train(
     *,
     decayed: tuple[Sequence[Tensor], float] = ((), 0.0),
     observe: Callable[[], Tensor] | None = None,
-    held_out: int = 0,
+    validated: bool = False,
     after_step: Callable[[int], None] | None = None,
     quiet: bool = False,
 ) -> dict[int, Tensor]:
     """Lower `loss(indices of a batch)` by changing `parameters` in place.
 
     `decayed` gives further parameters with a weight decay of their own. `observe` is called at
-    even intervals, and its results are returned by step. `held_out` more samples follow the
-    `samples`: if their loss was clearly lower at an earlier step, the parameters of then are kept.
-    `name` labels the progress bar and the checkpoint, so it must be unique in the job. A resumed
-    training ends bit for bit as an uninterrupted one.
+    even intervals, and its results are returned by step. If `validated`, the samples that
+    `validation_split` holds out are not trained on, and if their loss was clearly lower at an
+    earlier step, the parameters of then are kept. `name` labels the progress bar and the
+    checkpoint, so it must be unique in the job. A resumed training ends bit for bit as an
+    uninterrupted one.
     """
+    rows, held = validation_split(samples) if validated else (torch.arange(samples), None)
     everything = [*parameters, *decayed[0]]
     for parameter in everything:
         parameter.requires_grad_(True)
@@ -96,16 +99,17 @@ def train(
     start, seen, best = _resume(job.resume(name), everything, optimizer)
     observed_at = {math.ceil(total * (i + 1) / OBSERVATIONS) for i in range(OBSERVATIONS)}
     validated_at = {math.ceil(total * VALIDATION_RATIO**i) for i in range(VALIDATIONS)}
-    held = samples + torch.arange(0, held_out, 1 + held_out // VALIDATION_ROWS, device=job.device)
+    if held is not None:
+        held = held[:: 1 + len(held) // VALIDATION_ROWS].to(job.device)
     saved = time.monotonic()
     widest = 2 * settings.batch * max(parameter.numel() for parameter in everything)
     with progress(name, total, start, quiet) as bar, torch.enable_grad(), threads_for(widest):
         for step in range(start + 1, total + 1):
             for group in optimizer.param_groups:
                 group["lr"] = settings.rate_at(step - 1, total)
-            batch = job.rng(name, step).integers(samples, size=min(settings.batch, samples))
+            batch = job.rng(name, step).integers(len(rows), size=min(settings.batch, len(rows)))
             optimizer.zero_grad()
-            value = loss(torch.from_numpy(batch).to(job.device))
+            value = loss(rows[torch.from_numpy(batch)].to(job.device))
             if not value.isfinite():
                 raise UserError(f"Training ({name}) diverged at step {step}. Lower its `rate`.")
             value.backward()
@@ -119,7 +123,7 @@ def train(
                 if observe and step in observed_at:
                     seen[step] = observe().cpu()
                 done = step == total
-                if held_out and settings.early_stopping and step in validated_at:
+                if held is not None and settings.early_stopping and step in validated_at:
                     done = best.review(float(loss(held)), step, done, everything)
             if done or time.monotonic() - saved > CHECKPOINT_SECONDS:
                 state = None if done else optimizer.state_dict()
@@ -131,6 +135,17 @@ def train(
     for parameter in everything:
         parameter.requires_grad_(False).grad = None
     return seen
+
+
+def validation_split(samples: int) -> tuple[Tensor, Tensor]:
+    """The indices to train on, and a tenth to validate on, in stretches spread over the data.
+
+    Stretches keep neighbours in time out of the other set. Spreading them keeps the validation
+    of a transient from being an extrapolation.
+    """
+    indices = torch.arange(samples)
+    held = 10 * indices // max(10, samples // VALIDATION_STRETCHES) % 10 == 5
+    return indices[~held], indices[held] if held.any() else indices
 
 
 def _optimizer(groups: Sequence[tuple[Sequence[Tensor], float]], settings: Training) -> Any:

@@ -30,17 +30,21 @@ def timed_run(tmp_path):
 
 @pytest.fixture
 def published_training(monkeypatch):
-    """Seconds that a preset's reducer would train for, from timing `steps` of its batches."""
+    """Seconds that a preset's reducer would train for, from timing `steps` of its batches.
+
+    It reads a fifth of the data, and counts the batches of all of it.
+    """
     from symred import Job
     from symred.numerics.training import Training
 
     def scale(preset, steps):
-        pipeline, planned, times = Pipeline(resolve(preset)), [], []
+        fifth = {"data.snapshots": resolve(preset).config.data.snapshots // 5}
+        pipeline, planned, times = Pipeline(resolve(preset, fifth)), [], []
         data, choice = pipeline.charted, pipeline.config.reducer
         total_steps, rate_at = Training.total_steps, Training.rate_at
 
         def shortened(self, samples):
-            planned.append(total_steps(self, samples))
+            planned.append(total_steps(self, 5 * samples))
             return min(planned[-1], steps)
 
         def clocked(self, step, total):

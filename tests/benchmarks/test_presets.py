@@ -21,4 +21,4 @@ def test_cost(timed_run, published_training, preset, steps, goal):
         f"\n{preset}: {seconds:.0f} s in {gigabytes:.1f} GB; published training "
         f"{published / 3600:.1f} h; ratio {published / seconds:.0f} (goal {goal})"
     )
-    assert published > 0
+    assert gigabytes <= 4

@@ -24,7 +24,7 @@ class Quadratic(symred.Reducer):
 
     @classmethod
     def fit(cls, settings: Any, data: ChartedData, job: symred.Job) -> Self:
-        points, _ = data.points()
+        points = data.points()
         mean, _, axes = principal_axes(points)
         axes = axes[:, : settings.dimension]
         terms = Library.of(Candidates(degree=2), axes.shape[1])

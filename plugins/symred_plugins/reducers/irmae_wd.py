@@ -20,7 +20,7 @@ from symred.data.charted import ChartedData
 from symred.data.trajectories import spread
 from symred.numerics.network import Activation, Network
 from symred.numerics.pod import NUMERICAL_ZERO, principal_axes
-from symred.numerics.training import Training, train
+from symred.numerics.training import Training, train, validation_split
 from symred_plugins.reducers.autoencoder import Autoencoder, Scaling
 from symred_plugins.reducers.dimension import estimate, upper_bound
 
@@ -66,7 +66,7 @@ class IrmaeWd(symred.Reducer):
 
     @classmethod
     def fit(cls, settings: Any, data: ChartedData, job: symred.Job) -> Self:
-        points, validation = data.points()
+        points = data.points()
         width = min(max(settings.width, settings.dimension or 0), points.shape[1])
         if width < (settings.dimension or 0):
             logger.warning("The data spans only %d directions, so the latent has that many.", width)
@@ -75,7 +75,7 @@ class IrmaeWd(symred.Reducer):
         else:
             scaling = Scaling.standard(points)
         targets = scaling.targets(points).to(job.device)
-        fitting = _Fitting(settings, scaling, targets, validation, job)
+        fitting = _Fitting(settings, scaling, targets, job)
 
         widest, spectra = fitting.minimise_rank(width)
         bound, asked = upper_bound(spectra[max(spectra)]), min(settings.dimension or 0, width)
@@ -100,17 +100,16 @@ class IrmaeWd(symred.Reducer):
 
 @dataclass(frozen=True)
 class _Fitting:
-    """The scaled data, of which the rows from `validation` on judge the dimension."""
+    """The scaled data, and the fits to it."""
 
     settings: Any
     scaling: Scaling
     targets: Tensor
-    validation: int
     job: symred.Job
 
     @property
     def sample(self) -> Tensor:
-        return self.scaling.inputs(self.targets[spread(self.validation, SAMPLE)])
+        return self.scaling.inputs(self.targets[spread(len(self.targets), SAMPLE)])
 
     def untrained(self, width: int) -> Autoencoder:
         settings, rng = self.settings, self.job.rng("weights", width)
@@ -137,7 +136,7 @@ class _Fitting:
             "rank minimisation",
             net.tensors(),
             lambda rows: self._loss(net, rows, product()),
-            self.validation,
+            len(self.targets),
             settings.training,
             self.job,
             decayed=(linear, settings.linear_decay),
@@ -148,7 +147,7 @@ class _Fitting:
 
     def prune(self, widest: Autoencoder, bound: int) -> dict[int, Autoencoder]:
         """Short fits from dimension `bound` down, each from the last less its weakest axis."""
-        training, rows = self.settings.pruning, self.validation
+        training, rows = self.settings.pruning, len(self.targets)
         if training.total_steps(rows) == 0:
             return {bound: widest.orthogonal(self.sample, bound)}
         # Strong decay leaves networks that learn slowly, so go on from new ones.
@@ -177,21 +176,13 @@ class _Fitting:
         return net.orthogonal(self.scaling.inputs(self.targets), dimension)
 
     def refit(self, name: str, net: Autoencoder, training: Training, quiet: bool = False) -> None:
-        loss, held = partial(self._loss, net), len(self.targets) - self.validation
-        train(
-            name,
-            net.tensors(),
-            loss,
-            self.validation,
-            training,
-            self.job,
-            held_out=held,
-            quiet=quiet,
-        )
+        loss, rows = partial(self._loss, net), len(self.targets)
+        train(name, net.tensors(), loss, rows, training, self.job, validated=True, quiet=quiet)
 
     def error(self, net: Autoencoder) -> float:
         """The share of the variance that is lost on the validation rows."""
-        held = self.validation + spread(len(self.targets) - self.validation, 2 * SAMPLE)
+        held = validation_split(len(self.targets))[1]
+        held = held[spread(len(held), 2 * SAMPLE)]
         variance = float(self.targets[spread(len(self.targets), SAMPLE)].square().mean())
         return max(float(self._loss(net, held)) ** 2 / variance, NUMERICAL_ZERO)
 

@@ -25,7 +25,7 @@ class Pod(symred.Reducer):
 
     @classmethod
     def fit(cls, settings: Any, data: ChartedData, job: symred.Job) -> Self:
-        mean, deviations, axes = principal_axes(data.points()[0])
+        mean, deviations, axes = principal_axes(data.points())
         wanted = settings.dimension or modes_needed(
             deviations.double().square(), settings.tolerance
         )

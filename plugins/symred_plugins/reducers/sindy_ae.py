@@ -13,7 +13,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 import symred
-from symred.data.charted import VALIDATION_SHARE, ChartedData
+from symred.data.charted import ChartedData
 from symred.data.rates import Rates
 from symred.data.trajectories import spread
 from symred.job import CPU, threads_for
@@ -74,7 +74,7 @@ class SindyAe(symred.Reducer):
 
     @classmethod
     def fit(cls, settings: Any, data: ChartedData, job: symred.Job) -> Self:
-        points = data.points()[0]
+        points = data.points()
         if settings.search:
             scaling = Scaling.preconditioned(points, READ_MODES)
             inputs = scaling.inputs(scaling.targets(points[spread(len(points), 4096)]))
@@ -174,7 +174,7 @@ class _Fitting:
     ) -> Self:
         if settings.search and (data.derivatives is None or not equations.trusted):
             # Estimated derivatives, or poor equations, would only mislead the decoder.
-            points = data.points()[0]
+            points = data.points()
             jets = scaling.targets(points[spread(len(points), MOST_SAMPLES)])[None]
         else:
             rates = Rates.of(
@@ -224,14 +224,13 @@ class _Fitting:
         parameters = (
             self.net.decoder.tensors() if relative else [*self.net.tensors(), self.xi, self.mask]
         )
-        held = int(VALIDATION_SHARE * samples) if relative else 0
         train(
             name,
             parameters,
             loss,
-            samples - held,
+            samples,
             training,
             self.job,
-            held_out=held,
+            validated=relative,
             after_step=threshold,
         )

@@ -185,7 +185,7 @@ class Search:
 
     @cached_property
     def _cloud(self) -> Cloud:
-        points = self.data.points()[0]
+        points = self.data.points()
         return Cloud(self.scaling.targets(points[spread(len(points), CLOUD)]))
 
     @cached_property

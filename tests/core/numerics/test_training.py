@@ -5,7 +5,7 @@ import torch
 from symred import Job, UserError
 from symred.numerics import training
 from symred.numerics.network import Network
-from symred.numerics.training import Training, train
+from symred.numerics.training import Training, train, validation_split
 
 INPUTS = torch.linspace(-1, 1, 64)[:, None]
 
@@ -62,15 +62,13 @@ def test_affine_maps_fold_into_a_network():
 
 
 def test_an_overfitted_training_goes_back_to_its_best_step():
-    weight, goals = torch.zeros(1), torch.tensor([1.0] * 50 + [0.3] * 10)
+    weight, goals, (_, held) = torch.zeros(1), torch.ones(340), validation_split(340)
+    assert len(held) == 34
+    goals[held] = 0.3
     settings = Training(steps=400, optimizer="adamw", rate=0.01, schedule="constant")
-    train(
-        "fit",
-        [weight],
-        lambda rows: (weight - goals[rows]).square().mean(),
-        50,
-        settings,
-        Job(),
-        held_out=10,
-    )
+
+    def loss(rows):
+        return (weight - goals[rows]).square().mean()
+
+    train("fit", [weight], loss, 340, settings, Job(), validated=True)
     assert weight.item() == pytest.approx(0.3, abs=0.06)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 import symred
 from symred.data.basis import Basis
-from symred.data.charted import VALIDATION_SHARE, ChartedData
+from symred.data.charted import ChartedData
 from symred.data.trajectories import chunk_length, spread
 from symred.job import CPU
 from symred.numerics.network import Network
@@ -58,15 +58,14 @@ class Detour(Part):
         def loss(rows: Tensor) -> Tensor:
             return mean_length(network(inputs[rows]) - targets[rows])
 
-        held = int(VALIDATION_SHARE * len(inputs))
         train(
             "neural step",
             network.tensors(),
             loss,
-            len(inputs) - held,
+            len(inputs),
             settings.training,
             job,
-            held_out=held,
+            validated=True,
         )
         return cls(
             chart=data.chart,

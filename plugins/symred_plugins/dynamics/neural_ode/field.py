@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 import symred
-from symred.data.charted import VALIDATION_SHARE
 from symred.data.trajectories import spread
 from symred.numerics.network import Network
 from symred.numerics.ode import Solver, advance
@@ -60,8 +59,7 @@ class LatentField(Part):
             return total
 
         weights = ode.network.tensors() + (ode.phase_network.tensors() if ode.phase_network else [])
-        held = int(VALIDATION_SHARE * len(paths))
-        train("neural ODE", weights, loss, len(paths) - held, settings.training, job, held_out=held)
+        train("neural ODE", weights, loss, len(paths), settings.training, job, validated=True)
         return ode
 
     def step(self, latents: Tensor) -> tuple[Tensor, Tensor]:
