@@ -40,7 +40,12 @@ class Evaluation:
             "components": {key: choice.name for key, choice in bench.setup.config.choices.items()},
             "snapshots": {"train": self.training_snapshots, "test": len(bench.test)},
             "dimension": model.dimension,
-            "dimension_estimate": evidence and {"low": evidence.low, "high": evidence.high},
+            "dimension_estimate": evidence
+            and {
+                "low": evidence.low,
+                "high": evidence.high,
+                "bound_only": len(evidence.errors) == 1,
+            },
             "reconstruction": self.reconstruction,
             "tracking": {
                 name: {time: float(curve[index]) for time, index in at.items()}

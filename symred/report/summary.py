@@ -8,7 +8,8 @@ def summary_rows(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     dimension = str(metrics["dimension"])
     if estimate := metrics["dimension_estimate"]:
         low, high = estimate["low"], estimate["high"]
-        dimension += f" (estimated: {low if low == high else f'{low} to {high}'})"
+        found = str(low) if low == high else f"{low} to {high}"
+        dimension += f" ({'upper bound' if estimate['bound_only'] else 'estimated'}: {found})"
     yield "Dimension", dimension
 
     if equations := metrics["equations"]:

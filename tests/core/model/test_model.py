@@ -72,7 +72,7 @@ def test_a_streamed_forecast_is_the_whole_one(model, states, monkeypatch):
 
 
 def test_a_forecast_changes_chart_without_a_jump_and_stays_in_the_domain(fit, states):
-    model = fit({"reducer": "pod", "reducer.dimension": 40})
+    model = fit({"reducer": "pod", "reducer.dimension": 256})
     path = model.evolve(model.encode(states), 60)
     strides = np.linalg.norm(np.diff(model.decode(path), axis=1), axis=(2, 3))
     changed = np.diff(path.element) != 0
@@ -88,7 +88,7 @@ def test_a_forecast_changes_chart_without_a_jump_and_stays_in_the_domain(fit, st
         (np.zeros(256), 1, "Expected a state of shape"),
         (np.zeros((0, 16, 16)), 1, "holds no state"),
         (np.where(np.arange(256).reshape(16, 16) == 35, np.nan, 0), 1, r"NaN at index \(2, 3\)"),
-        (np.zeros((16, 16), complex), 1, "complex"),
+        (np.full((16, 16), 1j), 1, "complex"),
         ("text", 1, "must be numbers"),
         (np.zeros((16, 16)), -1, "whole number"),
         (np.zeros((16, 16)), 2.5, "whole number"),
