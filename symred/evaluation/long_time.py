@@ -112,4 +112,6 @@ def _forecast(bench: Bench) -> tuple[Series, Tensor]:
     true = torch.stack([late_variance(bench.test.read(first + late(n))) for first, n in ends])
     times = late(length).numpy()
     own = torch.stack([late_variance(bench.decode(path[run, times])) for run in range(len(starts))])
-    return series, (own < FROZEN_VARIANCE * true.mean()) & (true.mean() > bench.rounding)
+    # Where the truth itself comes to rest from the same start, a forecast may too.
+    usual = true.minimum(true.mean()) if len(true) == len(own) else true.mean()
+    return series, (own < FROZEN_VARIANCE * usual) & (usual > bench.rounding)

@@ -46,7 +46,7 @@ def summary_rows(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
     if agreement := metrics["classifier_agreement"]:
         shares = {
-            key: "none" if share is None else f"{share:.1%}" for key, share in agreement.items()
+            key: "n/a" if share is None else f"{share:.1%}" for key, share in agreement.items()
         }
         yield "Classifier agreement", f"{shares['all']} of steps, {shares['exits']} of chart exits"
 

@@ -12,7 +12,7 @@ from symred.data.layout import Axis, Layout
 
 class Lorenz96(symred.SimulatedSystem):
     class Settings(symred.Settings):
-        sites: int = 10
+        sites: int = 9
         """Variables round the ring."""
         forcing: float = 2.0
         """F."""
