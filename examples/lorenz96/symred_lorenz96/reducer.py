@@ -28,7 +28,10 @@ class Quadratic(symred.Reducer):
         mean, _, axes = principal_axes(points)
         axes = axes[:, : settings.dimension]
         terms = Library.of(Candidates(degree=2), axes.shape[1])
-        weight, bias = affine_fit(terms((points - mean) @ axes), points)
+        # Fit only what POD misses, and skip terms that are nearly dependent on this data: so the
+        # decoder stays true to the encoder away from the data too.
+        latents = (points - mean) @ axes
+        weight, bias = affine_fit(terms(latents), points - latents @ axes.T, cutoff=1e-3)
         return cls(
             dimension=axes.shape[1], mean=mean, axes=axes, terms=terms, weight=weight, bias=bias
         )
@@ -37,4 +40,4 @@ class Quadratic(symred.Reducer):
         return (coordinates - self.mean) @ self.axes
 
     def decode(self, latents: Tensor) -> Tensor:
-        return self.terms(latents) @ self.weight + self.bias
+        return latents @ self.axes.T + self.terms(latents) @ self.weight + self.bias
