@@ -11,7 +11,7 @@ from symred.data.charted import ChartedData
 from symred.interfaces.chart import Chart
 from symred.interfaces.component import Component
 from symred.job import Job
-from symred.numerics.equations import Equations
+from symred.numerics.equations import Equations, latent_names
 from symred.numerics.ode import on_states
 from symred.parts import Part
 
@@ -51,7 +51,7 @@ class Reducer(Part, Component):
     def decode(self, latents: Tensor) -> Tensor: ...
 
     def names(self) -> list[str]:
-        return [f"z{index + 1}" for index in range(self.dimension)]
+        return latent_names(self.dimension)
 
     def encode_state(self, coordinates: Tensor, order: int) -> Tensor:
         return on_states(self.encode, coordinates, order)

@@ -13,6 +13,15 @@ WELL_FITTED = 0.01
 MOST_TERMS_EACH = 8
 
 
+def latent_names(count: int) -> list[str]:
+    return [f"z{index + 1}" for index in range(count)]
+
+
+def with_rates(names: Sequence[str], order: int) -> list[str]:
+    """The names and then, at order 2, those of their rates, which carry a prime."""
+    return [name + "'" * n for n in range(order) for name in names]
+
+
 class Equations(Part):
     library: Library
     coefficients: Tensor
@@ -64,8 +73,7 @@ class Equations(Part):
 
     @property
     def variables(self) -> list[str]:
-        """The latents and then, at order 2, their rates, which carry a prime."""
-        return [name + "'" * n for n in range(self.order) for name in self.names]
+        return with_rates(self.names, self.order)
 
     @property
     def phase_names(self) -> list[str]:

@@ -17,7 +17,7 @@ from symred.data.charted import ChartedData
 from symred.data.rates import Rates
 from symred.data.trajectories import spread
 from symred.job import CPU, threads_for
-from symred.numerics.equations import WELL_FITTED, Equations
+from symred.numerics.equations import WELL_FITTED, Equations, latent_names
 from symred.numerics.library import Candidates
 from symred.numerics.network import Activation, Network
 from symred.numerics.training import Training, train
@@ -140,7 +140,7 @@ def _untrained(
     layers = (settings.encoder, dimension, settings.decoder)
     net = Autoencoder.random(scaling, layers, settings.activation, job.rng("weights"), False)
     (library,) = affordable(settings.libraries[-1:], dimension, order)
-    names, ones = [f"z{i + 1}" for i in range(dimension)], torch.ones(len(library), dimension)
+    names, ones = latent_names(dimension), torch.ones(len(library), dimension)
     return net, Equations(library=library, coefficients=ones, names=names, order=order)
 
 

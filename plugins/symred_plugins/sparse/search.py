@@ -15,7 +15,7 @@ import symred
 from symred.data.charted import ChartedData
 from symred.data.rates import Rates
 from symred.data.trajectories import spread
-from symred.numerics.equations import WELL_FITTED, Equations
+from symred.numerics.equations import WELL_FITTED, Equations, latent_names
 from symred.numerics.library import Candidates, Library
 from symred.numerics.network import Network
 from symred.numerics.ode import on_states
@@ -140,7 +140,7 @@ class Search:
         coefficients = least_squares(
             latent.mean(library(latent.values)), latent.derivatives[:, -size:], mask
         )
-        names = [f"z{index + 1}" for index in range(size)]
+        names = latent_names(size)
         equations = Equations(
             library=library, coefficients=coefficients, names=names, order=self._order
         )

@@ -15,6 +15,7 @@ from torch import Tensor
 import symred
 from symred.data.layout import FIELD_AXIS, Axis, Layout
 from symred.errors import unknown
+from symred.numerics.equations import with_rates
 from symred_plugins.systems.equations.parser import FUNCTIONS, parse, split_equation
 from symred_plugins.systems.equations.proof import prove
 
@@ -42,11 +43,8 @@ class TypedEquations(symred.SimulatedSystem):
             if taken.count(name) > 1 or not (name.isidentifier() and re.fullmatch(r"\w+", name)):
                 raise symred.UserError(f"'{name}' is not a name, or is given twice.")
         self._names, self._order = names, orders[0]
-        self._symbols = {
-            name + "'" * n: sympy.Symbol(name + "'" * n, real=True)
-            for n in range(self._order)
-            for name in names
-        }
+        variables = with_rates(names, self._order)
+        self._symbols = {name: sympy.Symbol(name, real=True) for name in variables}
         for name in settings.starts:
             if name not in self._symbols:
                 raise unknown("variable in `starts`", name, self._symbols)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -14,6 +13,7 @@ import symred
 from symred.data.layout import Layout
 from symred.data.store import Store
 from symred.data.trajectories import Runs, Trajectories, chunk_length
+from symred.numerics.equations import latent_names, with_rates
 from symred_plugins.systems.files.description import describe
 from symred_plugins.systems.files.series import Series, Source
 from symred_plugins.systems.files.settings import ORDER, FileSettings
@@ -47,8 +47,7 @@ class Files(symred.System):
         return first.name + (f" and {len(others)} more" if others else "")
 
     def portrait(self) -> list[str]:
-        few = self.layout.size <= FEW_VARIABLES and not self.layout.complex
-        return list(self.observables(torch.zeros(1, *self.layout.shape)))[:3] if few else []
+        return self._variables[:3]
 
     @cached_property
     def fingerprint(self) -> list[str]:
@@ -61,11 +60,8 @@ class Files(symred.System):
     def observables(self, states: Tensor) -> dict[str, Tensor]:
         """A few variables stand for themselves; a field gives its size and its roughness."""
         layout, values = self.layout, self.layout.values(states)
-        if layout.size <= FEW_VARIABLES and not layout.complex:
-            names = layout.axes[0].labels if len(layout.axes) == 1 else ()
-            names = names or tuple(f"z{i + 1}" for i in range(layout.size // layout.order))
-            primed = [name + "'" * n for n in range(layout.order) for name in names]
-            return dict(zip(primed, states.flatten(1).T, strict=True))
+        if self._variables:
+            return dict(zip(self._variables, states.flatten(1).T, strict=True))
         axis = max(layout.axes, key=lambda axis: axis.size)
         dim = layout.dim(axis.name)
         steps = values.roll(1, dim) - values if axis.period else values.diff(dim=dim)
@@ -119,6 +115,15 @@ class Files(symred.System):
         stop = min(series.length, rows[-1] + 1 + SPLINE_MARGIN)
         spline = CubicSpline(np.arange(start, stop), series.checked(start, stop, False))
         return np.asarray(spline(np.array(rows), 1) / self._step)
+
+    @cached_property
+    def _variables(self) -> list[str]:
+        """A name for each entry of a state, if it has few."""
+        layout = self.layout
+        if layout.size > FEW_VARIABLES or layout.complex:
+            return []
+        labels = layout.axes[0].labels if len(layout.axes) == 1 else ()
+        return with_rates(labels or latent_names(layout.size // layout.order), layout.order)
 
     @cached_property
     def _step(self) -> float:
