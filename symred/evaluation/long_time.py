@@ -1,5 +1,6 @@
 """Long forecasts: whether they survive, and whether their statistics are the system's."""
 
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,17 +37,20 @@ class LongTime:
     diverged: int
     frozen: int
     distributions: list[Distribution]
+    seconds: float
+    """The processor time that the forecasts took, in the latent."""
 
 
 def long_time(bench: Bench, train: Trajectories) -> LongTime:
-    forecasts, frozen = _forecast(bench)
+    forecasts, frozen, seconds = _forecast(bench)
     largest = DIVERGED_NORM * bench.truth.norms.max()
     diverged = ~(forecasts.norms <= largest).view(len(frozen), -1).all(1)
     system, names = bench.setup.system, list(bench.truth.observables)
     pdfs = system.joint_pdfs() or ([JointPdf(names[0], names[1])] if len(names) > 1 else [])
     other = bench.series(map(train.read, train.chunks()), train.runs)
     distributions = [_distribution(pdf, bench.truth, forecasts, other) for pdf in pdfs]
-    return LongTime(forecasts, int(diverged.sum()), int((frozen & ~diverged).sum()), distributions)
+    counts = int(diverged.sum()), int((frozen & ~diverged).sum())
+    return LongTime(forecasts, *counts, distributions, seconds)
 
 
 def phase_msd(series: Series, lags: list[int]) -> Tensor:
@@ -91,15 +95,17 @@ def _padded_range(values: Tensor) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def _forecast(bench: Bench) -> tuple[Series, Tensor]:
-    """The long forecasts, and which of them are frozen."""
+def _forecast(bench: Bench) -> tuple[Series, Tensor, float]:
+    """The long forecasts, which of them are frozen, and the seconds that they took."""
     count, runs = bench.setup.config.evaluation.long_forecasts, bench.test.runs
     length = min(max(runs.lengths), LONGEST)
     starts = runs.firsts[:count] if len(runs.lengths) >= count else bench.starts(0, count)
-    path = bench.model.evolve(bench.encode(bench.test.read(starts)), length - 1)
+    code, started = bench.encode(bench.test.read(starts)), time.process_time()
+    path = bench.model.evolve(code, length - 1)
+    seconds = time.process_time() - started
     piece = chunk_length(bench.test.layout)
-    pieces = [(run, time) for run in range(len(starts)) for time in range(0, length, piece)]
-    chunks = (bench.decode(path[run, time : time + piece]) for run, time in pieces)
+    pieces = [(run, first) for run in range(len(starts)) for first in range(0, length, piece)]
+    chunks = (bench.decode(path[run, first : first + piece]) for run, first in pieces)
     series = bench.series(chunks, Runs([length] * len(starts)))
 
     def late_variance(states: Tensor) -> Tensor:
@@ -114,4 +120,4 @@ def _forecast(bench: Bench) -> tuple[Series, Tensor]:
     own = torch.stack([late_variance(bench.decode(path[run, times])) for run in range(len(starts))])
     # Where the truth itself comes to rest from the same start, a forecast may too.
     usual = true.minimum(true.mean()) if len(true) == len(own) else true.mean()
-    return series, (own < FROZEN_VARIANCE * usual) & (usual > bench.rounding)
+    return series, (own < FROZEN_VARIANCE * usual) & (usual > bench.rounding), seconds

@@ -2,9 +2,10 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import torch
+from pydantic import BeforeValidator, PositiveInt
 from torch import Tensor
 
 from symred.data.charted import ChartedData
@@ -16,6 +17,9 @@ from symred.numerics.ode import on_states
 from symred.parts import Part
 
 ROWS_AT_ONCE = 8192
+
+Dimension = Annotated[PositiveInt | None, BeforeValidator(lambda v: None if v == "auto" else v)]
+"""The type of a `dimension` setting. TOML has no None, so "auto" undoes a preset's choice."""
 
 
 class Evidence(Part):

@@ -13,7 +13,7 @@ from pydantic import Field, NonNegativeInt
 
 from symred.config.resolve import Setup, resolve
 from symred.config.sources import Table, anchored, read_source, read_toml
-from symred.errors import UserError
+from symred.errors import UserError, unknown
 from symred.parts import digest
 from symred.pipeline.runs import config_text, is_finished
 from symred.pipeline.stages import Pipeline
@@ -31,6 +31,8 @@ class Study(Settings):
     """Overrides for every run."""
     vary: dict[str, Any] = {}
     """For each key, the values to try. Every combination is run."""
+    only: dict[str, dict[str, Any]] = {}
+    """For a base, overrides that its runs alone get, after all others."""
     plugins: list[str] = []
 
 
@@ -61,17 +63,23 @@ def plan(source: str | Path | Mapping[str, Any], out: Path) -> list[PlannedRun]:
     if not 0 < count <= MOST_RUNS:
         raise UserError(f"This study has {count:,} runs: it takes from 1 to {MOST_RUNS:,}.")
 
+    for base in study.only.keys() - bases:
+        raise unknown("base", base, bases)
+
+    names = {key: _labels(values) for key, values in varied.items()}
     tables, runs = {base: read_source(base, folder) for base in bases}, {}
     faults: dict[tuple[str, Any], list[str]] = {}
     for base, *values in product(bases, *varied.values()):
         changes = dict(zip(varied, values, strict=True))
-        labels = {"base": base.removesuffix(".toml")} | {k: _label(v) for k, v in changes.items()}
+        labels = {"base": base.removesuffix(".toml")}
+        labels |= {key: names[key][varied[key].index(value)] for key, value in changes.items()}
+        overrides = fixed | changes | dict(_dotted(study.only.get(base, {})))
         setup, refusal = None, ""
         try:
-            setup = resolve(tables[base], fixed | changes, plugins=plugins)
+            setup = resolve(tables[base], overrides, plugins=plugins)
         except UserError as error:
             refusal = str(error)
-        misread = setup is None and not _reads(tables[base], fixed | changes)
+        misread = setup is None and not _reads(tables[base], overrides)
         for item in labels.items():
             faults.setdefault(item, []).append(refusal if misread else "")
         for seed in study.seeds:
@@ -109,13 +117,18 @@ def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield prefix + key, value
 
 
-def _label(value: Any) -> Any:
-    """A component's table reads as its name and the other names in it."""
-    if isinstance(value, Mapping):
-        words = [v for v in value.values() if isinstance(v, str)]
-        rest = {k: v for k, v in value.items() if not isinstance(v, str)}
-        return " ".join(words + [json.dumps(rest, default=str)] * bool(rest))
-    return json.dumps(value, default=str) if isinstance(value, list) else value
+def _labels(values: list[Any]) -> list[Any]:
+    """A component's table reads as the names in it, and in full only if those are not enough."""
+
+    def label(value: Any, full: bool) -> Any:
+        if isinstance(value, Mapping):
+            words = [v for v in value.values() if isinstance(v, str)]
+            rest = {k: v for k, v in value.items() if not isinstance(v, str)}
+            return " ".join(words + [json.dumps(rest, default=str)] * bool(full and rest))
+        return json.dumps(value, default=str) if isinstance(value, list) else value
+
+    short = [label(value, False) for value in values]
+    return short if all(short) and len(set(short)) == len(short) else [label(v, True) for v in values]
 
 
 def _reads(table: Table, overrides: Mapping[str, Any]) -> bool:

@@ -25,6 +25,7 @@ MEASURES = {
     "diverged": "share diverged",
     "frozen": "share frozen",
     "fit_seconds": "seconds to fit",
+    "forecast_seconds": "seconds to forecast",
     "evaluation_seconds": "seconds to score",
 }
 FITTED_STAGES = ("chart", "basis", "reducer", "dynamics", "classifier")
@@ -75,5 +76,6 @@ def _measures(metrics: Mapping[str, Any]) -> dict[str, Any]:
         "diverged": forecasts["diverged"] / forecasts["count"],
         "frozen": forecasts["frozen"] / forecasts["count"],
         "fit_seconds": sum(seconds.get(stage, 0) for stage in FITTED_STAGES),
+        "forecast_seconds": seconds.get("of which long forecasts"),
         "evaluation_seconds": seconds["evaluation"],
     }

@@ -18,6 +18,7 @@ from torch import Tensor
 import symred
 from symred.data.charted import ChartedData
 from symred.data.trajectories import spread
+from symred.interfaces.reducer import Dimension
 from symred.numerics.network import Activation, Network
 from symred.numerics.pod import NUMERICAL_ZERO, principal_axes
 from symred.numerics.training import Training, train, validation_split
@@ -36,7 +37,7 @@ HOPELESS = 0.05
 
 class IrmaeWd(symred.Reducer):
     class Settings(symred.Settings):
-        dimension: PositiveInt | None = None
+        dimension: Dimension = None
         """The latent size to model with; by default, the top of the estimated range."""
         width: PositiveInt = 24
         """The latent size before rank minimisation, and so the most that can be estimated."""

@@ -3,11 +3,12 @@
 import logging
 from typing import Any, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from torch import Tensor
 
 import symred
 from symred.data.charted import ChartedData
+from symred.interfaces.reducer import Dimension
 from symred.numerics.pod import modes_needed, principal_axes, rank
 
 logger = logging.getLogger("symred")
@@ -15,7 +16,7 @@ logger = logging.getLogger("symred")
 
 class Pod(symred.Reducer):
     class Settings(symred.Settings):
-        dimension: PositiveInt | None = None
+        dimension: Dimension = None
         """Modes to keep; by default, the fewest that meet `tolerance`."""
         tolerance: float = Field(default=0.01, gt=0, lt=1)
         """The share of the variance that may be lost."""

@@ -17,6 +17,7 @@ from symred.data.charted import ChartedData
 from symred.data.rates import Rates
 from symred.data.trajectories import spread
 from symred.job import CPU, threads_for
+from symred.interfaces.reducer import Dimension
 from symred.numerics.equations import WELL_FITTED, Equations, latent_names
 from symred.numerics.library import Candidates
 from symred.numerics.network import Activation, Network
@@ -42,7 +43,7 @@ class Weights(symred.Settings):
 
 class SindyAe(symred.Reducer):
     class Settings(symred.Settings):
-        dimension: PositiveInt | None = None
+        dimension: Dimension = None
         """By default, the least in which equations fit, or else the estimate of `irmae-wd`."""
         search: bool = True
         """Find the encoder and the equations by a search, and train only the decoder. False trains

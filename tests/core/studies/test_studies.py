@@ -24,7 +24,7 @@ class Faulty(symred.Dynamics):
 def symred_components():
     return [symred.Entry("dynamics", "faulty", Faulty)]
 """
-TIMES = ["fit_seconds", "evaluation_seconds"]
+TIMES = ["fit_seconds", "forecast_seconds", "evaluation_seconds"]
 
 
 @pytest.fixture(scope="module")
