@@ -39,7 +39,9 @@ def fit(
     periodic: Mapping[str, float] | None = None,
     symmetry: Mapping[str, Any] | None = None,
     derivatives: Any = None,
-    order: int = 1,
+    order: int | None = None,
+    delays: int = 1,
+    lag: float | None = None,
     fields: Sequence[str] | None = None,
     out: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
@@ -59,6 +61,7 @@ def fit(
 
     source = stored(trajectories, derivatives, axes, order)
     source |= {"name": "files", "dt": dt, "periodic": dict(periodic or {}), "fields": fields}
+    source |= {"delays": delays, "lag": lag}
     table = {"system": source | ({} if out else {"held_out": 0}), "symmetry": dict(symmetry or {})}
     setup = resolve(table, {**sections, **(overrides or {})})
     if out:

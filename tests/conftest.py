@@ -101,7 +101,8 @@ def planted():
         layout = Layout(axes=[Axis(name="field", size=runs.shape[-1])])
         data = Trajectories.of(layout, runs, dt)
         none = NoChart(symmetry=Generated(layout=layout, declared=[]))
-        return chart_data(none, fit_basis(BasisSettings(compress=False), none, data), data)
+        basis = fit_basis(BasisSettings(compress=False), none, data, torch.zeros(layout.shape))
+        return chart_data(none, basis, data)
 
     return chart
 

@@ -80,6 +80,7 @@ def resolve(
     config = Config.parse(
         merge(merge(installed().defaults(system.layout), system.defaults()), table)
     )
+    config = _following_the_classifier(config)
     compress = config.basis.compress and config.reducer.component.compressed
     basis = config.basis.model_copy(update={"compress": compress})
     config = config.model_copy(
@@ -97,6 +98,16 @@ def resolve(
         if choice.kind == section and (fits or section == "system"):
             choice.component.check(choice.settings, plan)
     return Setup(config, system, symmetry)
+
+
+def _following_the_classifier(config: Config) -> Config:
+    """An indicator named as the classifier becomes the chart's, unless that names its own."""
+    chart, chosen = config.chart, config.classifier
+    left_open = type(chart.settings).model_fields.keys() - chart.settings.model_fields_set
+    if not (chosen and chosen.kind == "indicator" and "indicator" in left_open):
+        return config
+    table = chart.as_table() | {"indicator": chosen.name}
+    return config.model_copy(update={"chart": Choice.of("chart", table)})
 
 
 def _classifier(config: Config) -> Choice | None:

@@ -1,8 +1,6 @@
 """The near-lossless linear compression that everything after the chart works in."""
 
-from collections.abc import Iterator
 from functools import cached_property
-from itertools import chain
 from typing import Self
 
 import torch
@@ -19,6 +17,7 @@ from symred.settings import Settings
 
 MOST_UNCOMPRESSED = 4096
 DWARFED = 30
+ABOVE_NOISE = 1.3
 
 
 class BasisSettings(Settings):
@@ -50,9 +49,10 @@ class Basis(Part):
         derivatives: Tensor | None,
         layout: Layout,
         group: FiniteGroup,
+        noise: Tensor,
     ) -> Self:
         """Fit to the patterns, their derivatives, and all images under `group`, which then maps
-        the span to itself."""
+        the span to itself. Modes that `noise`, a deviation for each entry, explains are left out."""
         mean = patterns.mean(0, keepdim=True, dtype=torch.float64)
         if (patterns == patterns[0]).all():
             raise UserError("All the snapshots have one pattern: there is nothing to model.")
@@ -64,14 +64,22 @@ class Basis(Part):
             return cls(layout=layout, mean=zeros, modes=None, gains=zeros + 1)
 
         room, gains = 2 * settings.most_modes + len(group), _gains(patterns, layout, group)
-        energies, modes = pod(_blocks(patterns, derivatives, mean, gains), room)
+        parts, weights = _parts(patterns, derivatives, mean, gains)
+        # Narrow rows are decomposed through their covariance, wide ones through their Gram matrix.
+        rows = len(patterns) if len(mean) <= 1536 else 512
+        weighted = (b * w for p, w in zip(parts, weights, strict=True) for b in p.split(rows))
+        energies, modes = pod(weighted, room)
         if len(group) > 1:
             # Images of the few weighted modes stand in for images of all the snapshots.
             factor = (energies.sqrt()[:, None] * modes / gains).unflatten(1, layout.field_shape)
             states = factor if layout.order == 1 else torch.stack([factor, factor], 1)
             images = (layout.values(group.act_linearly(g, states)) for g in range(len(group)))
             energies, modes = pod((image.flatten(1) * gains for image in images), room)
-        count = min(modes_needed(energies, settings.tolerance), settings.most_modes)
+        variances = torch.tensor(weights[: layout.order]) ** 2 @ (noise.view(-1, len(mean)) ** 2)
+        floor = len(group) * len(patterns) * modes.square() @ (variances * gains**2).double()
+        edge = (1 + (len(mean) / len(patterns)) ** 0.5) ** 2  # Marchenko and Pastur (1967).
+        audible = (energies > ABOVE_NOISE * edge * floor).nonzero()[:, 0].tolist() or [0]
+        count = min(modes_needed(energies, settings.tolerance), settings.most_modes, audible[-1] + 1)
         kept = modes[: past_ties(energies, count)].float()
         return cls(layout=layout, mean=mean.float(), modes=kept, gains=gains)
 
@@ -150,16 +158,13 @@ def _gains(patterns: Tensor, layout: Layout, group: FiniteGroup) -> Tensor:
     )
 
 
-def _blocks(
+def _parts(
     patterns: Tensor, derivatives: Tensor | None, mean: Tensor, gains: Tensor
-) -> Iterator[Tensor]:
-    """Centred values, then each time derivative scaled to weigh the same, in blocks."""
+) -> tuple[list[Tensor], list[float]]:
+    """Centred values, then each time derivative; and factors that make them weigh the same."""
     values, *rates = patterns.reshape(len(patterns), -1, len(mean)).unbind(1)
-    values = (values - mean.float()) * gains
     if derivatives is not None:
         rates.append(derivatives.reshape(len(patterns), -1, len(mean))[:, -1])
-    lifted = (rate * gains for rate in rates if rate.any())
-    scaled = (rate * values.double().norm() / rate.double().norm() for rate in lifted)
-    # Narrow rows are decomposed through their covariance, and wide ones through their Gram matrix.
-    rows = len(values) if len(mean) <= 1536 else 512
-    return chain.from_iterable(part.split(rows) for part in chain([values], scaled))
+    parts = [part * gains for part in (values - mean.float(), *rates)]
+    norms = [float(torch.linalg.vector_norm(part, dtype=torch.float64)) for part in parts]
+    return parts, [norms[0] / norm if norm else 0.0 for norm in norms]

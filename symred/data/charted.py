@@ -30,6 +30,8 @@ class ChartedData(Part):
     """Rows (snapshot, element): the snapshot is just outside that element's domain."""
     derivatives: Tensor | None = None
     """The exact time derivatives of the coordinates, and then of the phases, in the domain."""
+    noise: float = 0.0
+    """The white noise found in the snapshots, as a share of their root mean square."""
 
     @cached_property
     def runs(self) -> Runs:

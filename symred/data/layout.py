@@ -14,7 +14,7 @@ from symred.errors import UserError, unknown
 from symred.numerics.fourier import wave
 from symred.settings import Settings
 
-FIELD_AXIS = "field"
+FIELD_AXIS, DELAY_AXIS = "field", "delay"
 
 
 class Axis(Settings):
@@ -28,6 +28,8 @@ class Axis(Settings):
     """Whether the user's arrays have one more point on this axis, a copy of the first."""
     labels: tuple[str, ...] = ()
     """A name for each entry, on the field axis."""
+    lag: PositiveFloat | None = None
+    """On an axis of delays: how much earlier each entry is than the one before it."""
 
 
 class Layout(Settings):
@@ -69,6 +71,10 @@ class Layout(Settings):
     def axis(self, name: str) -> Axis:
         return self.axes[self.dim(name) + self.complex]
 
+    @property
+    def spatial(self) -> list[Axis]:
+        return [a for a in self.axes if a.name != FIELD_AXIS and a.size > 1 and not a.lag]
+
     def wave(self, mode: Mapping[str, int]) -> Tensor:
         """Weights over a field that give the Fourier coefficient with these indices by axis."""
         indices = [mode.get(axis.name, 0) for axis in self.axes] + [0] * self.complex
@@ -83,6 +89,15 @@ class Layout(Settings):
         dims = [self.dim(axis.name) for axis in self.axes if axis.name != FIELD_AXIS]
         dims += [-1] * self.complex
         return entries.mean(dims, keepdim=True) if dims else entries
+
+    def entries_by_field(self) -> Tensor:
+        """(field, entry): places in a flat state. At order 2, each field's rate is one more."""
+        places = torch.arange(self.size).view(self.order, *self.field_shape)
+        if FIELD_AXIS not in self.names:
+            return places.flatten(1)
+        return places.movedim(self.dim(FIELD_AXIS), 1).reshape(
+            self.order * self.axis(FIELD_AXIS).size, -1
+        )
 
     def read(self, states: Any) -> tuple[Tensor, tuple[int, ...]]:
         """A user's states, checked, as one flat batch; and the batch axes that they had."""
@@ -117,6 +132,12 @@ class Layout(Settings):
         for dim in (self.dim(axis.name) for axis in self.axes if axis.repeats_end):
             states = torch.cat([states, states.narrow(dim, 0, 1)], dim)
         return (torch.view_as_complex(states.contiguous()) if self.complex else states).numpy()
+
+
+def delayed(series: NDArray[Any], delays: int, lag: int) -> NDArray[Any]:
+    """(time, ...) → (time, delay, ...): each snapshot with enough of a past, then that past."""
+    span = (delays - 1) * lag
+    return np.stack([series[span - back : len(series) - back] for back in range(0, span + 1, lag)], 1)
 
 
 def is_real(array: NDArray[Any]) -> bool:

@@ -21,6 +21,9 @@ DIFFERENCES = {
 WIDEST_WINDOW = 32
 SNAPSHOTS_A_WINDOW = 6
 """Wide windows hold more, so fewer are taken: this many snapshots for each one asked for."""
+FEWEST_WINDOWS = 400
+CLEAR, CLEARER = 5e-4, 0.6
+"""Windows double while the residual is above CLEAR, and falls to CLEARER times what it was."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,8 @@ class Rates:
     """The window at which validation data begins."""
 
     @classmethod
-    def of(cls, data: ChartedData, most: int, smooth: bool = True) -> Self:
-        """At most `most` windows spread over the data."""
+    def of(cls, data: ChartedData, most: int, width: int = 1) -> Self:
+        """At most `most` windows spread over the data, reaching `width` time scales each way."""
         size, split = data.basis.size, data.runs.later_share(VALIDATION_SHARE)
         if data.derivatives is not None:
             snapshots, charts = data.members[spread(len(data.members), most)].T.contiguous()
@@ -57,13 +60,12 @@ class Rates:
             validation = int(torch.searchsorted(snapshots, split))
             return cls(values[:, None], torch.ones(1), rates, drifts, None, validation)
 
-        reach, starts = data.stretches(
-            3 + (min(data.time_scale, WIDEST_WINDOW) if smooth else 0), 2
-        )
+        reach, starts = data.stretches(3 + width * min(data.time_scale, WIDEST_WINDOW), 2)
         if not len(starts):
             raise UserError("Estimating derivatives needs three snapshots in a row in one chart.")
         length = 2 * reach + 1
-        starts = starts[spread(len(starts), min(most, SNAPSHOTS_A_WINDOW * most // length))]
+        count = min(most, max(FEWEST_WINDOWS, SNAPSHOTS_A_WINDOW * most // length))
+        starts = starts[spread(len(starts), count)]
         differences = DIFFERENCES[min(reach, 3)]
         window = np.hanning(length - len(differences) + 3)[1:-1]
         window /= window.sum()
@@ -95,6 +97,20 @@ class Rates:
         rows = slice(self.validation, None) if validation else slice(self.validation)
         parts = {name: getattr(self, name)[rows] for name in ("values", "derivatives", "drifts")}
         return replace(self, **parts)
+
+
+def clearest_width(data: ChartedData, residual: Callable[[int], float]) -> int:
+    """The width of windows at which noise no longer swamps a fit, given its residual by width.
+
+    A pattern can change much faster than the coordinates behind it, as a moving spot does, so
+    its own time scale is only where to start.
+    """
+    width = 1
+    if data.noise and data.derivatives is None:
+        least = residual(width)
+        while least > CLEAR and width < 8 and (wider := residual(2 * width)) < CLEARER * least:
+            width, least = 2 * width, wider
+    return width
 
 
 def _differenced(stencil: Tensor, windows: Tensor) -> Tensor:

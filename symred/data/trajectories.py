@@ -1,7 +1,7 @@
 """Snapshots in time order, read in chunks from wherever they are kept."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from symred.data.layout import Layout
-from symred.job import Job
 
 Reader = Callable[[Tensor], Tensor]
 
@@ -81,19 +80,6 @@ class Trajectories:
 
     def sample(self, most: int) -> Tensor:
         return torch.cat([self.read(chunk) for chunk in self.chunks(self.sample_indices(most))])
-
-    def with_noise(self, share: float, job: Job, purpose: str) -> Self:
-        """The data with white noise added, at `share` of its root mean square."""
-        level = share * float(self.sample(4096).square().mean().sqrt())
-
-        def read(indices: Tensor) -> Tensor:
-            # A stream for each snapshot gives it the same noise whenever it is read.
-            draws = [
-                job.rng(purpose, i).normal(0, level, self.layout.shape) for i in indices.tolist()
-            ]
-            return self.read(indices) + torch.stack(list(map(torch.from_numpy, draws))).float()
-
-        return replace(self, read=read)
 
 
 def chunk_length(layout: Layout) -> int:

@@ -35,12 +35,12 @@ class Readable:
             for side in self.right
         ]
 
+    def sides(self) -> list[str]:
+        return [name + "'" * order for name, order in self.left]
+
     def lines(self) -> list[str]:
         shown = (str(side).replace("**", "^") for side in self.rounded())
-        return [
-            f"{name}{chr(39) * n} = {side}"
-            for (name, n), side in zip(self.left, shown, strict=True)
-        ]
+        return [" = ".join(sides) for sides in zip(self.sides(), shown, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,7 @@ class EquationFindings:
             "residual": self.equations.residual,
             "latent": self.latent.lines(),
             "true_coordinates": self.true and self.true.lines(),
+            "inclusion": dict(zip(self.latent.sides(), self.equations.inclusion, strict=False)),
             "errors": self.errors,
         }
 

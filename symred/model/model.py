@@ -1,6 +1,7 @@
 """Encoding, the forecast loop, and decoding."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from symred.data.basis import Action, Basis
-from symred.data.layout import Layout, require_count
+from symred.data.layout import Layout, as_numbers, delayed, require_count
 from symred.data.trajectories import chunk_length
 from symred.errors import UserError
 from symred.interfaces import Chart, Classifier, Dynamics, Reducer
@@ -67,6 +68,23 @@ class Model(Part):
             path = self.evolve(code, min(block, left))
             yield self.decode(path[..., :-1])
             code, left = path[..., -1], left - block
+
+    def embed(self, series: Any, dt: float | None = None) -> NDArray[Any]:
+        """The states of a model with delays, from snapshots `dt` apart along the first axis.
+
+        The last of them is the one to forecast from; `forecast(...)[:, 0]` are then snapshots.
+        """
+        delays, snapshots, dt = self.layout.axes[0], as_numbers(series), dt or self.dt
+        if not delays.lag:
+            raise UserError("This model has no delays: its states are the snapshots themselves.")
+        lag = round(delays.lag / dt)
+        if not math.isclose(lag * dt, delays.lag, rel_tol=1e-3):
+            raise UserError(f"The lag {delays.lag:g} is no multiple of dt = {dt:g}: give `dt`.")
+        if snapshots.ndim == 0 or len(snapshots) <= (delays.size - 1) * lag:
+            raise UserError(f"A state needs {(delays.size - 1) * lag + 1} snapshots in a row.")
+        states = delayed(snapshots[:, None] if snapshots.ndim == 1 else snapshots, delays.size, lag)
+        self.layout.read(states)
+        return states
 
     def reconstruct(self, states: Any) -> NDArray[Any]:
         return self.decode(self.encode(states))

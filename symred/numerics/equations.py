@@ -33,6 +33,8 @@ class Equations(Part):
     """The share of the latents' derivatives that is unexplained, on validation data."""
     path: list[tuple[int, float]] = []
     """(terms, validation rollout error) of the models that these were chosen from."""
+    inclusion: list[dict[str, float]] = []
+    """For each equation, the probability that an ensemble includes each term, its rivals too."""
 
     @property
     def terms(self) -> int:

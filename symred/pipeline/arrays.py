@@ -14,7 +14,7 @@ from symred.pipeline.cache import cache_folder
 
 
 def stored(
-    trajectories: Any, derivatives: Any, axes: Sequence[str] | None, order: int
+    trajectories: Any, derivatives: Any, axes: Sequence[str] | None, order: int | None
 ) -> dict[str, Any]:
     """The settings that read these arrays back."""
     runs = _runs(trajectories, "trajectories")
@@ -55,7 +55,7 @@ def _runs(given: Any, what: str) -> list[NDArray[Any]]:
 
 
 def _all_axes(
-    shape: tuple[int, ...], axes: Sequence[str] | None, order: int, listed: bool
+    shape: tuple[int, ...], axes: Sequence[str] | None, order: int | None, listed: bool
 ) -> list[str]:
     """`axes`, with the two that may be left unnamed: trajectory in front, and order after time."""
     names = list(axes or ["time", "field"][: len(shape)])

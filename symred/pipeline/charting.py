@@ -31,13 +31,13 @@ def aligned(
     )
 
 
-def fit_basis(settings: BasisSettings, chart: Chart, data: Trajectories) -> Basis:
+def fit_basis(settings: BasisSettings, chart: Chart, data: Trajectories, noise: Tensor) -> Basis:
     pieces = [
         aligned(chart, data, chunk) for chunk in data.chunks(data.sample_indices(BASIS_SAMPLE))
     ]
     patterns = torch.cat([values[0] for values, _ in pieces])
     rates = torch.cat([rates[0] for _, rates in pieces if rates]) if data.derivatives else None
-    return Basis.fit(settings, patterns, rates, data.layout, chart.group)
+    return Basis.fit(settings, patterns, rates, data.layout, chart.group, noise)
 
 
 def chart_data(chart: Chart, basis: Basis, data: Trajectories) -> ChartedData:

@@ -50,7 +50,7 @@ def execute(setup: Setup, out: Path | None, name: str) -> Run:
     evaluation = evaluate(model, pipeline.baseline(), setup, train, tests)
     pipeline.seconds["evaluation"] = time.perf_counter() - started
     pipeline.seconds["of which long forecasts"] = evaluation.long_time.seconds
-    metrics = evaluation.metrics() | {"seconds": pipeline.seconds}
+    metrics = evaluation.metrics() | {"noise": pipeline.charted.noise, "seconds": pipeline.seconds}
     write_report(evaluation, metrics, folder)
     write_text(folder / METRICS, json.dumps(metrics, indent=2, allow_nan=False) + "\n")
     return Run(model, metrics, folder)

@@ -8,6 +8,7 @@ from typing import Any
 
 from symred.config.resolve import Setup
 from symred.data.charted import ChartedData
+from symred.data.noise import estimate_noise, share_of, with_noise
 from symred.data.trajectories import Trajectories
 from symred.interfaces import Chart, Classifier, Dynamics, LatentData, Reducer
 from symred.job import Job
@@ -49,7 +50,9 @@ class Pipeline:
         self.exact = config.data.exact_derivatives and any(c.uses_derivatives for c in users)
         self._plan("chart", "train", config.chart, config.symmetry, also=config.data.noise)
         self.stages["basis"] = Stage.of(
-            "basis", [self.stages["chart"].key, config.basis.model_dump(), self.exact], [chart_data]
+            "basis",
+            [self.stages["chart"].key, config.basis.model_dump(), self.exact],
+            [chart_data, estimate_noise],
         )
         self._plan("reducer", "basis", config.reducer)
         self._plan("dynamics", "reducer", config.dynamics)
@@ -65,7 +68,7 @@ class Pipeline:
         with self.stages[split].working(replace(self.job, seed=settings.seed)) as job:
             data = self.setup.system.record(settings, split, job)
         noisy = settings.noise and split == "train"
-        return data.with_noise(settings.noise, job, "noise") if noisy else data
+        return with_noise(data, settings.noise, job) if noisy else data
 
     @cached_property
     def train(self) -> Trajectories:
@@ -84,7 +87,9 @@ class Pipeline:
             data = chart.training_data(
                 train if self.exact else replace(train, derivatives=None), job
             )
-            return chart_data(chart, fit_basis(self.config.basis, chart, data), data)
+            noise = estimate_noise(train)
+            basis = fit_basis(self.config.basis, chart, data, noise)
+            return chart_data(chart, basis, data).replace(noise=share_of(noise, train))
 
         return self._result("basis", ChartedData, compute)
 

@@ -104,7 +104,7 @@ def _coefficients(panel: Axes, equations: Equations, latent: Readable) -> None:
     panel.set(title="Coefficients", xlabel="equation", ylabel="term")
     if values.shape[1] <= MOST_LABELS // 3 and len(values) <= MOST_LABELS:
         terms = equations.library.symbolic([sympy.Symbol(name) for name in equations.variables])
-        panel.set_xticks(range(values.shape[1]), [plain(name + "'" * n) for name, n in latent.left])
+        panel.set_xticks(range(values.shape[1]), list(map(plain, latent.sides())))
         panel.set_yticks(range(len(terms)), [plain(str(term).replace("**", "^")) for term in terms])
         for row, column in zip(*values.nonzero(), strict=True) if values.shape[1] <= 4 else ():
             dark = abs(values[row, column]) > limit / 10

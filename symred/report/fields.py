@@ -23,7 +23,7 @@ ROWS = ("truth", "forecast", "difference")
 def field_pictures(evaluation: Evaluation) -> Iterator[Picture]:
     bench, start = evaluation.bench, evaluation.tracking.typical_start
     layout, horizon = bench.test.layout, bench.report_steps[-1]
-    spatial = [axis for axis in layout.axes if axis.name != FIELD_AXIS and axis.size > 1]
+    spatial = layout.spatial
     frames = min(horizon + 1, MOST_FRAMES if len(spatial) > 1 else 1000)
     steps = torch.linspace(0, horizon, frames).round().long()
     truth = bench.test.read(start + steps)
@@ -52,11 +52,12 @@ def field_pictures(evaluation: Evaluation) -> Iterator[Picture]:
 
 
 def _section(states: Tensor, layout: Layout) -> Tensor:
-    """The first field, cut through the middle of any axes beyond two."""
+    """The first field at present, cut through the middle of any axes beyond two."""
     values = layout.values(states)[..., 0] if layout.complex else layout.values(states)
     if FIELD_AXIS in layout.names:
         values = values.select(layout.dim(FIELD_AXIS) + layout.complex, 0)
-    values = values.reshape(len(values), *(size for size in values.shape[1:] if size > 1))
+    values = values[:, 0] if layout.axes[0].lag else values
+    values = values.reshape(len(values), *(axis.size for axis in layout.spatial))
     while values.ndim > 3:
         values = values[..., values.shape[-1] // 2]
     return values

@@ -12,6 +12,9 @@ def summary_rows(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         dimension += f" ({'upper bound' if estimate['bound_only'] else 'estimated'}: {found})"
     yield "Dimension", dimension
 
+    if metrics["noise"]:
+        yield "Noise in the data", f"{number(100 * metrics['noise'])}% of its root mean square"
+
     if equations := metrics["equations"]:
         yield from _equation_rows(equations)
 
@@ -67,6 +70,12 @@ def _equation_rows(equations: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Equations", "\n".join(equations["latent"])
         if equations["true_coordinates"]:
             yield "  in true coordinates", "\n".join(equations["true_coordinates"])
+        chances = (
+            f"{side}: " + ", ".join(f"{term} {p:.0%}" for term, p in terms.items() if p >= 0.05)
+            for side, terms in equations["inclusion"].items()
+        )
+        if text := "\n".join(chances):
+            yield "  inclusion probability", text
     else:
         best = f"{equations['terms']} terms and miss {number(equations['residual'])}"
         yield "Equations", f"No sparse model fits. The best have {best} of the derivatives."

@@ -1,5 +1,6 @@
 """Sparse identification of nonlinear dynamics (Brunton, Proctor and Kutz 2016)."""
 
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import torch
@@ -7,11 +8,12 @@ from pydantic import Field
 from torch import Tensor
 
 import symred
-from symred.data.rates import Rates
+from symred.data.rates import Rates, clearest_width
 from symred.job import threads_for
 from symred.numerics.equations import Equations
-from symred.numerics.library import Candidates
+from symred.numerics.library import Candidates, Library
 from symred.numerics.ode import advance
+from symred_plugins.sparse.ensemble import inclusion
 from symred_plugins.sparse.libraries import DEFAULT_LIBRARIES, affordable
 from symred_plugins.sparse.regression import Optimizer, least_squares, sizes_of, sparse_path
 from symred_plugins.sparse.selection import NEGLIGIBLE, SLACK, Rollouts, scored
@@ -56,16 +58,23 @@ class Sindy(symred.Dynamics):
         def encode(coordinates: Tensor) -> Tensor:
             return reducer.encode_state(coordinates.double(), data.order)
 
-        rates, rollouts = (
-            Rates.of(data.charted, WINDOWS).through(encode),
-            Rollouts.of(data.charted, encode),
-        )
+        @cache
+        def windows(width: int) -> Rates:
+            return Rates.of(data.charted, WINDOWS, width).through(encode)
+
+        def residual(width: int) -> float:
+            libraries = affordable(settings.libraries, reducer.dimension, data.order)
+            return min(_dense_residual(library, windows(width), data.order) for library in libraries)
+
+        rates, rollouts = windows(clearest_width(data.charted, residual)), Rollouts.of(data.charted, encode)
         training, validation = rates.part(validation=False), rates.part(validation=True)
         with threads_for(0):
             equations = reducer.equations or rollouts.choose(
                 [scored(found, validation) for found in _proposals(settings, data, training)]
             )
         equations = _with_phases(scored(equations, validation), training, settings.optimizers)
+        if equations.trusted:
+            equations = _with_inclusion(equations, rates, job)
         used = equations.coefficients.any(1)
         equations = equations.replace(
             library=equations.library.only(used), coefficients=equations.coefficients[used]
@@ -89,6 +98,27 @@ def _proposals(settings: Any, data: symred.LatentData, rates: Rates) -> list[Equ
                 Equations(library=library, coefficients=coefficients, names=names, order=data.order)
             )
     return found
+
+
+def _dense_residual(library: Library, rates: Rates, order: int) -> float:
+    theta, targets = rates.mean(library(rates.values)), rates.derivatives.chunk(order, 1)[-1]
+    missed = targets - theta @ least_squares(theta, targets)
+    return float((sizes_of(missed) / sizes_of(targets)).square().mean())
+
+
+def _with_inclusion(equations: Equations, rates: Rates, job: symred.Job) -> Equations:
+    import sympy
+
+    theta = rates.mean(equations.library(rates.values))
+    targets = torch.cat([rates.derivatives[:, -len(equations.names) :], rates.drifts], 1)
+    counts = equations.coefficients.count_nonzero(0)
+    chances = inclusion(theta, targets, counts, job.rng("ensemble"))
+    terms = equations.library.symbolic(list(map(sympy.Symbol, equations.variables)))
+    tables = [
+        {str(t).replace("**", "^"): p for t, p, c in zip(terms, *columns, strict=True) if p or c}
+        for columns in zip(chances.T.tolist(), equations.coefficients.T.tolist(), strict=True)
+    ]
+    return equations.replace(inclusion=tables)
 
 
 def _with_phases(equations: Equations, rates: Rates, optimizers: list[Optimizer]) -> Equations:

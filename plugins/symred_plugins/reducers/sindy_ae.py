@@ -115,16 +115,20 @@ def _searched(
     rng, size = job.rng("weights"), len(scaling.mean)
     features = Network.random([inputs.shape[1], *settings.encoder, 1], settings.activation, rng)
     search = Search(data, scaling, features.spread_over(inputs, 1.0, rng), settings.libraries, job)
-    attempt: Attempt | None = None
+
+    def found(dimension: int, insist: bool = True) -> tuple[Search, Attempt] | None:
+        attempt = search.simplest(min(dimension, size), insist)
+        return attempt and search.cleared(attempt)
+
     evidence = None
     if settings.dimension:
-        attempt = search.simplest(min(settings.dimension, size))
+        best = found(settings.dimension)
     else:
-        tried = (search.simplest(d, insist=False) for d in range(1, min(MOST_SEARCHED, size) + 1))
-        attempt = next((a for a in tried if a and a.equations.residual < WELL_FITTED / 10), None)
-        attempt = attempt or search.simplest((evidence := _estimate(data, job)).high)
-    assert attempt
-    encoder, equations = search.sparsify(attempt)
+        tried = (found(d, insist=False) for d in range(1, min(MOST_SEARCHED, size) + 1))
+        best = next((t for t in tried if t and t[1].equations.residual < WELL_FITTED / 10), None)
+        best = best or found((evidence := _estimate(data, job)).high)
+    assert best
+    encoder, equations = best[0].sparsify(best[1])
 
     decoder = Network.random(
         [encoder.outputs, *settings.decoder, size], settings.activation, rng, 0.1
@@ -179,7 +183,7 @@ class _Fitting:
             jets = scaling.targets(points[spread(len(points), MOST_SAMPLES)])[None]
         else:
             rates = Rates.of(
-                data, MOST_SAMPLES if settings.search else len(data.members), smooth=False
+                data, MOST_SAMPLES if settings.search else len(data.members), width=0
             )
             value, *rate = rates.mean(rates.values).chunk(equations.order, 1)
             highest = rates.derivatives.chunk(equations.order, 1)[-1]

@@ -5,7 +5,7 @@ each freedom lets the coordinates bend. Then it looks for the sparsest affine fo
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -13,7 +13,7 @@ from torch import Tensor
 
 import symred
 from symred.data.charted import ChartedData
-from symred.data.rates import Rates
+from symred.data.rates import Rates, clearest_width
 from symred.data.trajectories import spread
 from symred.numerics.equations import WELL_FITTED, Equations, latent_names
 from symred.numerics.library import Candidates, Library
@@ -44,6 +44,12 @@ class Attempt:
     usable: Tensor
     """Which features the coordinates may use."""
 
+    @property
+    def freedom(self) -> tuple[int, int, bool]:
+        """Sines come after as many polynomials: at a small scale, they can stand in for those."""
+        library = self.equations.library
+        return int(self.usable.sum()), len(library), library.periodic
+
 
 @dataclass(frozen=True)
 class Search:
@@ -54,6 +60,8 @@ class Search:
     features: Network
     libraries: Sequence[Candidates]
     job: symred.Job
+    width: int = 1
+    """Of the weak form's windows."""
 
     def simplest(self, dimension: int, insist: bool = True) -> Attempt | None:
         """The simplest attempt that fits about as well as any. Unless one `insist`s, None if
@@ -67,11 +75,21 @@ class Search:
             attempts.append(attempt)
             if attempt.equations.residual < EXACT:
                 break
-        attempts.sort(
-            key=lambda a: (int(a.usable.sum()), len(a.equations.library), a.equations.residual)
-        )
+        attempts.sort(key=lambda attempt: (attempt.freedom, attempt.equations.residual))
         enough = max(EXACT, AS_GOOD * min(attempt.equations.residual for attempt in attempts))
         return next(attempt for attempt in attempts if attempt.equations.residual <= enough)
+
+    def cleared(self, attempt: Attempt) -> tuple["Search", Attempt]:
+        """Where noise swamps the attempt, the search with wider windows, and what it finds."""
+
+        def residual(width: int) -> float:
+            search = self if width == self.width else replace(self, width=width)
+            return search._fit(attempt.coordinates, attempt.equations.library).residual
+
+        if (width := clearest_width(self.data, residual)) == self.width:
+            return self, attempt
+        wider = replace(self, width=width)
+        return wider, wider.simplest(len(attempt.equations.names)) or attempt
 
     def sparsify(self, attempt: Attempt) -> tuple[Network, Equations]:
         """The encoder, on scaled data, and the sparsest equations that forecast well."""
@@ -177,7 +195,7 @@ class Search:
 
     @cached_property
     def _rates(self) -> Rates:
-        return Rates.of(self.data, WINDOWS).through(self._features_of)
+        return Rates.of(self.data, WINDOWS, self.width).through(self._features_of)
 
     @cached_property
     def _training(self) -> Rates:

@@ -14,13 +14,13 @@ from symred.data.layout import Layout
 from symred.data.store import Store
 from symred.data.trajectories import Runs, Trajectories, chunk_length
 from symred.numerics.equations import latent_names, with_rates
+from symred_plugins.systems.files.completion import default_lag, excerpt, slopes, smoothing_window, with_delays
 from symred_plugins.systems.files.description import describe
 from symred_plugins.systems.files.series import Series, Source
 from symred_plugins.systems.files.settings import ORDER, FileSettings
-from symred_plugins.systems.files.timing import select, time_step
+from symred_plugins.systems.files.timing import select, time_step, whole_steps
 
 FEW_VARIABLES = 12
-SPLINE_MARGIN = 10
 
 
 class Files(symred.System):
@@ -31,11 +31,15 @@ class Files(symred.System):
     def __init__(self, settings: FileSettings) -> None:
         super().__init__(settings)
         self._source = Source(settings)
-        self._series = self._source.series()
+        self._series, self._lag = self._source.series(), None
+        if settings.delays > 1:
+            lag = self._lag_in_steps()
+            self._lag = lag * self._step
+            self._series = [with_delays(s, settings.delays, lag) for s in self._series]
 
     @cached_property
     def layout(self) -> Layout:
-        return describe(self._series, self.settings)
+        return describe(self._series, self.settings, self._lag)
 
     @classmethod
     def check(cls, settings: Any, plan: symred.Plan) -> None:
@@ -62,7 +66,7 @@ class Files(symred.System):
         layout, values = self.layout, self.layout.values(states)
         if self._variables:
             return dict(zip(self._variables, states.flatten(1).T, strict=True))
-        axis = max(layout.axes, key=lambda axis: axis.size)
+        axis = max(layout.spatial or layout.axes, key=lambda axis: axis.size)
         dim = layout.dim(axis.name)
         steps = values.roll(1, dim) - values if axis.period else values.diff(dim=dim)
         sizes = (part.flatten(1).square().mean(1).sqrt() for part in (values, steps))
@@ -75,7 +79,7 @@ class Files(symred.System):
             raise symred.UserError("system.held_out leaves no snapshots to score the model on.")
         runs = Runs([len(rows) for _, rows in pieces])
         # At order 2 without an order axis, `derivative` is the rate: a part of the state.
-        whole = self.settings.order == 1 or ORDER in self._series[0].axes
+        whole = self.layout.order == 1 or ORDER in self._series[0].axes
         names = ["states.npy"] + ["derivatives.npy"] * (
             whole and self.settings.derivative is not None
         )
@@ -102,19 +106,25 @@ class Files(symred.System):
         block = series.checked(rows.start, rows[-1] + 1, rates)[:: rows.step]
         if ORDER in series.axes:
             block = np.moveaxis(block, 1 + series.axes.index(ORDER), 1)
-        elif self.settings.order == 2:
+        elif self.layout.order == 2:
             block = np.stack([block, self._rates(series, rows)], 1)
         return self.layout.tensor(block.reshape(len(block), *self.layout.user_shape), np.float32)
 
     def _rates(self, series: Series, rows: range) -> NDArray[Any]:
-        from scipy.interpolate import CubicSpline
-
         if self.settings.derivative is not None:
             return series.checked(rows.start, rows[-1] + 1, True)[:: rows.step]
-        start = max(0, rows.start - SPLINE_MARGIN)
-        stop = min(series.length, rows[-1] + 1 + SPLINE_MARGIN)
-        spline = CubicSpline(np.arange(start, stop), series.checked(start, stop, False))
-        return np.asarray(spline(np.array(rows), 1) / self._step)
+        return slopes(series, rows, self._window) / self._step
+
+    def _lag_in_steps(self) -> int:
+        settings = self.settings
+        if not settings.lag:
+            wanted = default_lag(excerpt(self._series), settings.delays)
+            return settings.stride * max(1, round(wanted / settings.stride))
+        return whole_steps(settings.lag, self._step, "system.lag")
+
+    @cached_property
+    def _window(self) -> int:
+        return smoothing_window(excerpt(self._series))
 
     @cached_property
     def _variables(self) -> list[str]:

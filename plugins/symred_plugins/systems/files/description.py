@@ -12,6 +12,7 @@ from symred.data.layout import FIELD_AXIS, Axis, Layout, is_real
 from symred.data.trajectories import CHUNK_VALUES, spread
 from symred.errors import unknown
 from symred.readers.grids import repeats_end
+from symred_plugins.systems.files.completion import is_lone_oscillation
 from symred_plugins.systems.files.series import Series
 from symred_plugins.systems.files.settings import ORDER, FileSettings
 
@@ -20,7 +21,7 @@ logger = logging.getLogger("symred")
 SAMPLE = 32
 
 
-def describe(every: list[Series], settings: FileSettings) -> Layout:
+def describe(every: list[Series], settings: FileSettings, lag: float | None) -> Layout:
     first = every[0]
     for name in settings.periodic:
         if name not in first.axes:
@@ -30,11 +31,17 @@ def describe(every: list[Series], settings: FileSettings) -> Layout:
     picks = spread(first.length, min(SAMPLE, 1 + 16 * CHUNK_VALUES // math.prod(first.shape)))
     sample = np.concatenate([first.read(index, index + 1, False) for index in picks.tolist()])
     axes = [_axis(first, i, sample, settings) for i, name in enumerate(first.axes) if name != ORDER]
+    if lag:
+        axes[0] = axes[0].model_copy(update={"lag": lag})
+    order = settings.order or 1
+    if not settings.order and is_lone_oscillation(every):
+        logger.info("One variable cannot oscillate by itself, so its rate joins the state.")
+        order = 2
     return Layout.parse(
         {
             "axes": axes
             or [Axis(name=FIELD_AXIS, size=1, labels=tuple(settings.fields or ())[:1])],
-            "order": settings.order,
+            "order": order,
             "name": settings.variable if isinstance(settings.variable, str) else "state",
             "complex": sample.dtype.kind == "c" and _is_complex(every),
         }

@@ -5,6 +5,7 @@ from typing import Self
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 import symred
+from symred.data.layout import DELAY_AXIS
 
 Name = str | NonNegativeInt
 TIME, TRAJECTORY, ORDER = "time", "trajectory", "order"
@@ -29,9 +30,14 @@ class FileSettings(symred.Settings):
     """Names for the entries of the field axis."""
     derivative: Name | list[Name] | None = None
     """The time derivative of `variable`, laid out like it."""
-    order: int = Field(default=1, ge=1, le=2)
+    order: int | None = Field(default=None, ge=1, le=2)
     """At 2 a state is a value and its rate: along the axis "order", from `derivative`, or else
-    estimated."""
+    estimated. By default 1, unless the data is one variable that oscillates."""
+    delays: int = Field(default=1, ge=1, le=256)
+    """For data that shows only a part of the state: a state is this many snapshots, the present
+    first, along a leading axis."""
+    lag: PositiveFloat | None = None
+    """The time between those; by default, it follows the data's autocorrelation."""
     stride: PositiveInt = 1
     """Use every so-manieth snapshot."""
     held_out: float = Field(default=0.2, ge=0, le=0.9)
@@ -50,6 +56,10 @@ class FileSettings(symred.Settings):
             raise symred.UserError("Give `time` or `dt`, not both.")
         if ORDER in axes and self.order != 2:
             raise symred.UserError('An axis named "order" holds value and rate, so set order = 2.')
+        if self.delays > 1 and (self.order == 2 or DELAY_AXIS in axes):
+            raise symred.UserError('`delays` goes with neither order = 2 nor an axis "delay".')
+        if self.lag and self.delays == 1:
+            raise symred.UserError("`lag` is the time between delays, so set `delays` too.")
         if [] in (self.path, self.variable, self.derivative):
             raise symred.UserError("`path`, `variable` and `derivative` cannot be empty lists.")
         return self

@@ -30,13 +30,18 @@ def time_step(every: list[Series], settings: FileSettings) -> float:
     return float(f"{np.median(list(steps.values())):.10g}")
 
 
+def whole_steps(time: float, step: float, name: str) -> int:
+    count = round(time / step)
+    if not math.isclose(count * step, time, rel_tol=1e-3):
+        raise symred.UserError(f"{name} = {time:g} is no multiple of the files' step {step:g}.")
+    return count
+
+
 def select(
     every: list[Series], step: float, settings: FileSettings, data: symred.DataSettings, split: str
 ) -> tuple[list[tuple[Series, range]], float]:
     """The split's rows of each series, and the time between those."""
-    stride = round(data.dt / step) if data.dt else settings.stride
-    if data.dt and not math.isclose(stride * step, data.dt, rel_tol=1e-3):
-        raise symred.UserError(f"data.dt = {data.dt:g} is no multiple of the files' step {step:g}.")
+    stride = whole_steps(data.dt, step, "data.dt") if data.dt else settings.stride
     skipped = math.ceil(data.transient / step - 1e-6)
     kept = [(s, rows) for s in every if len(rows := range(skipped, s.length, stride)) > 1]
     runs = Runs([len(rows) for _, rows in kept])

@@ -1,0 +1,90 @@
+"""White measurement noise: adding it, and finding how much a recording has."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symred.data.trajectories import Trajectories, spread
+from symred.job import Job
+
+VALUES_A_STREAM = 2048
+WINDOWS, ENTRIES, WINDOWS_AN_ENTRY = 2048, 128, 16
+ORDERS = (4, 6)
+WHITE_WITHIN = 1.2
+"""Differences of both orders give one level, within this factor, if it is noise that they see."""
+WIDE, FLAT_WITHIN = 8, 3.0
+"""On so many entries, noise has a spectrum whose quartiles lie within this factor."""
+FAINTEST, LOUDEST = 1e-5, 0.5
+"""Of the signal's size. Below is rounding; above, noise cannot be told from a coarse time step."""
+
+
+def with_noise(data: Trajectories, share: float, job: Job) -> Trajectories:
+    """The data with white noise added, at `share` of its root mean square."""
+    level = share * _size(data)
+    count = max(1, VALUES_A_STREAM // data.layout.size)
+
+    def read(indices: Tensor) -> Tensor:
+        # A stream for every few snapshots gives each the same noise whenever it is read.
+        streams, place = (indices // count).unique(return_inverse=True)
+        draws = [
+            job.rng("noise", stream).standard_normal((count, *data.layout.shape), np.float32)
+            for stream in streams.tolist()
+        ]
+        return data.read(indices) + level * torch.from_numpy(np.stack(draws))[place, indices % count]
+
+    return replace(data, read=read)
+
+
+def estimate_noise(data: Trajectories) -> Tensor:
+    """The noise's standard deviation at each entry of a state: one level a field, or zero.
+
+    High differences in time remove a smooth signal. What they leave of it fills few directions,
+    while noise fills all alike, so the median direction holds noise alone.
+    """
+    layout, starts = data.layout, data.runs.starts(ORDERS[-1])
+    starts = starts[spread(len(starts), len(data.sample_indices(WINDOWS)))]
+    levels = torch.zeros(layout.size)
+    if len(starts) < WINDOWS_AN_ENTRY:
+        return levels.view(layout.shape)
+    fields, most = layout.entries_by_field(), min(ENTRIES, len(starts) // WINDOWS_AN_ENTRY)
+    watched = fields[:, spread(fields.shape[1], most)]
+
+    def seen(step: int) -> Tensor:
+        return torch.cat([data.read(c + step).flatten(1)[:, watched] for c in data.chunks(starts)])
+
+    windows = torch.stack([seen(step) for step in range(ORDERS[-1] + 1)]).double()
+    for entries, field in zip(fields, windows.unbind(2), strict=True):
+        levels[entries] = _level(field[..., field.std((0, 1)) > 0])
+    return levels.view(layout.shape)
+
+
+def share_of(levels: Tensor, data: Trajectories) -> float:
+    """Noise levels in the measure of `with_noise`."""
+    return float(levels.square().mean().sqrt()) / _size(data) if levels.any() else 0.0
+
+
+def _size(data: Trajectories) -> float:
+    return float(data.sample(4096).square().mean().sqrt())
+
+
+def _level(windows: Tensor) -> float:
+    """From (time, window, entry)."""
+    if not windows.numel():
+        return 0.0
+    low, high = (
+        _floor(windows[: n + 1].diff(n, 0)[0] / math.comb(2 * n, n) ** 0.5) for n in ORDERS
+    )
+    white = max(low, high) <= WHITE_WITHIN * min(low, high)
+    faintest = FAINTEST * float(windows.square().mean().sqrt())
+    return high if white and faintest < high < LOUDEST * windows[0].var(0).mean() ** 0.5 else 0.0
+
+
+def _floor(differences: Tensor) -> float:
+    if differences.shape[1] < WIDE:
+        return float(differences.abs().median(0).values.min()) / 0.6745  # A Gaussian's median.
+    variances = torch.linalg.eigvalsh(differences.T @ differences / len(differences)).clamp(min=0)
+    lower, median, upper = variances.quantile(torch.tensor([0.25, 0.5, 0.75]).double()).tolist()
+    return math.sqrt(median) if upper <= FLAT_WITHIN * lower else 0.0
