@@ -10,7 +10,7 @@ from symred.errors import UserError
 from symred.registry import Entry, hook
 
 if TYPE_CHECKING:
-    from symred.api import check, fit, load, run, study, system
+    from symred.api import check, find_orbits, fit, load, run, study, system
     from symred.interfaces import (
         Bursts,
         Chart,
@@ -57,6 +57,7 @@ __all__ = [
     "System",
     "UserError",
     "check",
+    "find_orbits",
     "fit",
     "hook",
     "load",

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from symred.config.resolve import make_system, resolve
 from symred.interfaces import Finding
 from symred.model import Model
 from symred.registry import installed
+
+if TYPE_CHECKING:
+    from symred.orbits.search import Orbit
 
 
 def system(name: str, /, **settings: Any) -> Any:
@@ -75,6 +78,21 @@ def load(folder: str | Path, plugins: Iterable[str | Path] = ()) -> Model:
     for path in plugins:
         installed().add_file(Path(path))
     return Model.load(folder)
+
+
+def find_orbits(
+    run: str | Path,
+    guesses: int = 300,
+    longest: float | None = None,
+    plugins: Iterable[str | Path] = (),
+) -> list["Orbit"]:
+    """The invariant solutions of a run folder, which gets them too, as with `symred orbits`.
+
+    It tries `guesses` near-recurrences, of periods up to `longest`: by default 400 steps.
+    """
+    from symred.pipeline.orbits import find_orbits
+
+    return find_orbits(load(run, plugins), Path(run), guesses, longest)
 
 
 def study(

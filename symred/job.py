@@ -17,6 +17,8 @@ from symred.parts import load_tree, save_tree
 
 CPU = torch.device("cpu")
 WORTH_THREADS = 5e7
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+"""The environment of a process that is to use one core."""
 
 
 @dataclass(frozen=True)

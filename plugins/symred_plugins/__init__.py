@@ -79,6 +79,6 @@ def symred_defaults(layout: "Layout") -> dict[str, Any]:
         "symmetry": "generated",
         "chart": "fundamental",
         "reducer": "none" if few else "irmae-wd",
-        "dynamics": "sindy" if few else "neural-ode",
+        "dynamics": "sindy" if few and not layout.axes[0].lag else "neural-ode",
         "evaluation": {"baseline": {"reducer": "pod", "dynamics": "linear"}},
     }

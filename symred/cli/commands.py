@@ -109,6 +109,23 @@ def study(
 
 
 @app.command()
+def orbits(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
+    guesses: Annotated[int, typer.Option(metavar="N", min=0, help="Recurrences to try.")] = 300,
+    longest: Annotated[
+        float | None, typer.Option(metavar="TIME", help="The longest period; by default 400 steps.")
+    ] = None,
+    plugins: Plugins = None,
+) -> None:
+    """Find equilibria, travelling waves and periodic orbits, and add them to the run."""
+    from symred.api import find_orbits, load
+    from symred.cli.display import show_orbits
+
+    found = find_orbits(run, guesses, longest, plugins or ())
+    show_orbits(found, load(run).chart.symmetry, run)
+
+
+@app.command()
 def cache(clear: Annotated[bool, typer.Option("--clear", help="Empty it.")] = False) -> None:
     """Show the cache's place and size, or clear it while nothing is running."""
     from symred.pipeline.cache import cache_entries, cache_folder

@@ -11,7 +11,8 @@ from rich.text import Text
 from symred.registry import installed
 
 if TYPE_CHECKING:
-    from symred.interfaces import Finding
+    from symred.interfaces import Finding, SymmetryGroup
+    from symred.orbits.search import Orbit
     from symred.studies.plan import PlannedRun
 
 console = Console(markup=False, highlight=False, emoji=False)
@@ -49,16 +50,20 @@ def show_plan(runs: Iterable["PlannedRun"]) -> None:
 def show_study(table: Any, folder: Path) -> None:
     from symred.studies.report import PLOTTED, medians
 
-    header, *rows = medians(table, ("dimension", *PLOTTED))
-    shown = Table(box=None)
-    for name in header:
-        shown.add_column(Text(name))
-    for row in rows:
-        shown.add_row(*map(Text, row))
-    console.print(shown)
+    _show_table(*medians(table, ("dimension", *PLOTTED)))
     for status, count in table["status"].value_counts().items():
         console.print(f"{count} {status}", soft_wrap=True)
     console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
+
+
+def show_orbits(orbits: Sequence["Orbit"], symmetry: "SymmetryGroup", folder: Path) -> None:
+    from symred.report.orbits import orbit_rows
+
+    if orbits:
+        _show_table(*orbit_rows(orbits, symmetry))
+    exact = sum(orbit.exact for orbit in orbits)
+    counts = f"{exact} exact, in {folder / 'orbits.nc'}; {len(orbits) - exact} in the model only."
+    console.print(counts, f"Report: {folder / 'report.html'}", sep="\n", soft_wrap=True)
 
 
 def show_components() -> None:
@@ -97,6 +102,15 @@ def _show(title: str, rows: Iterable[Sequence[str]]) -> None:
     for row in rows:
         table.add_row(*map(Text, row))
     console.print(Text(title, style="bold"), table, "", sep="\n")
+
+
+def _show_table(header: Sequence[str], *rows: Sequence[str]) -> None:
+    table = Table(box=None)
+    for name in header:
+        table.add_column(Text(name))
+    for row in rows:
+        table.add_row(*map(Text, row))
+    console.print(table)
 
 
 def _first_comment(path: Path) -> str:

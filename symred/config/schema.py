@@ -36,6 +36,8 @@ class EvaluationSettings(Settings):
     """Forecasts for the long-time statistics: as long as the held-out runs, up to 10,000 steps."""
     phase_times: list[PositiveFloat] | None = Field(default=None, min_length=1)
     """When the phase's mean squared displacement is reported; by default at `times`."""
+    exponents: int = Field(default=6, ge=0, le=64)
+    """Lyapunov exponents to find, of the model and of the system's solver."""
     baseline: Baseline | None = None
     """The reducer and dynamics of the baseline."""
 

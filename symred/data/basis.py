@@ -52,7 +52,7 @@ class Basis(Part):
         noise: Tensor,
     ) -> Self:
         """Fit to the patterns, their derivatives, and all images under `group`, which then maps
-        the span to itself. Modes that `noise`, a deviation for each entry, explains are left out."""
+        the span to itself. Modes that hold only `noise`, a deviation an entry, are left out."""
         mean = patterns.mean(0, keepdim=True, dtype=torch.float64)
         if (patterns == patterns[0]).all():
             raise UserError("All the snapshots have one pattern: there is nothing to model.")
@@ -79,7 +79,9 @@ class Basis(Part):
         floor = len(group) * len(patterns) * modes.square() @ (variances * gains**2).double()
         edge = (1 + (len(mean) / len(patterns)) ** 0.5) ** 2  # Marchenko and Pastur (1967).
         audible = (energies > ABOVE_NOISE * edge * floor).nonzero()[:, 0].tolist() or [0]
-        count = min(modes_needed(energies, settings.tolerance), settings.most_modes, audible[-1] + 1)
+        count = min(
+            modes_needed(energies, settings.tolerance), settings.most_modes, audible[-1] + 1
+        )
         kept = modes[: past_ties(energies, count)].float()
         return cls(layout=layout, mean=mean.float(), modes=kept, gains=gains)
 

@@ -58,18 +58,11 @@ class Export:
     def _netcdf(self, path: Path, blocks: Blocks) -> None:
         import h5netcdf
 
-        names = ["trajectory"] * len(self.batch) + ["time", *self.layout.names]
+        names = ["trajectory"] * len(self.batch) + ["time"]
         with h5netcdf.File(path, "w") as file:
-            file.dimensions = dict(zip(names, self.shape, strict=True))
+            file.dimensions = dict(zip(names, self.shape, strict=False))
             file.create_variable("time", ("time",), data=np.arange(self.times) * self.dt)
-            for axis in self.layout.axes:
-                if axis.period:
-                    points = np.arange(axis.size + axis.repeats_end) * axis.period / axis.size
-                    file.create_variable(axis.name, (axis.name,), data=points).attrs["period"] = (
-                        axis.period
-                    )
-            states = file.create_variable("state", names, self.dtype)
-            states.attrs["long_name"] = self.layout.name
+            states = netcdf_states(file, self.layout, names, self.dtype)
             for run, time, block in blocks:
                 times = slice(time, time + block.shape[1])
                 if self.batch:
@@ -79,6 +72,18 @@ class Export:
 
 
 _WRITERS = {".npy": Export._npy, ".npz": Export._npz, ".nc": Export._netcdf, ".h5": Export._netcdf}
+
+
+def netcdf_states(file: Any, layout: Layout, leading: list[str], dtype: np.dtype[Any]) -> Any:
+    """Add the state's axes to an open file, and an empty variable `state`."""
+    file.dimensions.update(zip(layout.names, layout.user_shape, strict=True))
+    for axis in layout.axes:
+        if axis.period:
+            points = np.arange(axis.size + axis.repeats_end) * axis.period / axis.size
+            file.create_variable(axis.name, (axis.name,), data=points).attrs["period"] = axis.period
+    states = file.create_variable("state", [*leading, *layout.names], dtype)
+    states.attrs["long_name"] = layout.name
+    return states
 
 
 def check_destination(path: Path) -> None:

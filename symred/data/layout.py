@@ -137,7 +137,9 @@ class Layout(Settings):
 def delayed(series: NDArray[Any], delays: int, lag: int) -> NDArray[Any]:
     """(time, ...) → (time, delay, ...): each snapshot with enough of a past, then that past."""
     span = (delays - 1) * lag
-    return np.stack([series[span - back : len(series) - back] for back in range(0, span + 1, lag)], 1)
+    return np.stack(
+        [series[span - back : len(series) - back] for back in range(0, span + 1, lag)], 1
+    )
 
 
 def is_real(array: NDArray[Any]) -> bool:

@@ -33,7 +33,9 @@ def with_noise(data: Trajectories, share: float, job: Job) -> Trajectories:
             job.rng("noise", stream).standard_normal((count, *data.layout.shape), np.float32)
             for stream in streams.tolist()
         ]
-        return data.read(indices) + level * torch.from_numpy(np.stack(draws))[place, indices % count]
+        return (
+            data.read(indices) + level * torch.from_numpy(np.stack(draws))[place, indices % count]
+        )
 
     return replace(data, read=read)
 

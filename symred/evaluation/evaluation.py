@@ -8,6 +8,7 @@ from symred.config.resolve import Setup
 from symred.data.trajectories import Trajectories
 from symred.evaluation.bench import Bench
 from symred.evaluation.benefit import symmetry_benefit
+from symred.evaluation.chaos import model_spectrum
 from symred.evaluation.equations import EquationFindings, judge_equations
 from symred.evaluation.equivariance import equivariance
 from symred.evaluation.long_time import LongTime, long_time, phase_msd
@@ -15,6 +16,7 @@ from symred.evaluation.snapshots import classifier_agreement, reconstruction
 from symred.evaluation.tracking import Tracking, track
 from symred.job import progress
 from symred.model import Model
+from symred.numerics.lyapunov import Spectrum
 
 POOR_RECONSTRUCTION = 0.1
 
@@ -30,6 +32,7 @@ class Evaluation:
     classifier: dict[str, float] | None
     equations: EquationFindings | None
     benefit: dict[str, Any] | None
+    spectra: dict[str, Spectrum]
 
     def metrics(self) -> dict[str, Any]:
         """Plain JSON values. A number that is not finite, as after a divergence, is None."""
@@ -56,6 +59,7 @@ class Evaluation:
                 for d in long.distributions
             },
             "phase_msd": self._phase_msd() if bench.setup.symmetry.shifts else None,
+            "lyapunov": {name: s.model_dump() for name, s in self.spectra.items() if s.exponents},
             "equivariance": self.equivariance,
             "equations": self.equations and self.equations.metrics(),
             "symmetry_benefit": self.benefit,
@@ -105,6 +109,7 @@ def evaluate(
     setup: Setup,
     train: Trajectories,
     tests: dict[str, Trajectories],
+    true_spectrum: Spectrum,
 ) -> Evaluation:
     bench = Bench(model, setup, tests["test"])
     measurements = (
@@ -115,6 +120,7 @@ def evaluate(
         lambda: classifier_agreement(bench) if len(model.chart.group) > 1 else None,
         lambda: judge_equations(bench, tests),
         lambda: symmetry_benefit(bench, train),
+        lambda: {"model": model_spectrum(bench), "truth": true_spectrum},
     )
     results: list[Any] = []
     with progress("evaluating", len(measurements)) as bar:

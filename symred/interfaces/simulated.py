@@ -20,7 +20,7 @@ from symred.interfaces.component import Plan
 from symred.interfaces.system import DataSettings, System
 from symred.job import Job, progress, threads_for
 from symred.memory import require_memory
-from symred.numerics.ode import carry, solve
+from symred.numerics.ode import advance, carry, solve
 
 DEFAULT_SNAPSHOTS = 20_000
 BLOCK_VALUES = 1 << 24
@@ -50,6 +50,13 @@ class SimulatedSystem(System):
         while True:
             exact = solve(self.derivative, exact, dt)
             yield exact.to(inner)
+
+    def march_evenly(self, inner: Tensor, step: float) -> Iterator[Tensor]:
+        """`march` in single steps that do not adapt to the batch, as Newton's method needs."""
+        if type(self).march is not SimulatedSystem.march:
+            yield from self.march(inner, step)
+        while True:
+            yield (inner := advance(self.derivative, inner, step, "rk4"))
 
     def observe(self, inner: Tensor) -> Tensor:
         """The snapshots of a batch of inner states."""

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -107,6 +107,7 @@ class Model(Part):
         with torch.no_grad(), threads_for(OPERATIONS_A_LATENT * len(latent)):
             for step in range(1, steps + 1):
                 latent, element, phase = self._double._step(latent.double(), element, phase)
+                latent = latent.float()
                 paths[0][:, step], paths[1][:, step], paths[2][:, step] = latent, element, phase
         return Code.of(tuple(path.flatten(0, 1) for path in paths), (*code.shape, steps + 1))
 
@@ -119,6 +120,20 @@ class Model(Part):
         for into, *chunk in zip(*chunks, strict=True):
             into.copy_(model._decode(*chunk))
         return self.layout.write(states, code.shape)
+
+    def march(self, states: Tensor) -> Iterator[Callable[[Tensor], Tensor]]:
+        """A forecast without rounding, which finite differences can probe; see `numerics.flow`."""
+        model = self._double
+        pattern, element, phase = model.chart.split(states)
+        latent = model.reducer.encode_state(model.basis.project(pattern), self.layout.order)
+        parts: tuple[Tensor, ...] = (latent, element, phase)
+
+        def build(parts: tuple[Tensor, ...], rows: Tensor) -> Tensor:
+            return model._expand(*(part[rows] for part in parts))
+
+        while True:
+            yield partial(build, parts)
+            parts = model._step(*parts)
 
     def classify(self, latents: Tensor) -> Tensor:
         """The element whose domain holds each latent: 0 unless it has left the fundamental one."""
@@ -163,13 +178,16 @@ class Model(Part):
             inside = self.action(group.inverse[exits[rows]], outside)
             latent = latent.index_put((rows,), self.reducer.encode_state(inside, order))
             element = group.table[element, exits]
-        return latent.float(), element, phase
+        return latent, element, phase
+
+    def _expand(self, latent: Tensor, element: Tensor, phase: Tensor) -> Tensor:
+        coordinates = self.action(element, self.reducer.decode_state(latent, self.layout.order))
+        return self.chart.symmetry.shift(self.basis.expand(coordinates), phase)
 
     def _decode(
         self, latent: Tensor, element: Tensor, phase: Tensor, frame: Tensor, ties: Tensor
     ) -> Tensor:
-        coordinates = self.action(element, self.reducer.decode_state(latent, self.layout.order))
-        states = self.chart.symmetry.shift(self.basis.expand(coordinates), phase)
+        states = self._expand(latent, element, phase)
         if ties.numel() and (tied := self._ties.any(ties)).any():
             states[tied] = self._ties.keep(ties[tied], states[tied])
         return self.chart.frames.act(frame, states)

@@ -12,7 +12,9 @@ from symred.atomic import DRAFT_PREFIX, write_text
 from symred.config.resolve import Setup
 from symred.errors import UserError
 from symred.evaluation import evaluate
+from symred.interfaces import SimulatedSystem
 from symred.model import Model
+from symred.pipeline.ahead import working_ahead
 from symred.pipeline.checks import require_symmetry
 from symred.pipeline.stages import Pipeline
 from symred.report.page import write_report
@@ -37,17 +39,24 @@ def execute(setup: Setup, out: Path | None, name: str) -> Run:
 
     started = time.perf_counter()
     require_symmetry(pipeline)
-    train = pipeline.train
-    tests = {split: pipeline.trajectories(split) for split in ("test", *setup.system.extra_tests())}
-    pipeline.seconds["data"] = time.perf_counter() - started
-    model = pipeline.model
+    if not isinstance(setup.system, SimulatedSystem):
+        pipeline.trajectories("test")  # A fault in these should show before the training.
+    with working_ahead(pipeline):
+        train = pipeline.train
+        pipeline.seconds["data"] = time.perf_counter() - started
+        model = pipeline.model
+
+        started = time.perf_counter()
+        tests = {s: pipeline.trajectories(s) for s in ("test", *setup.system.extra_tests())}
+        spectrum = pipeline.true_spectrum()
+        pipeline.seconds["data"] += time.perf_counter() - started
 
     _require_free(folder, config)  # Another run may have taken it meanwhile.
     write_text(folder / CONFIG, config)
     model.save(folder)
 
     started = time.perf_counter()
-    evaluation = evaluate(model, pipeline.baseline(), setup, train, tests)
+    evaluation = evaluate(model, pipeline.baseline(), setup, train, tests, spectrum)
     pipeline.seconds["evaluation"] = time.perf_counter() - started
     pipeline.seconds["of which long forecasts"] = evaluation.long_time.seconds
     metrics = evaluation.metrics() | {"noise": pipeline.charted.noise, "seconds": pipeline.seconds}

@@ -10,9 +10,11 @@ from symred.config.resolve import Setup
 from symred.data.charted import ChartedData
 from symred.data.noise import estimate_noise, share_of, with_noise
 from symred.data.trajectories import Trajectories
+from symred.evaluation.chaos import true_spectrum
 from symred.interfaces import Chart, Classifier, Dynamics, LatentData, Reducer
 from symred.job import Job
 from symred.model import Model
+from symred.numerics.lyapunov import Spectrum
 from symred.parts import digest
 from symred.pipeline.cache import Result, Stage, cache_folder
 from symred.pipeline.charting import chart_data, fit_basis
@@ -46,6 +48,8 @@ class Pipeline:
         for split in ("train", "test", *setup.system.extra_tests()):
             settings = config.data.model_dump(include=for_train if split == "train" else for_tests)
             self.stages[split] = Stage.of(split, [source, settings], [type(setup.system)])
+        inputs = [self.stages["test"].key, config.evaluation.exponents]
+        self.stages["exponents"] = Stage.of("exponents", inputs, [true_spectrum])
         users = (config.reducer.component, config.dynamics.component)
         self.exact = config.data.exact_derivatives and any(c.uses_derivatives for c in users)
         self._plan("chart", "train", config.chart, config.symmetry, also=config.data.noise)
@@ -102,6 +106,11 @@ class Pipeline:
         if self.config.classifier and "classifier" in self.stages and len(self.chart.group) > 1:
             classifier = self._fit("classifier", Classifier, self.config.classifier, data)
         return self._assemble(reducer, dynamics, classifier)
+
+    def true_spectrum(self) -> Spectrum:
+        test = self.trajectories("test")
+        stage = self.stages["exponents"]
+        return stage.result(Spectrum, lambda _: true_spectrum(self.setup, test), self.job)[0]
 
     def baseline(self) -> Model | None:
         if not (names := self.config.evaluation.baseline):

@@ -29,9 +29,7 @@ SECTIONS = (
 def write_report(evaluation: Evaluation, metrics: dict[str, Any], folder: Path) -> None:
     with matplotlib.rc_context(RC):
         pictures = [picture for draw in SECTIONS for picture in draw(evaluation)]
-    for picture in pictures:
-        with replacing(folder / "figures" / picture.file) as draft:
-            draft.write_bytes(picture.content)
+    save(pictures, folder)
     page = render(
         "run.html",
         title=evaluation.bench.setup.system.title() or metrics["components"]["system"],
@@ -41,6 +39,12 @@ def write_report(evaluation: Evaluation, metrics: dict[str, Any], folder: Path) 
         config=evaluation.bench.setup.config.as_toml(),
     )
     write_text(folder / "report.html", page)
+
+
+def save(pictures: list[Picture], folder: Path) -> None:
+    for picture in pictures:
+        with replacing(folder / "figures" / picture.file) as draft:
+            draft.write_bytes(picture.content)
 
 
 def render(template: str, **values: Any) -> str:

@@ -40,6 +40,13 @@ def summary_rows(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         pairs = (f"{number(v)} / {number(msd['truth'][t])} at {t}" for t, v in msd["model"].items())
         yield "Phase MSD, model / truth", "   ".join(pairs)
 
+    for name, spectrum in metrics["lyapunov"].items():
+        first, *rest = (
+            f"{value:.3g}" if abs(value) > 1 else f"{value:.3f}" for value in spectrum["exponents"]
+        )
+        values = ", ".join([f"{first} ± {spectrum['errors'][0]:.1g}", *rest])
+        yield f"Lyapunov exponents, {name}", values
+
     kinds = {"finite": "finite group", "continuous": "shifts"}
     for kind, found in metrics["equivariance"].items():
         yield (

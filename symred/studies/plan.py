@@ -128,7 +128,9 @@ def _labels(values: list[Any]) -> list[Any]:
         return json.dumps(value, default=str) if isinstance(value, list) else value
 
     short = [label(value, False) for value in values]
-    return short if all(short) and len(set(short)) == len(short) else [label(v, True) for v in values]
+    return (
+        short if all(short) and len(set(short)) == len(short) else [label(v, True) for v in values]
+    )
 
 
 def _reads(table: Table, overrides: Mapping[str, Any]) -> bool:

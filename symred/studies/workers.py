@@ -14,13 +14,12 @@ from pathlib import Path
 
 from symred.atomic import write_text
 from symred.errors import UserError
-from symred.job import progress
+from symred.job import ONE_THREAD, progress
 from symred.pipeline.cache import cache_folder
 from symred.pipeline.runs import CONFIG, config_text
 from symred.studies.plan import PlannedRun
 
 TRIES = 2
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 
 def run_all(runs: list[PlannedRun], jobs: int, scheduler: str | None) -> dict[Path, str]:

@@ -64,9 +64,14 @@ class Sindy(symred.Dynamics):
 
         def residual(width: int) -> float:
             libraries = affordable(settings.libraries, reducer.dimension, data.order)
-            return min(_dense_residual(library, windows(width), data.order) for library in libraries)
+            return min(
+                _dense_residual(library, windows(width), data.order) for library in libraries
+            )
 
-        rates, rollouts = windows(clearest_width(data.charted, residual)), Rollouts.of(data.charted, encode)
+        rates, rollouts = (
+            windows(clearest_width(data.charted, residual)),
+            Rollouts.of(data.charted, encode),
+        )
         training, validation = rates.part(validation=False), rates.part(validation=True)
         with threads_for(0):
             equations = reducer.equations or rollouts.choose(

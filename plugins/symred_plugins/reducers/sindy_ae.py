@@ -16,8 +16,8 @@ import symred
 from symred.data.charted import ChartedData
 from symred.data.rates import Rates
 from symred.data.trajectories import spread
-from symred.job import CPU, threads_for
 from symred.interfaces.reducer import Dimension
+from symred.job import CPU, threads_for
 from symred.numerics.equations import WELL_FITTED, Equations, latent_names
 from symred.numerics.library import Candidates
 from symred.numerics.network import Activation, Network
@@ -182,9 +182,7 @@ class _Fitting:
             points = data.points()
             jets = scaling.targets(points[spread(len(points), MOST_SAMPLES)])[None]
         else:
-            rates = Rates.of(
-                data, MOST_SAMPLES if settings.search else len(data.members), width=0
-            )
+            rates = Rates.of(data, MOST_SAMPLES if settings.search else len(data.members), width=0)
             value, *rate = rates.mean(rates.values).chunk(equations.order, 1)
             highest = rates.derivatives.chunk(equations.order, 1)[-1]
             jets = torch.stack([scaling.targets(value), *map(scaling.directions, [*rate, highest])])

@@ -14,7 +14,13 @@ from symred.data.layout import Layout
 from symred.data.store import Store
 from symred.data.trajectories import Runs, Trajectories, chunk_length
 from symred.numerics.equations import latent_names, with_rates
-from symred_plugins.systems.files.completion import default_lag, excerpt, slopes, smoothing_window, with_delays
+from symred_plugins.systems.files.completion import (
+    default_lag,
+    excerpt,
+    slopes,
+    smoothing_window,
+    with_delays,
+)
 from symred_plugins.systems.files.description import describe
 from symred_plugins.systems.files.series import Series, Source
 from symred_plugins.systems.files.settings import ORDER, FileSettings

@@ -87,6 +87,9 @@ class Kolmogorov(symred.SimulatedSystem):
         path = flow.semilinear(inner).march(flow.to_modes(inner), dt, self.settings.step)
         return map(flow.to_grid, path)
 
+    def march_evenly(self, inner: Tensor, step: float) -> Iterator[Tensor]:
+        return type(self)(self.settings.model_copy(update={"step": step})).march(inner, step)
+
     def derivative(self, inner: Tensor) -> Tensor:
         flow = self._equation
         return flow.to_grid(flow.semilinear(inner).derivative(flow.to_modes(inner)))

@@ -53,6 +53,9 @@ class KuramotoSivashinsky(symred.SimulatedSystem):
         path = self._equation(inner).march(torch.fft.rfft(inner), dt, self.settings.step)
         return (torch.fft.irfft(modes, self.settings.grid) for modes in path)
 
+    def march_evenly(self, inner: Tensor, step: float) -> Iterator[Tensor]:
+        return type(self)(self.settings.model_copy(update={"step": step})).march(inner, step)
+
     def derivative(self, inner: Tensor) -> Tensor:
         rate = self._equation(inner).derivative(torch.fft.rfft(inner))
         return torch.as_tensor(torch.fft.irfft(rate, self.settings.grid))

@@ -1,0 +1,61 @@
+"""The leading Lyapunov exponents of a model, and of the system that it stands for."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symred.config.resolve import Setup
+from symred.data.trajectories import Trajectories, spread
+from symred.errors import UserError
+from symred.evaluation.bench import Bench
+from symred.evaluation.flows import mean_pinned, model_flow, stepper_of
+from symred.numerics.lyapunov import Spectrum, lyapunov
+
+RUNS, STEPS_A_ROUND = 16, 10
+FEWEST_ROUNDS, MOST_ROUNDS = 5, 150
+MOST_VALUES = 2.5e7
+"""Of the snapshots that all the runs pass: larger states get shorter runs, or none."""
+UNKNOWN = Spectrum(exponents=[], errors=[])
+
+
+def model_spectrum(bench: Bench) -> Spectrum:
+    model, flow = bench.model, model_flow(bench.model)
+    size = model.layout.order * model.dimension + len(model.chart.modes)
+    duration = torch.tensor(STEPS_A_ROUND * model.dt, dtype=torch.float64)
+    count = min(bench.setup.config.evaluation.exponents, size)
+    return _spectrum(lambda x: flow(x, duration.expand(len(x))), bench.test, count, torch.float64)
+
+
+def true_spectrum(setup: Setup, test: Trajectories) -> Spectrum:
+    sample = test.sample(64)
+    if not (system := stepper_of(setup.system, sample)):
+        return UNKNOWN
+    pin, inner = mean_pinned(sample), system.starts(1, np.random.default_rng(0))
+
+    def advance(states: Tensor) -> Tensor:
+        return system.observe(
+            next(system.march(system.infer(pin(states)), STEPS_A_ROUND * test.dt))
+        )
+
+    try:
+        return _spectrum(
+            advance, test, min(setup.config.evaluation.exponents, inner.numel()), inner.dtype
+        )
+    except UserError:  # The solver gave up, which is no reason to lose a fitted model.
+        return UNKNOWN
+
+
+def _spectrum(
+    advance: Callable[[Tensor], Tensor], test: Trajectories, count: int, precision: torch.dtype
+) -> Spectrum:
+    steps = min(len(test), int(MOST_VALUES / test.layout.size))
+    rounds = min(MOST_ROUNDS, steps // (RUNS * STEPS_A_ROUND))
+    if not count or rounds < FEWEST_ROUNDS:
+        return UNKNOWN
+    starts = test.read(spread(len(test), RUNS)).to(precision)
+    seeded = torch.Generator().manual_seed(0)
+    others = test.read(torch.randint(len(test), (RUNS * count,), generator=seeded))
+    directions = others.unflatten(0, (RUNS, count)) - starts[:, None]
+    return lyapunov(advance, starts, directions, STEPS_A_ROUND * test.dt, rounds)

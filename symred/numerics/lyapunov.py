@@ -1,0 +1,50 @@
+"""Lyapunov exponents by repeated orthogonalisation (Benettin et al. 1980)."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from symred.parts import Part
+
+SETTLING = 0.2
+"""The share of each run in which the perturbations find their directions."""
+
+
+class Spectrum(Part):
+    """Exponents in falling order, with their standard errors over the runs."""
+
+    exponents: list[float]
+    errors: list[float]
+
+
+def lyapunov(
+    advance: Callable[[Tensor], Tensor],
+    starts: Tensor,
+    directions: Tensor,
+    duration: float,
+    rounds: int,
+) -> Spectrum:
+    """`advance` moves a batch on by `duration`; `directions` is (start, exponent, *state).
+
+    Each start and its neighbours move in one batch, so that an adaptive solver steps them alike.
+    Runs that are lost are left out.
+    """
+    nudge = torch.finfo(starts.dtype).eps ** 0.45 * float(starts.flatten(1).norm(dim=1).mean())
+    base, axes = starts.flatten(1)[:, None], torch.linalg.qr(directions.flatten(2).mT)[0].mT
+    growths = []
+    for _ in range(rounds):
+        bundle = torch.cat([base, base + nudge * axes], 1)
+        moved = advance(bundle.reshape(-1, *starts.shape[1:])).reshape(bundle.shape)
+        base = moved[:, :1]
+        turned, stretches = torch.linalg.qr((moved[:, 1:] - base).mT / nudge)
+        axes = turned.mT
+        growths.append(stretches.diagonal(0, 1, 2).abs().log())
+    rates = torch.stack(growths[math.ceil(SETTLING * rounds) :]).double().mean(0) / duration
+    rates = rates[rates.isfinite().all(1)]
+    if len(rates) < 2:
+        return Spectrum(exponents=[], errors=[])
+    means, order = rates.mean(0).sort(descending=True)
+    errors = rates.std(0)[order] / len(rates) ** 0.5
+    return Spectrum(exponents=means.tolist(), errors=errors.tolist())

@@ -1,0 +1,98 @@
+"""A run's orbits, as one more section of its report."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import matplotlib
+import torch
+from matplotlib.axes import Axes
+from torch import Tensor
+
+from symred.atomic import write_text
+from symred.interfaces import SymmetryGroup
+from symred.orbits.search import Orbit, Search
+from symred.report.page import render, save
+from symred.report.style import MODEL, MUTED, OTHER, RC, Picture, canvas, plain, png
+from symred.report.summary import number
+
+COLUMNS, MOST_PANELS = 4, 12
+SHOWN_MULTIPLIERS = 3
+
+
+def orbit_rows(orbits: Sequence[Orbit], symmetry: SymmetryGroup) -> list[list[str]]:
+    """A header, then a row for each orbit."""
+    rows = [["", "period", "shift", "element", "residual", "largest |multipliers|", "exists in"]]
+    for index, orbit in enumerate(orbits):
+        moves = ", ".join(
+            f"{round(v, 5) + 0.0:g}" for v in (orbit.shift if orbit.period else orbit.speed)
+        )
+        travels = not orbit.period and any(abs(v) > 1e-5 for v in orbit.speed)
+        rows.append(
+            [
+                str(index),
+                f"{orbit.period:.6g}" if orbit.period else "travels" if travels else "steady",
+                moves if orbit.period else f"speed {moves}" * travels,
+                symmetry.finite.names[orbit.element],
+                number(orbit.residual),
+                ", ".join(number(abs(m)) for m in orbit.multipliers[:SHOWN_MULTIPLIERS]),
+                "the system" if orbit.exact else "the model only",
+            ]
+        )
+    return rows
+
+
+def add_orbits(orbits: Sequence[Orbit], search: Search, folder: Path) -> None:
+    with matplotlib.rc_context(RC):
+        pictures = _pictures(orbits, search) if orbits else []
+    save(pictures, folder)
+    if (page := folder / "report.html").is_file():
+        rows = orbit_rows(orbits, search.setup.symmetry)
+        section = render("orbits.html", rows=rows, pictures=pictures)
+        text = re.sub(
+            r'(?s)<section id="orbits">.*</section>', "", page.read_text(encoding="utf-8")
+        )
+        write_text(page, text.replace("<details>", f"{section}<details>", 1))
+
+
+def _pictures(orbits: Sequence[Orbit], search: Search) -> list[Picture]:
+    system, layout = search.setup.system, search.model.layout
+    cloud = system.observables(search.sample)
+    pairs = [(pdf.x, pdf.y) for pdf in system.joint_pdfs()] or [(*cloud, *cloud)[:2]]
+    paths = [system.observables(layout.tensor(orbit.path)) for orbit in orbits]
+
+    def draw(panel: Axes, names: Sequence[str], shown: Sequence[int], weight: float) -> None:
+        panel.scatter(*(cloud[name] for name in names), 2, MUTED, alpha=0.5, linewidths=0)
+        for index in reversed(shown):
+            orbit, points = orbits[index], _closed(torch.stack([paths[index][name] for name in names]))
+            style = "o" if not orbit.period else "-" if orbit.exact else "--"
+            panel.plot(*points, style, color=MODEL if orbit.exact else OTHER, lw=weight, ms=4)
+
+    figure, (panels,) = canvas(4.4, 1, len(pairs))
+    exact = [index for index, orbit in enumerate(orbits) if orbit.exact]
+    for panel, names in zip(panels, pairs, strict=True):
+        draw(panel, names, exact or range(len(orbits)), 0.6)
+        panel.set(xlabel=plain(names[0]), ylabel=plain(names[1]))
+    caption = "Over the training data, in grey; dots are steady or travelling states. "
+    caption += "One copy of each exact orbit." if exact else "All are of the model alone."
+    pictures = [Picture("orbits.png", "Orbits over the attractor", caption, png(figure))]
+
+    if periodic := [index for index, orbit in enumerate(orbits) if orbit.period][:MOST_PANELS]:
+        rows = -(-len(periodic) // COLUMNS)
+        figure, grid = canvas(2.3 * rows, rows, COLUMNS, sharex=True, sharey=True)
+        for panel, index in zip(grid.flat, periodic, strict=False):
+            draw(panel, pairs[0], [index], 1.2)
+            panel.set_title(f"{index}: period {orbits[index].period:.4g}")
+        for panel in grid.flat[len(periodic) :]:
+            panel.set_axis_off()
+        figure.supxlabel(plain(pairs[0][0]), fontsize=10)
+        figure.supylabel(plain(pairs[0][1]), fontsize=10)
+        caption = "Dashed ones exist in the model only."
+        pictures.append(Picture("shortest-orbits.png", "The shortest", caption, png(figure)))
+    return pictures
+
+
+def _closed(points: Tensor) -> Tensor:
+    """(observable, time), joined up unless the orbit's element changes an observable."""
+    meets = (points[:, 0] - points[:, -1]).abs() <= 2 * points.diff().abs().amax(1)
+    return torch.cat([points, points[:, :1]], 1) if meets.all() else points
