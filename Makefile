@@ -20,6 +20,7 @@ verify: $(READY)  ## The full-size acceptance checks
 	$(BIN)/pytest -s -m acceptance tests/acceptance
 
 bench: $(READY)  ## The benchmarks; run them on an idle machine
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
 	$(BIN)/pytest -s -m benchmark tests/benchmarks
 
 docs: $(READY)  ## Regenerate the reference of settings

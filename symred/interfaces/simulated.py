@@ -26,7 +26,7 @@ DEFAULT_SNAPSHOTS = 20_000
 BLOCK_VALUES = 1 << 24
 BLOCK_STEPS = 100
 MOST_TRANSIENT_STEPS = 2000
-OPERATIONS_A_VALUE = 300
+OPERATIONS_A_VALUE = 1000
 
 
 class SimulatedSystem(System):
@@ -86,10 +86,10 @@ class SimulatedSystem(System):
             raise UserError(f"`dt` must be a positive number, not {dt!r}.")
         require_memory((steps + 1) * states.nbytes, f"A simulation of {steps:,} steps")
         path = states.new_empty(len(states), steps + 1, *states.shape[1:])
-        path[:, 0], inner = states, self.infer(states)
+        path[:, 0], inner, filled = states, self.infer(states), path.numpy()
         with threads_for(OPERATIONS_A_VALUE * inner.numel()):
             for step, later in enumerate(islice(self.march(inner, float(dt)), steps), 1):
-                path[:, step] = self.observe(later)
+                filled[:, step] = self.observe(later).numpy()
         return self.layout.write(path, (*batch, steps + 1))
 
     def record(self, settings: DataSettings, split: str, job: Job) -> Trajectories:

@@ -67,6 +67,16 @@ class Waves:
         self.derivative = torch.block_diag(k.new_zeros(1, 1), turn)
         """The derivative's amplitudes = amplitudes @ derivative"""
 
+    def halves(self, matrix: Tensor, doubled: bool = False) -> tuple[Tensor, ...]:
+        """A (wave, point) matrix on the first half of the grid: the cosines' rows, and the sines'.
+
+        With `doubled`, a point counts for its mirror image too.
+        """
+        size = matrix.shape[1]
+        points = torch.arange(size // 2 + 1)
+        counts = 1 + doubled * (2 * points % size != 0)
+        return (matrix[:, points] * counts).tensor_split([len(matrix) // 2 + 1])
+
 
 def dealiased_limit(size: int) -> int:
     """The highest mode that a product of two fields leaves free of aliases: the 2/3 rule."""

@@ -4,11 +4,15 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from symred.errors import UserError
+
+State = TypeVar("State")
 
 TOLERANCE = 2e-5
 MOST_STEPS = 1_000_000
@@ -23,61 +27,104 @@ class Semilinear:
     symbol: Tensor
     """The diagonal of L, in double precision."""
     nonlinear: Callable[[Tensor], Tensor]
+    to_modes: Callable[[Tensor], Tensor] = torch.as_tensor
+    to_grid: Callable[[Tensor], Tensor] = torch.as_tensor
+    """Between states and those coordinates; by default, states are given in them."""
 
-    def derivative(self, modes: Tensor) -> Tensor:
-        return self.symbol.to(modes) * modes + self.nonlinear(modes)
+    def derivative(self, states: Tensor) -> Tensor:
+        modes = self.to_modes(states)
+        return self.to_grid(self.symbol.to(modes) * modes + self.nonlinear(modes))
 
-    def march(self, modes: Tensor, dt: float, step: float | None = None) -> Iterator[Tensor]:
+    def march(self, states: Tensor, dt: float, step: float | None = None) -> Iterator[Tensor]:
         """The solution at dt, 2 dt, ..., each reached in a whole number of equal steps.
 
         They are at most `step` long. Without one, they are as long as keeps each step's error
         estimate under `TOLERANCE` of the batch's largest mode, which also keeps them stable.
         """
-        like, slope = modes.new_empty(0), self.nonlinear(modes)
-        weights = lru_cache(16)(lambda count: _weights(self.symbol, dt / count, like))
-        count, wait = math.ceil(dt / step - 1e-9) if step else 1, 0
-        while True:
-            if count > MOST_STEPS:
-                raise UserError(
-                    f"The solver would need over {MOST_STEPS:,} steps for one dt: the solution "
-                    "blew up, or the start is far too large. Check the start and dt."
-                )
-            ahead, ahead_slope, worst = modes, slope, 0.0
-            for _ in range(count):
-                ahead, ahead_slope, error = self._etdrk4(ahead, ahead_slope, weights(count))
-                worst = 0.0 if step else max(_share(error, ahead) / TOLERANCE, worst)
-                if not worst <= 1:
-                    break
-            # The estimate falls as h⁴.
-            change = min(max(1.05 * worst**0.25, 0.5), 4) if math.isfinite(worst) else 4
-            if worst <= 1:
-                modes, slope, wait = ahead, ahead_slope, wait - 1
-                yield modes
-            else:
-                wait = PATIENCE
-            if not step and (change > 1 or wait <= 0):
-                count = math.ceil(count * change)
+        modes = self.to_modes(states)
+        like = modes.new_empty(0)
+        weights = lru_cache(16)(lambda count: etdrk4_weights(self.symbol, dt / count, like))
 
-    def _etdrk4(self, v: Tensor, at_v: Tensor, weights: list[Tensor]) -> tuple[Tensor, ...]:
-        """A step of Cox and Matthews (2002), N at its end, and its error estimate.
+        def attempt(before: Any, count: int) -> tuple[Any, float]:
+            *after, worst = etdrk4(
+                lambda _, v: self.nonlinear(v), None, *before, weights(count), count, not step
+            )
+            return after, worst
 
-        Using that N for the last stage gives a third-order result, to which the estimate is the
-        difference; and the next step starts from the same N, so it costs nothing.
-        """
-        whole, half, midway, first, middle, last = weights
-        drifted = half * v
-        a = torch.addcmul(drifted, midway, at_v)
-        at_a = self.nonlinear(a)
-        at_b = self.nonlinear(torch.addcmul(drifted, midway, at_a))
-        at_c = self.nonlinear(torch.addcmul(half * a, midway, at_v.lerp(at_b, 2)))
-        end = (whole * v).addcmul_(first, at_v).addcmul_(middle, at_a + at_b).addcmul_(last, at_c)
-        at_end = self.nonlinear(end)
-        return end, at_end, last * (at_c - at_end)
+        start = (modes, self.nonlinear(modes))
+        return (self.to_grid(later[0]) for later in controlled(attempt, start, dt, step))
 
 
-def _weights(symbol: Tensor, h: float, like: Tensor) -> list[Tensor]:
+def etdrk4(
+    nonlinear: Any, terms: Any, v: Any, at_v: Any, weights: Any, count: int, judged: bool
+) -> tuple[Any, Any, float]:
+    """Steps of Cox and Matthews (2002): their end, N there, and their worst error over TOLERANCE.
+
+    Using N at a step's end for its last stage gives a third-order result, to which the error
+    estimate is the difference; and the next step starts from the same N, so it costs nothing.
+    This runs on tensors as it stands, and on arrays once compiled.
+    """
+    whole, half, midway, twice, less, first, middle, last = weights
+    worst = 0.0
+    for _ in range(count):
+        a = blend((half, midway), (v, at_v))
+        at_a = nonlinear(terms, a)
+        at_b = nonlinear(terms, blend((half, midway), (v, at_a)))
+        at_c = nonlinear(terms, blend((half, twice, less), (a, at_b, at_v)))
+        v = blend((whole, first, middle, middle, last), (v, at_v, at_a, at_b, at_c))
+        at_v = nonlinear(terms, v)
+        if judged:
+            error, size = largest(last * (at_c - at_v)), largest(v)
+            if not error <= size < math.inf:
+                return v, at_v, math.inf
+            worst = max(worst, error / size / TOLERANCE if error else 0.0)
+            if worst > 1:
+                break
+    return v, at_v, worst
+
+
+def blend(weights: Any, values: Any) -> Any:
+    """Σ weight · value."""
+    total = weights[0] * values[0]
+    for weight, value in zip(weights[1:], values[1:], strict=True):
+        total.addcmul_(weight, value)
+    return total
+
+
+def largest(values: Any) -> float:
+    return float(abs(values).max())
+
+
+def controlled(
+    attempt: Callable[[State, int], tuple[State, float]],
+    state: State,
+    dt: float,
+    step: float | None,
+) -> Iterator[State]:
+    """Cross one `dt` after another, in as many steps as an `attempt` needs to err by at most 1."""
+    count, wait = math.ceil(dt / step - 1e-9) if step else 1, 0
+    while count <= MOST_STEPS:
+        ahead, worst = attempt(state, count)
+        if worst <= 1:
+            state, wait = ahead, wait - 1
+            yield state
+        else:
+            wait = PATIENCE
+        change = min(max(1.05 * worst**0.25, 0.5), 4)  # The estimate falls as h⁴.
+        if not step and (change > 1 or wait <= 0):
+            count = math.ceil(count * change)
+    raise UserError(
+        f"The solver would need over {MOST_STEPS:,} steps for one dt: the solution blew up, or "
+        "the start is far too large. Check the start and dt."
+    )
+
+
+def etdrk4_weights(symbol: Tensor, h: float, like: Tensor) -> list[Tensor]:
     # Means over a circle avoid the cancellation near z = 0 (Kassam and Trefethen 2005).
     circle = torch.exp(2j * math.pi * (torch.arange(32, dtype=torch.float64) + 0.5) / 32)
+    # A symbol takes few values, most of them many times.
+    values, places = np.unique(symbol.cpu().numpy(), return_inverse=True)
+    symbol = torch.from_numpy(values)
     z = h * symbol[..., None] + circle
     grown = z.exp()
     means = [
@@ -89,10 +136,12 @@ def _weights(symbol: Tensor, h: float, like: Tensor) -> list[Tensor]:
             (-4 - 3 * z - z**2 + grown * (4 - z)) / z**3,
         )
     ]
-    weights = [(h * symbol).exp(), (h * symbol / 2).exp(), *means]
-    return [(weight if like.is_complex() else weight.real).to(like) for weight in weights]
-
-
-def _share(error: Tensor, modes: Tensor) -> float:
-    size, scale = (float(values.detach().abs().max()) for values in (error, modes))
-    return size / scale if size else 0.0
+    weights = [
+        (h * symbol).exp(),
+        (h * symbol / 2).exp(),
+        means[0],
+        2 * means[0],
+        -means[0],
+        *means[1:],
+    ]
+    return [(w if like.is_complex() else w.real)[places].to(like) for w in weights]

@@ -88,8 +88,12 @@ class Loops:
         """The copies with the least shift: where an element mirrors an axis, none is needed."""
         gains = torch.eye(len(symmetry.shifts)) - symmetry.turns(symmetry.finite)[self.element]
         moves = -gains.pinverse() @ self.shift[..., None]
-        nodes = symmetry.shift(self.nodes.flatten(0, 1), moves[..., 0].repeat_interleave(self.legs, 0))
-        return replace(self, nodes=nodes.view_as(self.nodes), shift=self.shift + (gains @ moves)[..., 0])
+        nodes = symmetry.shift(
+            self.nodes.flatten(0, 1), moves[..., 0].repeat_interleave(self.legs, 0)
+        )
+        return replace(
+            self, nodes=nodes.view_as(self.nodes), shift=self.shift + (gains @ moves)[..., 0]
+        )
 
     def in_whole_steps(self, flow: Flow, step: float) -> Self:
         """With nodes that one unbroken integration at this step passes exactly."""

@@ -75,7 +75,9 @@ class _Sieve:
                     closed = residuals <= self.tolerance
                     failed += batch[~closed]
                     if closed.any():
-                        pending += self._keep(loops[closed].centred(self.newton.symmetry), residuals[closed])
+                        pending += self._keep(
+                            loops[closed].centred(self.newton.symmetry), residuals[closed]
+                        )
                     bar.update(min(batch.legs * len(batch), bar.total - bar.n))
         return self.found[known:], failed
 

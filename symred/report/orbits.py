@@ -64,7 +64,10 @@ def _pictures(orbits: Sequence[Orbit], search: Search) -> list[Picture]:
     def draw(panel: Axes, names: Sequence[str], shown: Sequence[int], weight: float) -> None:
         panel.scatter(*(cloud[name] for name in names), 2, MUTED, alpha=0.5, linewidths=0)
         for index in reversed(shown):
-            orbit, points = orbits[index], _closed(torch.stack([paths[index][name] for name in names]))
+            orbit, points = (
+                orbits[index],
+                _closed(torch.stack([paths[index][name] for name in names])),
+            )
             style = "o" if not orbit.period else "-" if orbit.exact else "--"
             panel.plot(*points, style, color=MODEL if orbit.exact else OTHER, lw=weight, ms=4)
 

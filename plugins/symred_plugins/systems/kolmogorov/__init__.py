@@ -1,8 +1,8 @@
 """Kolmogorov flow: ω_t + u·∇ω = ∇²ω / Re - n cos(ny), periodic on [0, 2π/α) × [0, 2π)."""
 
 import math
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,8 +12,9 @@ from torch import Tensor
 
 import symred
 from symred.data.layout import Axis, Layout
+from symred.numerics.compiled import Compiled
 from symred.numerics.fourier import Waves, dealiased_limit, wave
-from symred_plugins.systems.kolmogorov.solver import VorticityEquation
+from symred_plugins.systems.kolmogorov.solver import vorticity_equation
 
 
 class Kolmogorov(symred.SimulatedSystem):
@@ -77,27 +78,23 @@ class Kolmogorov(symred.SimulatedSystem):
 
     def starts(self, count: int, rng: np.random.Generator) -> Tensor:
         """Large-scale noise of unit variance, with no mean vorticity."""
-        flow = self._equation
         noise = torch.from_numpy(rng.standard_normal((count, *self.layout.shape)))
-        fields = flow.to_grid(flow.to_modes(noise) * flow.laplacian * (flow.laplacian / 4).exp())
+        fields = self._filtered(noise, lambda laplacian: laplacian * (laplacian / 4).exp())
         return (fields / fields.std((1, 2), keepdim=True)).float()
 
     def march(self, inner: Tensor, dt: float) -> Iterator[Tensor]:
-        flow = self._equation
-        path = flow.semilinear(inner).march(flow.to_modes(inner), dt, self.settings.step)
-        return map(flow.to_grid, path)
+        return self._equation(inner.dtype).march(inner, dt, self.settings.step)
 
     def march_evenly(self, inner: Tensor, step: float) -> Iterator[Tensor]:
-        return type(self)(self.settings.model_copy(update={"step": step})).march(inner, step)
+        return self._equation(inner.dtype).march(inner, step, step)
 
     def derivative(self, inner: Tensor) -> Tensor:
-        flow = self._equation
-        return flow.to_grid(flow.semilinear(inner).derivative(flow.to_modes(inner)))
+        return self._equation(inner.dtype).derivative(inner)
 
     def observables(self, states: Tensor) -> dict[str, Tensor]:
         """KE = ⟨u²⟩/2, D = ⟨|∇u|²⟩/Re = ⟨ω²⟩/Re, I = ⟨u sin ny⟩, and the symmetry's indicators."""
-        flow, n = self._equation, self.settings.wavenumber
-        stream = flow.to_grid(flow.to_modes(states) * flow.stream.to(states))
+        n = self.settings.wavenumber
+        stream = self._filtered(states, lambda laplacian: (-1 / laplacian).nan_to_num(0, 0, 0))
         modes = states.flatten(1) @ self._watched_modes.to(states)
         return {
             "power input": -modes[:, 0] / n,
@@ -127,10 +124,21 @@ class Kolmogorov(symred.SimulatedSystem):
         settings = self.settings
         return (settings.reynolds, settings.wavenumber, settings.aspect) == (14.4, 2, 1.0)
 
+    def _filtered(self, fields: Tensor, gain: Callable[[Tensor], Tensor]) -> Tensor:
+        """The dealiased modes, each times a function of the Laplacian's value on it."""
+        x, y = self._waves
+        modes = x.analysis.T.to(fields) @ fields @ y.analysis.to(fields)
+        modes = modes * gain(-(x.wavenumbers[:, None] ** 2) - y.wavenumbers**2).to(fields)
+        return x.synthesis.T.to(fields) @ (modes @ y.synthesis.to(fields))
+
     @cached_property
-    def _equation(self) -> VorticityEquation:
-        x, y = (Waves(axis.size, axis.period or 0) for axis in self.layout.axes)
-        return VorticityEquation(x, y, self.settings.reynolds, self.settings.wavenumber)
+    def _waves(self) -> list[Waves]:
+        return [Waves(axis.size, axis.period or 0) for axis in self.layout.axes]
+
+    @cached_property
+    def _equation(self) -> Callable[[torch.dtype], Compiled]:
+        (x, y), settings = self._waves, self.settings
+        return cache(partial(vorticity_equation, x, y, settings.reynolds, settings.wavenumber))
 
     @cached_property
     def _watched_modes(self) -> Tensor:

@@ -1,53 +1,81 @@
 """The vorticity equation, pseudo-spectral and dealiased."""
 
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor
 
+from symred.numerics.compiled import Array, Compiled, kernel, steps
 from symred.numerics.fourier import Waves
-from symred.numerics.semilinear import Semilinear
+from symred.numerics.semilinear import blend
 
 
-class VorticityEquation:
+def vorticity_equation(
+    x: Waves, y: Waves, reynolds: float, wavenumber: int, precision: torch.dtype
+) -> Compiled:
     """Modes are laid out (x, batch, y), so that a transform along either axis is one product."""
 
-    def __init__(self, x: Waves, y: Waves, reynolds: float, wavenumber: int) -> None:
-        self.x, self.y, self.reynolds, self.wavenumber = x, y, reynolds, wavenumber
-        self.kx, self.ky = x.wavenumbers[:, None, None], y.wavenumbers
-        self.laplacian = -(self.kx**2) - self.ky**2
-        self.stream = (-1 / self.laplacian).nan_to_num(posinf=0, neginf=0)
-        """ψ = stream · ω, with u = ψ_y and v = -ψ_x."""
+    def arrays(*tensors: Tensor) -> tuple[Array, ...]:
+        return tuple(tensor.to(precision).contiguous().numpy() for tensor in tensors)
 
-    def to_modes(self, fields: Tensor) -> Tensor:
-        modes = self.x.analysis.T.to(fields) @ fields @ self.y.analysis.to(fields)
-        return modes.transpose(0, 1).contiguous()
+    kx, ky = x.wavenumbers[:, None, None], y.wavenumbers
+    laplacian, forcing = -(kx**2) - ky**2, 0 * kx * ky
+    forcing[0, 0, wavenumber] = -wavenumber
+    stream = (-1 / laplacian).nan_to_num(posinf=0, neginf=0)
+    from_x, to_x, from_y, to_y = arrays(x.synthesis.T, x.analysis.T, y.synthesis, y.analysis)
+    along_x = (
+        *(half.T for half in x.halves(x.synthesis)),
+        *(-half.T for half in x.halves(x.derivative @ x.synthesis)),
+        *x.halves(x.analysis.T, doubled=True),
+        *x.halves(-(x.analysis @ x.derivative).T, doubled=True),
+    )
+    along_y = (y.synthesis, y.derivative @ y.synthesis, y.analysis, y.analysis @ y.derivative)
+    return Compiled(
+        symbol=laplacian / reynolds,
+        factors=arrays(stream, kx**2 - ky**2, forcing),
+        matrices=arrays(*along_x, *along_y),
+        nonlinear=_nonlinear,
+        steps=_steps,
+        to_modes=lambda fields: (to_x @ fields @ to_y).swapaxes(0, 1),
+        to_grid=lambda modes: np.matmul(from_x, (modes @ from_y).swapaxes(0, 1)),
+    )
 
-    def to_grid(self, modes: Tensor) -> Tensor:
-        return self.x.synthesis.T.to(modes) @ (modes @ self.y.synthesis.to(modes)).transpose(0, 1)
 
-    def semilinear(self, like: Tensor) -> Semilinear:
-        """u·∇ω = ∂xy(v² - u²) + (∂xx - ∂yy)(uv) takes four transforms (Basdevant 1983)."""
-        x, y = self.x, self.y
-        # Each pair of matrices transforms two fields at once, with their derivatives folded in.
-        velocity_x, velocity_y, product_x, product_y = (
-            torch.stack(pair).to(like)
-            for pair in (
-                (x.synthesis.T, -(x.derivative @ x.synthesis).T),
-                (y.derivative @ y.synthesis, y.synthesis),
-                (-(x.analysis @ x.derivative).T, x.analysis.T),
-                (y.analysis @ y.derivative, y.analysis),
-            )
-        )
-        stream, difference = self.stream.to(like), (self.kx**2 - self.ky**2).to(like)
-        forcing = torch.zeros_like(stream)
-        forcing[0, 0, self.wavenumber] = -self.wavenumber
-        (rows, _), (columns, points) = x.synthesis.shape, y.synthesis.shape
+@kernel
+def _nonlinear(terms: Any, vorticity: Array) -> Any:
+    """u·∇ω = ∂xy(v² - u²) + (∂xx - ∂yy)(uv) takes four transforms (Basdevant 1983).
 
-        def nonlinear(vorticity: Tensor) -> Tensor:
-            psi = (vorticity * stream).view(1, -1, columns).expand(2, -1, -1)
-            u, v = velocity_x.bmm(psi.bmm(velocity_y).view(2, rows, -1))
-            products = torch.stack([(v * v).addcmul_(u, u, value=-1), u * v])
-            modes = product_x.bmm(products).view(2, -1, points).bmm(product_y)
-            mixed, shear = modes.view(2, *vorticity.shape)
-            return torch.add(mixed, forcing).addcmul_(difference, shear)
+    Each field is held as its even and its odd part in x, on half the grid, which halves their cost.
+    """
+    (stream, difference, forcing), matrices = terms
+    cos, sin, cos_dx, sin_dx, to_cos, to_sin, to_cos_dx, to_sin_dx = matrices[:8]
+    from_y, from_dy, to_y, to_dy = matrices[8:]
+    evens, (columns, points) = len(to_cos), from_y.shape
+    psi = blend((stream,), (vorticity,)).reshape(-1, columns)
+    u, v = (psi @ from_dy).reshape(2 * evens - 1, -1), (psi @ from_y).reshape(2 * evens - 1, -1)
+    a, b, c, d = cos @ u[:evens], sin @ u[evens:], sin_dx @ v[evens:], cos_dx @ v[:evens]
+    _multiply(a.ravel(), b.ravel(), c.ravel(), d.ravel())
+    np.dot(to_cos_dx, b, u[:evens])
+    np.dot(to_sin_dx, a, u[evens:])
+    np.dot(to_cos, c, v[:evens])
+    np.dot(to_sin, d, v[evens:])
+    normal, shear = (u.reshape(-1, points) @ to_dy).ravel(), (v.reshape(-1, points) @ to_y).ravel()
+    for i in range(len(normal)):
+        normal[i] += difference[i] * shear[i] + forcing[i]
+    return normal
 
-        return Semilinear(self.laplacian / self.reynolds, nonlinear)
+
+@kernel
+def _multiply(u_even: Array, u_odd: Array, v_even: Array, v_odd: Array) -> None:
+    """In place: u becomes v² - u², and v becomes uv."""
+    for i in range(len(u_even)):
+        a, b, c, d = u_even[i], u_odd[i], v_even[i], v_odd[i]
+        odd = c * d - a * b
+        u_even[i], u_odd[i] = c * c + d * d - a * a - b * b, odd + odd
+        v_even[i], v_odd[i] = a * c + b * d, a * d + b * c
+
+
+@kernel
+def _steps(terms: Any, v: Array, at_v: Array, weights: Any, count: int, judged: bool) -> Any:
+    return steps(_nonlinear, terms, v, at_v, weights, count, judged)

@@ -1,7 +1,7 @@
 """The Kuramoto-Sivashinsky equation: u_t = -u u_x - u_xx - u_xxxx, periodic on [0, L)."""
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,10 @@ from torch import Tensor
 
 import symred
 from symred.data.layout import Axis, Layout
-from symred.numerics.fourier import dealiased_limit, wavenumbers
+from symred.numerics.compiled import Compiled
+from symred.numerics.fourier import wavenumbers
 from symred.numerics.semilinear import Semilinear
+from symred_plugins.systems.kuramoto_sivashinsky.solver import front_equation
 
 
 class KuramotoSivashinsky(symred.SimulatedSystem):
@@ -50,15 +52,13 @@ class KuramotoSivashinsky(symred.SimulatedSystem):
         ).float()
 
     def march(self, inner: Tensor, dt: float) -> Iterator[Tensor]:
-        path = self._equation(inner).march(torch.fft.rfft(inner), dt, self.settings.step)
-        return (torch.fft.irfft(modes, self.settings.grid) for modes in path)
+        return self._equation(inner.dtype).march(inner, dt, self.settings.step)
 
     def march_evenly(self, inner: Tensor, step: float) -> Iterator[Tensor]:
-        return type(self)(self.settings.model_copy(update={"step": step})).march(inner, step)
+        return self._equation(inner.dtype).march(inner, step, step)
 
     def derivative(self, inner: Tensor) -> Tensor:
-        rate = self._equation(inner).derivative(torch.fft.rfft(inner))
-        return torch.as_tensor(torch.fft.irfft(rate, self.settings.grid))
+        return self._equation(inner.dtype).derivative(inner)
 
     def observables(self, states: Tensor) -> dict[str, Tensor]:
         """Power ⟨u_x²⟩, dissipation ⟨u_xx²⟩ and energy ⟨u²⟩/2."""
@@ -76,14 +76,6 @@ class KuramotoSivashinsky(symred.SimulatedSystem):
             : self.settings.grid // 2 + 1
         ].abs()
 
-    def _equation(self, like: Tensor) -> Semilinear:
-        size, k = self.settings.grid, self._k
-        kept = torch.arange(len(k)) <= dealiased_limit(size)
-        half_slope, kept = -0.5j * (k * kept).to(like), kept.to(like)
-
-        def nonlinear(modes: Tensor) -> Tensor:
-            return torch.mul(
-                half_slope, torch.fft.rfft(torch.fft.irfft(modes * kept, size).square())
-            )
-
-        return Semilinear(k**2 - k**4, nonlinear)
+    @cached_property
+    def _equation(self) -> Callable[[torch.dtype], Compiled | Semilinear]:
+        return cache(partial(front_equation, self.settings.grid, self.settings.length))

@@ -78,12 +78,10 @@ class ReactionDiffusion(symred.SimulatedSystem):
         return torch.view_as_real(spiral * turns).float()
 
     def march(self, inner: Tensor, dt: float) -> Iterator[Tensor]:
-        path = self._equation.march(torch.fft.fft2(torch.view_as_complex(inner)), dt)
-        return (torch.view_as_real(torch.fft.ifft2(modes)) for modes in path)
+        return self._equation.march(inner, dt)
 
     def derivative(self, inner: Tensor) -> Tensor:
-        rate = self._equation.derivative(torch.fft.fft2(torch.view_as_complex(inner)))
-        return torch.view_as_real(torch.fft.ifft2(rate))
+        return self._equation.derivative(inner)
 
     def observe(self, inner: Tensor) -> Tensor:
         return inner[..., 0] * (
@@ -117,4 +115,9 @@ class ReactionDiffusion(symred.SimulatedSystem):
             w = torch.fft.ifft2(modes)
             return torch.as_tensor(torch.fft.fft2((w * w.conj()).mul_(w).mul_(cubic)))
 
-        return Semilinear(1 - self.settings.diffusion * (k[:, None] ** 2 + k**2), nonlinear)
+        return Semilinear(
+            1 - self.settings.diffusion * (k[:, None] ** 2 + k**2),
+            nonlinear,
+            lambda inner: torch.fft.fft2(torch.view_as_complex(inner)),
+            lambda modes: torch.view_as_real(torch.fft.ifft2(modes)),
+        )

@@ -1,0 +1,131 @@
+"""The exponential integrator, compiled for small grids, where calls cost more than arithmetic."""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from numba.extending import overload
+from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
+from torch import Tensor
+
+from symred.numerics.semilinear import blend, controlled, etdrk4, etdrk4_weights, largest
+
+Array = NDArray[Any]
+
+VALUES_A_BLOCK = 1 << 14
+"""A batch is stepped in blocks that stay in a core's cache."""
+
+kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+"""For a function of (terms, modes) that gives N, and for one that calls `steps` with it."""
+steps = numba.njit(inline="always")(etdrk4)
+overload(largest)(lambda values: lambda values: np.abs(values).max())
+
+
+@overload(blend, jit_options={"fastmath": {"contract"}})
+def _blend(weights: Any, values: Any) -> Any:
+    """Numba vectorises loops, but not expressions of arrays."""
+
+    def loops(weights: Any, values: Any) -> Any:
+        total = np.zeros_like(values[0])
+        for weight, value in zip(weights, values):  # noqa: B905
+            for i in range(len(total)):
+                total[i] += weight[i] * value[i]
+        return total
+
+    return loops
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """v' = Lv + N(v) for real modes, in one precision.
+
+    Compiled loops are vectorised only if they are flat and broadcast nothing. So `nonlinear` and
+    `steps` get a block of modes flat, and as their terms the `factors`, which are spread over the
+    block as `symbol` is, and the `matrices`.
+    """
+
+    symbol: Tensor
+    factors: tuple[Array, ...]
+    matrices: tuple[Array, ...]
+    nonlinear: Callable[..., Array]
+    steps: Callable[..., tuple[Array, Array, float]]
+    to_modes: Callable[[Array], Array]
+    to_grid: Callable[[Array], Array]
+
+    def derivative(self, states: Tensor) -> Tensor:
+        def rate(v: Array) -> Array:
+            nonlinear = self.nonlinear(self._terms(v.shape), v.ravel()).reshape(v.shape)
+            return self.to_grid(self.symbol.numpy().astype(v.dtype) * v + nonlinear)
+
+        return torch.from_numpy(np.concatenate(_each(rate, self._blocks(states))))
+
+    def march(self, states: Tensor, dt: float, step: float | None) -> Iterator[Tensor]:
+        """As `Semilinear.march`, but always on the CPU."""
+        blocks, small = self._blocks(states), states.numel() <= VALUES_A_BLOCK // 4
+        terms = {block.shape: self._terms(block.shape) for block in blocks}
+
+        def attempt(before: list[Any], count: int) -> tuple[list[Any], float]:
+            def advance(block: Any) -> Any:
+                shape, v, at_v, *_ = block
+                v, at_v, error = self.steps(terms[shape], v, at_v, weights[shape], count, not step)
+                return shape, v, at_v, error, None if error > 1 else self.to_grid(v.reshape(shape))
+
+            weights = {shape: self._weights(dt / count, shape) for shape in terms}
+            after = _each(advance, before, small)
+            return after, max(block[3] for block in after)
+
+        start = [(v.shape, v.ravel(), self.nonlinear(terms[v.shape], v.ravel())) for v in blocks]
+        for later in controlled(attempt, start, dt, step):
+            yield torch.from_numpy(np.concatenate([block[-1] for block in later]))
+
+    def _blocks(self, states: Tensor) -> list[Array]:
+        count = min(len(states), -(-states.numel() // VALUES_A_BLOCK))
+        return _each(self.to_modes, np.array_split(states.cpu().numpy(), count))
+
+    @cached_property
+    def _weights(self) -> Callable[[float, tuple[int, ...]], tuple[Array, ...]]:
+        symbol, like = self.symbol, torch.from_numpy(self.matrices[0])
+        return lru_cache(32)(lambda step, shape: _spread(etdrk4_weights(symbol, step, like), shape))
+
+    def _terms(self, shape: tuple[int, ...]) -> tuple[tuple[Array, ...], ...]:
+        return _spread(self.factors, shape), self.matrices
+
+
+def _spread(arrays: Any, shape: tuple[int, ...]) -> tuple[Array, ...]:
+    return tuple(np.broadcast_to(array, shape).flatten() for array in arrays)
+
+
+def _each(work: Callable[[Any], Any], blocks: list[Any], small: bool = False) -> list[Any]:
+    """On as many threads as torch may use, each with a share of the blocks.
+
+    BLAS is kept from starting threads of its own, which only get in the way, unless the blocks are
+    too `small` for it to.
+    """
+    if len(blocks) == 1 and small:
+        return [work(blocks[0])]
+    threads = torch.get_num_threads()
+    size = -(-len(blocks) // threads)
+    own, *others = (blocks[first : first + size] for first in range(0, len(blocks), size))
+    with _libraries().limit(limits=1, user_api="blas"):
+        shares = [_pool(os.getpid()).submit(list, map(work, share)) for share in others]
+        return [*map(work, own), *(result for share in shares for result in share.result())]
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a forked one inherits no threads."""
+    return ThreadPoolExecutor()
+
+
+@cache
+def _libraries() -> Any:
+    import scipy.linalg  # noqa: F401  # Its BLAS is the one that compiled code calls.
+
+    return ThreadpoolController()

@@ -1,0 +1,67 @@
+"""The solvers and the forecasts against exponax: jitted, warm, of order 4, in single precision."""
+
+import time
+
+import numpy as np
+import pytest
+
+import symred
+
+pytestmark = pytest.mark.benchmark
+
+KOLMOGOROV_STEPS = {32: 0.1, 64: 0.05, 128: 0.025}
+
+
+def least_time(work, enough=1.0):
+    """After one call to warm up, the best of as many as fill `enough` seconds."""
+    result, times = work(), []
+    while sum(times) < enough or len(times) < 2:
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return min(times), result
+
+
+def peer(name, grid, step, dt, steps):
+    """The same equation, step and dealiasing, and so the same error."""
+    exponax, jax = pytest.importorskip("exponax"), pytest.importorskip("jax")
+    shared = {"order": 4, "dealiasing_fraction": ((grid - 1) // 3 + 1.5) / (grid // 2)}
+    if name == "kolmogorov":
+        stepper = exponax.stepper.KolmogorovFlowVorticity(
+            2, 2 * np.pi, grid, step, diffusivity=1 / 14.4, drag=0.0, injection_mode=2, **shared
+        )
+    else:
+        stepper = exponax.stepper.KuramotoSivashinskyConservative(1, 22.0, grid, step, **shared)
+    repeated = exponax.RepeatedStepper(stepper, round(dt / step))
+    rollout = jax.jit(jax.vmap(exponax.rollout(repeated, steps, include_init=True)))
+    return lambda starts: np.asarray(rollout(starts[:, None]))[:, :, 0]
+
+
+def mirrored(fields):
+    """exponax's vorticity has the other handedness."""
+    return np.roll(np.flip(fields, -2), 1, -2)
+
+
+def starts_of(system, count):
+    return system.starts(count, np.random.default_rng(0)).numpy()
+
+
+@pytest.mark.parametrize("batch", [1, 64])
+@pytest.mark.parametrize(
+    ("name", "grid"),
+    [("kuramoto-sivashinsky", 64), ("kolmogorov", 32), ("kolmogorov", 64), ("kolmogorov", 128)],
+)
+def test_solver(name, grid, batch):
+    flow = name == "kolmogorov"
+    step, dt = (KOLMOGOROV_STEPS[grid], 0.5) if flow else (0.125, 0.25)
+    steps = max(1, min(200, 2**23 // (batch * grid**3))) if flow else 400
+    system, turn = symred.system(name, grid=grid, step=step), mirrored if flow else np.asarray
+    starts, theirs = starts_of(system, batch), peer(name, grid, step, dt, steps)
+    turned = turn(starts)
+    own_time, own = least_time(lambda: system.simulate(starts, steps, dt))
+    peer_time, other = least_time(lambda: theirs(turned))
+    print(
+        f"\n{name} {grid}, batch {batch}: {1e6 * own_time / steps / batch * step / dt:.1f} µs a "
+        f"step; {peer_time / own_time:.2f} times exponax (goal {1 if batch == 1 else 2})"
+    )
+    assert np.linalg.norm(own[:, 1] - turn(other[:, 1])) <= 1e-4 * np.linalg.norm(own[:, 1])
