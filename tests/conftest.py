@@ -86,20 +86,33 @@ def command(capsys):
     return run
 
 
+@pytest.fixture(scope="session")
+def recorded():
+    """Trajectories from an array (trajectory, time, *state); by default, of plain variables."""
+    from symred.data.layout import Axis, Layout
+    from symred.data.trajectories import Runs, Trajectories
+
+    def record(runs, layout=None, dt=0.1):
+        runs = torch.as_tensor(runs).float()
+        layout = layout or Layout(axes=[Axis(name="field", size=runs.shape[-1])])
+        return Trajectories(
+            layout, Runs([runs.shape[1]] * len(runs)), dt, runs.flatten(0, 1).__getitem__
+        )
+
+    return record
+
+
 @pytest.fixture
-def planted():
+def planted(recorded):
     """Training data with no symmetry from an array (trajectory, time, variable)."""
     from symred.data.basis import BasisSettings
-    from symred.data.layout import Axis, Layout
-    from symred.data.trajectories import Trajectories
     from symred.pipeline.charting import chart_data, fit_basis
     from symred_plugins.charts.none import NoChart
     from symred_plugins.groups.generated import Generated
 
     def chart(runs, dt=0.1):
-        runs = torch.as_tensor(runs)
-        layout = Layout(axes=[Axis(name="field", size=runs.shape[-1])])
-        data = Trajectories.of(layout, runs, dt)
+        data = recorded(runs, dt=dt)
+        layout = data.layout
         none = NoChart(symmetry=Generated(layout=layout, declared=[]))
         basis = fit_basis(BasisSettings(compress=False), none, data, torch.zeros(layout.shape))
         return chart_data(none, basis, data)

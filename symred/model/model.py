@@ -1,4 +1,4 @@
-"""Encoding, the forecast loop, and decoding."""
+"""Encoding, forecasting and decoding, in the user's frame."""
 
 import logging
 import math
@@ -16,10 +16,10 @@ from symred.data.layout import Layout, as_numbers, delayed, require_count
 from symred.data.trajectories import chunk_length
 from symred.errors import UserError
 from symred.interfaces import Chart, Classifier, Dynamics, Reducer
-from symred.interfaces.indicator import deepest
 from symred.job import threads_for
 from symred.memory import require_memory
 from symred.model.code import Code
+from symred.model.stepping import Stepper
 from symred.model.storage import read_model, write_model
 from symred.model.ties import Ties
 from symred.parts import Part
@@ -103,12 +103,13 @@ class Model(Part):
         self._require_room(code, steps + 1, self.layout.order * self.dimension + 8)
         start = code.flat()
         paths = [part.unsqueeze(1).repeat_interleave(steps + 1, 1) for part in start]
-        latent, element, phase = start[:3]
+        (latent, element, phase), filled = start[:3], [path.numpy() for path in paths[:3]]
         with torch.no_grad(), threads_for(OPERATIONS_A_LATENT * len(latent)):
             for step in range(1, steps + 1):
-                latent, element, phase = self._double._step(latent.double(), element, phase)
+                latent, element, phase = self._stepper.step(latent.double(), element, phase)
                 latent = latent.float()
-                paths[0][:, step], paths[1][:, step], paths[2][:, step] = latent, element, phase
+                for path, part in zip(filled, (latent, element, phase), strict=True):
+                    path[:, step] = part.numpy()
         return Code.of(tuple(path.flatten(0, 1) for path in paths), (*code.shape, steps + 1))
 
     def decode(self, code: Code) -> NDArray[Any]:
@@ -133,13 +134,11 @@ class Model(Part):
 
         while True:
             yield partial(build, parts)
-            parts = model._step(*parts)
+            parts = self._stepper.step(*parts)
 
     def classify(self, latents: Tensor) -> Tensor:
         """The element whose domain holds each latent: 0 unless it has left the fundamental one."""
-        if self.classifier:
-            return self.classifier.classify(latents.nan_to_num().clamp(-1e9, 1e9))
-        return deepest(self._depths(self.reducer.decode_state(latents, self.layout.order)))
+        return self._stepper.classify(latents.double())
 
     def equations(self, phases: bool = False) -> list[Any]:
         """One `sympy.Eq` for each latent and, if asked, for each phase."""
@@ -168,18 +167,6 @@ class Model(Part):
         latent = self.reducer.encode_state(self.basis.project(pattern), self.layout.order)
         return latent, element, phase, frame, self._ties.find(states)
 
-    def _step(self, latent: Tensor, element: Tensor, phase: Tensor) -> tuple[Tensor, ...]:
-        group, order = self.chart.group, self.layout.order
-        latent, drift = self.dynamics.step(latent)
-        phase = phase + (self.chart.turns[element] * drift[:, None]).sum(2)
-        if len(group) > 1 and (exits := self.classify(latent)).any():
-            rows = exits.nonzero()[:, 0]
-            outside = self.reducer.decode_state(latent[rows], order)
-            inside = self.action(group.inverse[exits[rows]], outside)
-            latent = latent.index_put((rows,), self.reducer.encode_state(inside, order))
-            element = group.table[element, exits]
-        return latent, element, phase
-
     def _expand(self, latent: Tensor, element: Tensor, phase: Tensor) -> Tensor:
         coordinates = self.action(element, self.reducer.decode_state(latent, self.layout.order))
         return self.chart.symmetry.shift(self.basis.expand(coordinates), phase)
@@ -197,9 +184,8 @@ class Model(Part):
         return self.to(torch.float64)
 
     @cached_property
-    def _depths(self) -> Callable[[Tensor], Tensor]:
-        indicator = self.chart.indicator
-        return indicator.in_basis(self.basis) if indicator else self.chart.depths
+    def _stepper(self) -> Stepper:
+        return Stepper(self._double, rough=Stepper(self.to(torch.float32)))
 
     @cached_property
     def _ties(self) -> Ties:

@@ -73,6 +73,10 @@ def torchdiffeq_advance(
     return torch.where(finite, path[-1], torch.nan)
 
 
+def _euler(field: Field, y: Tensor, h: float) -> Tensor:
+    return y.add(field(y), alpha=h)
+
+
 def _midpoint(field: Field, y: Tensor, h: float) -> Tensor:
     return y.add(field(y.add(field(y), alpha=h / 2)), alpha=h)
 
@@ -86,4 +90,4 @@ def _three_eighths(field: Field, y: Tensor, h: float) -> Tensor:
 
 
 # The same rules as torchdiffeq's, without its overhead of some fifty operations a step.
-_BY_HAND = {"midpoint": _midpoint, "rk4": _three_eighths}
+_BY_HAND = {"euler": _euler, "midpoint": _midpoint, "rk4": _three_eighths}

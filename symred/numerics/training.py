@@ -18,6 +18,8 @@ from symred.settings import Settings
 CHECKPOINT_SECONDS = 10.0
 OBSERVATIONS = 10
 WARM_UP = 0.03
+TICKETS = 8
+"""A sample of average chance stands so many times in the list that batches are drawn from."""
 VALIDATIONS, VALIDATION_RATIO, VALIDATION_ROWS = 12, 0.65, 2048
 VALIDATION_STRETCHES = 17
 OVERFITTED, PATIENCE = 1.05, 8
@@ -78,6 +80,7 @@ def train(
     decayed: tuple[Sequence[Tensor], float] = ((), 0.0),
     observe: Callable[[], Tensor] | None = None,
     validated: bool = False,
+    chances: Tensor | None = None,
     after_step: Callable[[int], None] | None = None,
     quiet: bool = False,
 ) -> dict[int, Tensor]:
@@ -86,11 +89,14 @@ def train(
     `decayed` gives further parameters with a weight decay of their own. `observe` is called at
     even intervals, and its results are returned by step. If `validated`, the samples that
     `validation_split` holds out are not trained on, and if their loss was clearly lower at an
-    earlier step, the parameters of then are kept. `name` labels the progress bar and the
-    checkpoint, so it must be unique in the job. A resumed training ends bit for bit as an
-    uninterrupted one.
+    earlier step, the parameters of then are kept. Samples are drawn in proportion to their
+    `chances`, if given. `name` labels the progress bar and the checkpoint, so it must be unique in
+    the job. A resumed training ends bit for bit as an uninterrupted one.
     """
     rows, held = validation_split(samples) if validated else (torch.arange(samples), None)
+    if chances is not None:
+        tickets = (TICKETS * chances[rows] / chances[rows].mean()).ceil().long().clamp(min=1)
+        rows = rows.repeat_interleave(tickets)
     everything = [*parameters, *decayed[0]]
     for parameter in everything:
         parameter.requires_grad_(True)

@@ -26,9 +26,9 @@ def test_dimension_and_short_times(full_run):
     assert median("e(60)", runs, lambda m: m["tracking"]["aligned"]["60"]) <= 0.25
 
 
-@pytest.mark.parametrize("classifier", ["fourier-sign", "knn", "svm"])
+@pytest.mark.parametrize("classifier", ["template", "knn", "svm"])
 def test_long_times(full_run, classifier):
-    overrides = {} if classifier == "fourier-sign" else {"classifier": classifier}
+    overrides = {} if classifier == "template" else {"classifier": classifier}
     runs = [full_run("kolmogorov", seed, overrides) for seed in SEEDS]
     print(f"\n{classifier}", end="")
     for _, metrics in runs:

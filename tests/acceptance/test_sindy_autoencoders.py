@@ -2,48 +2,10 @@
 
 import numpy as np
 import pytest
-import sympy
 import torch
 
 pytestmark = pytest.mark.acceptance
 SEEDS = range(10)
-
-
-@pytest.fixture
-def right_form(equilibrium_eigenvalues):
-    def lorenz(model, rho=28):
-        x, y, z = sympy.symbols("x y z")
-        sides = (10 * (y - x), x * (rho - z) - y, x * y - 8 * z / 3)
-        time = sympy.Symbol("t")
-        true = [
-            sympy.Eq(sympy.Derivative(v, time), side, evaluate=False)
-            for v, side in zip((x, y, z), sides, strict=True)
-        ]
-        found, expected = equilibrium_eigenvalues(model.equations()), equilibrium_eigenvalues(true)
-        return (
-            model.dynamics.equations.terms == 7
-            and found.shape == expected.shape
-            and np.allclose(abs(found[:, None] / expected - 1).min(0), 0, atol=0.02)
-        )
-
-    def spiral(model, frequency=0.90824):
-        found = equilibrium_eigenvalues(model.equations())
-        linear = all(
-            sympy.Poly(e.rhs, *e.rhs.atoms(sympy.Function)).total_degree() == 1
-            for e in model.equations()
-        )
-        return (
-            model.dynamics.equations.terms == 2
-            and linear
-            and abs(abs(found[0].imag) / frequency - 1) < 0.005
-        )
-
-    def pendulum(model, a=1):
-        (equation,) = model.equations()
-        ratio = equation.rhs / sympy.sin(equation.lhs.args[0])
-        return ratio.is_number and abs(ratio / -a - 1) < 0.02
-
-    return {"lorenz": lorenz, "reaction-diffusion": spiral, "pendulum": pendulum}
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A support vector machine with a Gaussian kernel, one class against another."""
 
+from functools import cached_property
 from itertools import combinations
 from typing import Any, Self
 
@@ -54,9 +55,9 @@ class Svm(symred.Classifier):
         return svm
 
     def classify(self, latents: Tensor) -> Tensor:
-        kernel = (
-            torch.cdist((latents - self.mean) / self.scale, self.supports).square_().neg_().exp_()
-        )
+        points = (latents - self.mean) / self.scale
+        kernel = self._sizes.addmm(points, self.supports.T, alpha=2)
+        kernel = kernel.sub_(points.square().sum(1, keepdim=True)).exp_()
         winners = torch.where(
             self.offsets.addmm(kernel, self.weights) > 0, self.pairs[0], self.pairs[1]
         )
@@ -64,6 +65,10 @@ class Svm(symred.Classifier):
         return self.classes[
             votes.scatter_add_(1, winners, torch.ones_like(winners).to(votes)).argmax(1)
         ]
+
+    @cached_property
+    def _sizes(self) -> Tensor:
+        return -self.supports.square().sum(1)
 
 
 def _solve(points: Tensor, elements: Tensor, penalty: float) -> dict[str, Tensor]:

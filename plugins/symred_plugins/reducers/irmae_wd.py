@@ -12,7 +12,7 @@ from functools import partial, reduce
 from typing import Any, Self
 
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor
 
 import symred
@@ -61,6 +61,9 @@ class IrmaeWd(symred.Reducer):
         """The short fit after each coordinate is dropped. No steps: read the spectral gap alone."""
         polishing: Training = Training(steps=6000)
         """The last fit, at the chosen dimension."""
+        emphasis: float = Field(default=0.0, ge=0, le=2)
+        """That fit draws points by this power of the distance to their neighbours, which spends it
+        on rare events."""
 
     encoder: Network
     decoder: Network
@@ -170,15 +173,16 @@ class _Fitting:
         """A new fit is the more accurate, unless it folds the manifold where the pruned did not."""
         training, dimension = self.settings.polishing, pruned.encoder.outputs
         net = self.untrained(dimension)
-        self.refit("polishing", net, training)
+        chances = self._loneliness() ** power if (power := self.settings.emphasis) else None
+        self.refit("polishing", net, training, chances=chances)
         if self.error(net) > self.error(pruned):
             net = pruned
-            self.refit("polishing the pruned", net, training)
+            self.refit("polishing the pruned", net, training, chances=chances)
         return net.orthogonal(self.scaling.inputs(self.targets), dimension)
 
-    def refit(self, name: str, net: Autoencoder, training: Training, quiet: bool = False) -> None:
+    def refit(self, name: str, net: Autoencoder, training: Training, **options: Any) -> None:
         loss, rows = partial(self._loss, net), len(self.targets)
-        train(name, net.tensors(), loss, rows, training, self.job, validated=True, quiet=quiet)
+        train(name, net.tensors(), loss, rows, training, self.job, validated=True, **options)
 
     def error(self, net: Autoencoder) -> float:
         """The share of the variance that is lost on the validation rows."""
@@ -186,6 +190,16 @@ class _Fitting:
         held = held[spread(len(held), 2 * SAMPLE)]
         variance = float(self.targets[spread(len(self.targets), SAMPLE)].square().mean())
         return max(float(self._loss(net, held)) ** 2 / variance, NUMERICAL_ZERO)
+
+    def _loneliness(self) -> Tensor:
+        """Each point's distance to its third nearest among a thousand."""
+        points = self.targets[:, : READ_MODES // 2]
+        others = points[spread(len(points), 1000)]
+        gaps = (
+            torch.cdist(rows, others).kthvalue(min(3, len(others)))[0]
+            for rows in points.split(SAMPLE)
+        )
+        return torch.cat(list(gaps)).cpu() + NUMERICAL_ZERO
 
     def _loss(self, net: Autoencoder, rows: Tensor, linear: Tensor | None = None) -> Tensor:
         """The root of the mean squared error: its gradient keeps its size as the error falls."""

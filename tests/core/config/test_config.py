@@ -36,9 +36,22 @@ def test_a_table_given_in_part_keeps_its_own_defaults():
 
 
 def test_the_classifier_follows_the_indicator():
-    assert config().classifier.name == "fourier-sign"
-    assert config("chart.indicator=template").classifier.name == "template"
+    assert config().classifier.name == "template"
+    assert config("chart.indicator=fourier-sign").classifier.name == "fourier-sign"
+    assert config("classifier=fourier-sign") == config("chart.indicator=fourier-sign")
     assert config("chart=slice", "classifier=knn").classifier is None
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("system.wavenumber=4", "not separate the 16 elements"),
+        ("classifier=template", "domains differ"),
+    ],
+)
+def test_what_a_named_indicator_cannot_do_is_refused(assignment, message):
+    with pytest.raises(symred.UserError, match=message):
+        config("chart.indicator=fourier-sign", assignment)
 
 
 def test_a_file_saved_on_windows_starts_from_a_preset(tmp_path):
@@ -62,8 +75,6 @@ def test_a_file_saved_on_windows_starts_from_a_preset(tmp_path):
         ("reducer.dimension=true", "not a switch"),
         ("data.dt=nan", "data.dt: Input should be a finite number"),
         ("system.grid=4", "at least 4 points in x, and 7 in y"),
-        ("system.wavenumber=4", "do not separate the 16 elements"),
-        ("classifier=template", "their domains differ"),
         ("symmetry.translate=['z']", "Unknown axis 'z'"),
         ("seed", "KEY=VALUE"),
     ],

@@ -19,7 +19,9 @@ def pipeline(small):
 
 def metrics(pipeline, model):
     test = pipeline.trajectories("test")
-    return evaluate(model, None, pipeline.setup, pipeline.train, {"test": test}).metrics()
+    return evaluate(
+        model, None, pipeline.setup, pipeline.train, {"test": test}, pipeline.true_spectrum()
+    ).metrics()
 
 
 def test_errors_follow_their_definitions(pipeline):

@@ -20,8 +20,8 @@ FITTED = {"chart", "basis", "reducer", "dynamics"}
         ({"seed": 1}, FITTED),
         ({"data.noise": 0.1}, FITTED),
         ({"data.snapshots": 600}, {"train", *FITTED}),
-        ({"data.test_length": 50}, {"test"}),
-        ({"data.seed": 1}, {"train", "test", *FITTED}),
+        ({"data.test_length": 50}, {"test", "exponents"}),
+        ({"data.seed": 1}, {"train", "test", "exponents", *FITTED}),
     ],
 )
 def test_a_change_redoes_only_the_stages_after_it(small, overrides, redone):

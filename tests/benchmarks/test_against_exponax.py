@@ -1,11 +1,14 @@
 """The solvers and the forecasts against exponax: jitted, warm, of order 4, in single precision."""
 
 import time
+from functools import partial
 
 import numpy as np
 import pytest
 
 import symred
+from symred.config.resolve import resolve
+from symred.pipeline.stages import Pipeline
 
 pytestmark = pytest.mark.benchmark
 
@@ -65,3 +68,40 @@ def test_solver(name, grid, batch):
         f"step; {peer_time / own_time:.2f} times exponax (goal {1 if batch == 1 else 2})"
     )
     assert np.linalg.norm(own[:, 1] - turn(other[:, 1])) <= 1e-4 * np.linalg.norm(own[:, 1])
+
+
+@pytest.fixture(scope="module")
+def forecaster():
+    """The `kolmogorov` preset with a classifier, trained briefly: its speed is the same."""
+    brief = {f"reducer.{fit}.steps": 0 for fit in ("training", "pruning")}
+    brief |= {"reducer.polishing.steps": 1000, "dynamics.training.steps": 1000}
+    return lambda overrides: Pipeline(resolve("kolmogorov", brief | overrides))
+
+
+@pytest.mark.parametrize(
+    ("call", "batch", "goal"), [("forecast", 1, 2), ("forecast", 200, 10), ("evolve", 1000, 50)]
+)
+def test_forecast(forecaster, call, batch, goal):
+    pipeline, theirs = forecaster({}), peer("kolmogorov", 32, KOLMOGOROV_STEPS[32], 0.5, 200)
+    model, starts = pipeline.model, pipeline.train.sample(batch).numpy()
+    given, turned = model.encode(starts) if call == "evolve" else starts, mirrored(starts[:200])
+    own_time, _ = least_time(lambda: getattr(model, call)(given, 200), 3)
+    peer_time, other = least_time(lambda: theirs(turned), 0)
+    ratio = peer_time / len(turned) / (own_time / batch)  # Its time is in proportion beyond 200.
+    print(
+        f"\n{call}, {batch} starts: {1e6 * own_time / 200 / batch:.1f} µs a step; "
+        f"{ratio:.1f} times exponax (goal {goal})"
+    )
+    forecast, truth = model.forecast(starts[:200], 10)[:, 10], mirrored(other[:, 10])
+    assert np.linalg.norm(forecast - truth) < 0.1 * np.linalg.norm(truth)
+
+
+@pytest.mark.parametrize("batch", [1, 200])
+def test_classifiers(forecaster, batch):
+    starts, times = forecaster({}).train.sample(batch).numpy(), {}
+    for name in ("template", "knn", "svm"):
+        model = forecaster({"classifier": name}).model
+        times[name], forecast = least_time(partial(model.forecast, starts, 200), 2)
+        assert np.isfinite(forecast).all()
+    ratios = (f"{name} {time / times['template']:.2f}" for name, time in times.items())
+    print(f"\n{batch} starts, time over the default's (goal 3):", *ratios)

@@ -1,0 +1,59 @@
+"""One step of a forecast: move the latent and the phases, and change chart if they have left it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from symred.interfaces.indicator import deepest
+
+if TYPE_CHECKING:
+    from symred.model.model import Model
+
+WORTH_SCREENING, CLEARLY_INSIDE = 32, 1e-3
+
+
+@dataclass(frozen=True)
+class Stepper:
+    """Steps `model`. A `rough` copy in single precision finds the few rows that may exit."""
+
+    model: "Model"
+    rough: "Stepper | None" = None
+
+    def step(self, latent: Tensor, element: Tensor, phase: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        model, group = self.model, self.model.chart.group
+        latent, drift = model.dynamics.step(latent)
+        phase = phase + (model.chart.turns[element] * drift[:, None]).sum(2)
+        if len(group) > 1 and (exits := self.classify(latent)).any():
+            rows = exits.nonzero()[:, 0]
+            inside = model.action(group.inverse[exits[rows]], self._decoded(latent[rows]))
+            latent = latent.index_put(
+                (rows,), model.reducer.encode_state(inside, model.layout.order)
+            )
+            element = group.table[element, exits]
+        return latent, element, phase
+
+    def classify(self, latents: Tensor) -> Tensor:
+        if classifier := self.model.classifier:
+            return classifier.classify(latents.nan_to_num().clamp(-1e9, 1e9))
+        if not self.rough or len(latents) < WORTH_SCREENING:
+            return deepest(self._depths(latents))
+        rows = (self.rough._depths(latents.float())[:, 0] < CLEARLY_INSIDE).nonzero()[:, 0]
+        exits = torch.zeros(len(latents), dtype=torch.long)
+        return (
+            exits.index_put_((rows,), deepest(self._depths(latents[rows]))) if len(rows) else exits
+        )
+
+    def _decoded(self, latents: Tensor) -> Tensor:
+        return self.model.reducer.decode_state(latents, self.model.layout.order)
+
+    def _depths(self, latents: Tensor) -> Tensor:
+        return self._indicator(self._decoded(latents))
+
+    @cached_property
+    def _indicator(self) -> Callable[[Tensor], Tensor]:
+        chart = self.model.chart
+        return chart.indicator.in_basis(self.model.basis) if chart.indicator else chart.depths

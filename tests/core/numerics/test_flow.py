@@ -1,0 +1,27 @@
+import math
+from itertools import count
+
+import pytest
+import torch
+
+from symred.numerics.flow import Flow
+from symred.numerics.lyapunov import lyapunov
+
+
+@pytest.mark.parametrize(("points", "error"), [(4, 1e-5), (8, 1e-9)])
+def test_each_state_flows_for_its_own_time(points, error):
+    def exact(states):
+        for n in count():
+            yield lambda rows, n=n: states[rows] * math.exp(-0.1 * n)
+
+    durations = torch.tensor([0, 0.03, 2.5, 0.7, 1.234], dtype=torch.float64)
+    ends = Flow(exact, 0.1, points, 2)(torch.ones(5, 1).double(), durations)
+    assert (ends[:, 0] - (-durations).exp()).abs().max() < error
+
+
+def test_a_linear_map_has_the_logarithms_of_its_eigenvalues():
+    matrix = torch.tensor([[1.1, 1, 0], [0, 0.5, 2], [0, 0, 0.9]], dtype=torch.float64)
+    starts = torch.ones(3, 3).double()
+    directions = torch.randn(3, 2, 3, generator=torch.Generator().manual_seed(0)).double()
+    spectrum = lyapunov(lambda x: 1 + (x - 1) @ matrix, starts, directions, 0.5, 200)
+    assert spectrum.exponents == pytest.approx([0.19062, -0.21072], abs=1e-3)
