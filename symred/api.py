@@ -10,7 +10,7 @@ from symred.model import Model
 from symred.registry import installed
 
 if TYPE_CHECKING:
-    from symred.orbits.search import Orbit
+    from symred.orbits.orbit import Orbit
 
 
 def system(name: str, /, **settings: Any) -> Any:
@@ -82,7 +82,7 @@ def load(folder: str | Path, plugins: Iterable[str | Path] = ()) -> Model:
 
 def find_orbits(
     run: str | Path,
-    guesses: int = 300,
+    guesses: int | None = None,
     longest: float | None = None,
     plugins: Iterable[str | Path] = (),
 ) -> list["Orbit"]:

@@ -17,6 +17,8 @@ from symred.registry import installed
 
 Tree = TypeVar("Tree")
 
+LARGE = 1 << 27
+
 
 class Part(BaseModel):
     """An immutable fitted object. Its fields are all that is saved.
@@ -68,7 +70,7 @@ def pack(tree: Any) -> tuple[Any, dict[str, Tensor]]:
 
     def visit(node: Any, path: str) -> Any:
         if isinstance(node, Tensor):
-            tensors[path] = node.detach().cpu().clone(memory_format=torch.contiguous_format)
+            tensors[path] = _own(node.detach().cpu().contiguous())
             return {"$tensor": path}
         if isinstance(node, BaseModel):
             entry = installed().entry_of(type(node))
@@ -102,14 +104,20 @@ def save_tree(tree: Any, path: Path) -> None:
     """Write a tree as one safetensors file, with the skeleton in its header."""
     skeleton, tensors = pack(tree)
     with replacing(path) as draft:
-        draft.write_bytes(safetensors.torch.save(tensors, {"skeleton": json.dumps(skeleton)}))
+        draft.touch()
+        usual = draft.stat().st_mode  # The writer would keep the file from other users of a cache.
+        try:
+            safetensors.torch.save_file(tensors, draft, {"skeleton": json.dumps(skeleton)})
+        except safetensors.SafetensorError as error:
+            raise OSError(f"Cannot write {path}: {error}") from None
+        draft.chmod(usual)
 
 
 def load_tree(path: Path) -> Any:
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            skeleton = json.loads(file.metadata()["skeleton"])
-        return unpack(skeleton, safetensors.torch.load(path.read_bytes()))
+        with safetensors.safe_open(path, "pt", backend="pread") as file:
+            tensors = {name: _own(file.get_tensor(name)) for name in file.keys()}  # noqa: SIM118
+            return unpack(json.loads(file.metadata()["skeleton"]), tensors)
     except safetensors.SafetensorError as error:
         raise UserError(f"{path} is damaged ({error}). Delete its folder and run again.") from None
 
@@ -117,6 +125,11 @@ def load_tree(path: Path) -> Any:
 def digest(*values: Any) -> str:
     """A hash of JSON values that does not depend on the order of keys."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def _own(tensor: Tensor) -> Tensor:
+    """A copy, which shares no memory and is aligned as usual, unless it is very large."""
+    return tensor if tensor.nbytes > LARGE else tensor.clone()
 
 
 def _fields(model: BaseModel) -> dict[str, Any]:

@@ -90,14 +90,12 @@ def command(capsys):
 def recorded():
     """Trajectories from an array (trajectory, time, *state); by default, of plain variables."""
     from symred.data.layout import Axis, Layout
-    from symred.data.trajectories import Runs, Trajectories
+    from symred.data.trajectories import Trajectories
 
     def record(runs, layout=None, dt=0.1):
         runs = torch.as_tensor(runs).float()
         layout = layout or Layout(axes=[Axis(name="field", size=runs.shape[-1])])
-        return Trajectories(
-            layout, Runs([runs.shape[1]] * len(runs)), dt, runs.flatten(0, 1).__getitem__
-        )
+        return Trajectories.of(layout, runs, dt)
 
     return record
 

@@ -111,7 +111,10 @@ def study(
 @app.command()
 def orbits(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
-    guesses: Annotated[int, typer.Option(metavar="N", min=0, help="Recurrences to try.")] = 300,
+    guesses: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, help="Recurrences to try; by default up to 600."),
+    ] = None,
     longest: Annotated[
         float | None, typer.Option(metavar="TIME", help="The longest period; by default 400 steps.")
     ] = None,

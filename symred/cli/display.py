@@ -12,7 +12,7 @@ from symred.registry import installed
 
 if TYPE_CHECKING:
     from symred.interfaces import Finding, SymmetryGroup
-    from symred.orbits.search import Orbit
+    from symred.orbits.orbit import Orbit
     from symred.studies.plan import PlannedRun
 
 console = Console(markup=False, highlight=False, emoji=False)

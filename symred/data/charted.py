@@ -11,6 +11,7 @@ from symred.parts import Part
 
 VALIDATION_SHARE = 0.1
 STEPS_AHEAD = 2
+MOST_VALUES, FEWEST_ROWS = 1 << 25, 100_000
 
 
 class ChartedData(Part):
@@ -91,6 +92,14 @@ class ChartedData(Part):
             wanted //= 2
 
     def points(self) -> Tensor:
-        """What a reducer must represent: the chart's members in time order, without rates."""
-        snapshots, charts = self.members.T
+        """What a reducer must represent: the chart's members in time order, without rates.
+
+        Of very many, they are a sample spread over all the data: neighbours in time add little.
+        """
+        snapshots, charts = self.members[spread(len(self.members), self.most_rows)].T
         return self.seen_from(charts, snapshots)[0].chunk(self.basis.layout.order, 1)[0]
+
+    @property
+    def most_rows(self) -> int:
+        """How many sets of coordinates a fit should hold at once."""
+        return max(FEWEST_ROWS, MOST_VALUES // self.basis.size)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -58,6 +59,12 @@ class Trajectories:
     dt: float
     read: Reader
     derivatives: Reader | None = None
+
+    @classmethod
+    def of(cls, layout: Layout, states: Sequence[Tensor] | Tensor, dt: float) -> Self:
+        """Trajectories in memory, each of shape (time, *layout.shape)."""
+        joined = torch.cat(list(states)).float()
+        return cls(layout, Runs([len(run) for run in states]), dt, joined.__getitem__)
 
     def __len__(self) -> int:
         return len(self.runs)

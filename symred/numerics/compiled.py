@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
 import numba
@@ -114,7 +114,9 @@ def _each(work: Callable[[Any], Any], blocks: list[Any], small: bool = False) ->
     size = -(-len(blocks) // threads)
     own, *others = (blocks[first : first + size] for first in range(0, len(blocks), size))
     with _libraries().limit(limits=1, user_api="blas"):
-        shares = [_pool(os.getpid()).submit(list, map(work, share)) for share in others]
+        shares: list[Any] = [
+            _pool(os.getpid()).submit(partial(list, map(work, share))) for share in others
+        ]
         return [*map(work, own), *(result for share in shares for result in share.result())]
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 # Variances this far below the largest are single-precision rounding.
 NUMERICAL_ZERO = 1e-12
 EQUAL_WITHIN = 1e-4
+ROWS_AT_ONCE = 16_384
 
 
 def pod(blocks: Iterable[Tensor], most: int) -> tuple[Tensor, Tensor]:
@@ -27,8 +28,8 @@ def pod(blocks: Iterable[Tensor], most: int) -> tuple[Tensor, Tensor]:
 def principal_axes(points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The mean, the standard deviations in falling order, and their axes as columns."""
     mean = points.mean(0)
-    centred = (points - mean).double()
-    variances, axes = torch.linalg.eigh(centred.T @ centred / len(points))
+    centred = ((rows - mean).double() for rows in points.split(ROWS_AT_ONCE))
+    variances, axes = torch.linalg.eigh(sum(rows.T @ rows for rows in centred) / len(points))
     return mean, variances.flip(0).clamp(min=0).sqrt().to(points), axes.flip(1).to(points)
 
 

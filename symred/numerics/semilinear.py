@@ -47,7 +47,13 @@ class Semilinear:
 
         def attempt(before: Any, count: int) -> tuple[Any, float]:
             *after, worst = etdrk4(
-                lambda _, v: self.nonlinear(v), None, *before, weights(count), count, not step
+                lambda _, v: self.nonlinear(v),
+                None,
+                before[0],
+                before[1],
+                weights(count),
+                count,
+                not step,
             )
             return after, worst
 

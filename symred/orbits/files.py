@@ -10,7 +10,7 @@ import numpy as np
 from symred.atomic import replacing, write_text
 from symred.data.export import netcdf_states
 from symred.interfaces import SymmetryGroup
-from symred.orbits.search import MULTIPLIERS, Orbit
+from symred.orbits.orbit import MULTIPLIERS, Orbit
 
 CONVENTION = (
     "After `period`, `state` equals its image under `element`, moved forward by `shift`. "

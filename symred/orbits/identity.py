@@ -24,6 +24,7 @@ class Traced:
     path: Tensor
     marks: tuple[float, ...]
     """The period, and the mean and the deviation of the norm: the same for every copy."""
+    multipliers: Tensor | None = None
 
     def is_like(self, other: "Traced", within: float) -> bool:
         (period, mean, deviation), others = self.marks, other.marks

@@ -46,6 +46,13 @@ class _Linearisation:
     def jacobians(self) -> Tensor:
         return self.bases @ self.images.mT
 
+    @property
+    def multipliers(self) -> Tensor:
+        """Largest first."""
+        monodromy = reduce(torch.matmul, self.jacobians.flip(1).unbind(1))
+        values: Tensor = torch.linalg.eigvals(monodromy.nan_to_num(0, 0, 0))
+        return values.gather(1, values.abs().argsort(1, descending=True))
+
     def change(self, residuals: Tensor, damping: Tensor) -> tuple[Tensor, Tensor]:
         """Of the nodes; and of the period and the shifts."""
         matrix, units = self._matrix
@@ -79,31 +86,28 @@ class Newton:
     size: float
     """How far states usually are from their mean."""
 
-    def converge(self, loops: Loops, tolerance: float) -> tuple[Loops, Tensor]:
-        """The loops as far as they get, and their relative residuals."""
-        loops, residuals = loops[torch.arange(len(loops))], self._residuals(loops)
-        rows = (self._norms(residuals) > tolerance).nonzero()[:, 0]
+    def converge(self, loops: Loops, tolerance: float) -> tuple[Loops, Tensor, Tensor]:
+        """The loops as far as they get, their relative residuals, and their Floquet multipliers.
+
+        Those are of the last linearisation, and so accurate if a loop began nearly closed.
+        """
+        rows = torch.arange(len(loops))
+        loops, residuals = loops[rows], self._residuals(loops)
+        multipliers = torch.zeros(len(loops), self.directions, dtype=torch.complex128)
         for _ in range(LINEARISATIONS):
             if len(rows):
-                loops[rows], residuals[rows] = self._step(loops[rows], residuals[rows], tolerance)
+                linear = self._linearised(loops[rows], residuals[rows])
+                multipliers[rows] = linear.multipliers
+                loops[rows], residuals[rows] = self._step(
+                    linear, loops[rows], residuals[rows], tolerance
+                )
                 norms = self._norms(residuals[rows])
                 rows = rows[(norms > tolerance) & (norms < LOST)]
-        return loops, self._norms(residuals)
+        return loops, self._norms(residuals), multipliers
 
-    def multipliers(self, loops: Loops) -> Tensor:
-        """The Floquet multipliers that the Krylov spaces hold, largest first."""
-        seeded = torch.Generator().manual_seed(0)
-        seeds = torch.randn(loops.nodes.flatten(2).shape, generator=seeded, dtype=torch.float64)
-        # Twice through the flow, so that the first vector is one that matters.
-        for directions in (2, self.directions):
-            linear = replace(self, directions=directions)._linearised(loops, seeds)
-            seeds = linear.images[:, :, -1]
-        monodromy = reduce(torch.matmul, linear.jacobians.flip(1).unbind(1))
-        values = torch.linalg.eigvals(monodromy.nan_to_num(0, 0, 0))
-        return values.gather(1, values.abs().argsort(1, descending=True))  # type: ignore[no-any-return]
-
-    def _step(self, loops: Loops, residuals: Tensor, tolerance: float) -> tuple[Loops, Tensor]:
-        linear = self._linearised(loops, residuals)
+    def _step(
+        self, linear: _Linearisation, loops: Loops, residuals: Tensor, tolerance: float
+    ) -> tuple[Loops, Tensor]:
         damping = torch.full_like(loops.period, LEAST_DAMPING)
         change = linear.change(residuals, damping)
         while (long := (self._norms(change[0]) > LONGEST_STEP) & (damping < 1)).any():
@@ -131,7 +135,9 @@ class Newton:
 
         base, nudge = arrivals(), NUDGE * self.size
         bases = seeds.new_zeros(*seeds.shape[:2], self.directions, seeds.shape[2])
-        images, fresh = torch.zeros_like(bases), seeds
+        # A trace of noise gives even a loop that is closed exactly something to start from.
+        noise = torch.randn(seeds.shape, generator=torch.Generator().manual_seed(0))
+        images, fresh = torch.zeros_like(bases), seeds + 1e-16 * self.size * noise
         for j in range(self.directions):
             bases[:, :, j] = _orthonormal(fresh, bases[:, :, :j])
             nudged = loops.nodes + nudge * bases[:, :, j].view_as(loops.nodes)

@@ -1,12 +1,12 @@
 """From guesses to distinct orbits: in the model, then roughly in the solver, then exactly."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from symred.config.resolve import Setup
@@ -15,81 +15,20 @@ from symred.job import progress
 from symred.model import Model
 from symred.numerics.flow import Flow
 from symred.numerics.fourier import wrap
-from symred.orbits.identity import Traced, shortened, trace
+from symred.orbits.identity import Traced
 from symred.orbits.loops import Loops, batches
 from symred.orbits.newton import Newton
+from symred.orbits.orbit import MULTIPLIERS, Orbit
 from symred.orbits.recurrences import STEPS_A_LEG
+from symred.orbits.sieve import Sieve
 
+logger = logging.getLogger("symred")
+
+IN_MODEL = 3e-5
 EXACT, WITH_HALF_THE_STEP = 1e-8, 5e-6
 ROUGH_STEP_ERROR = 1e-4
 MOST_HALVINGS = 6
 SPARE_DIRECTIONS = 6
-MULTIPLIERS = 6
-
-
-@dataclass(frozen=True)
-class Orbit:
-    """After `period`, `state` is its own image under `element`, moved on by `shift`."""
-
-    state: NDArray[Any]
-    period: float
-    """Zero for an equilibrium or a travelling wave."""
-    shift: tuple[float, ...]
-    """Along each axis that translates, in its own length; for a rotation, in radians."""
-    speed: tuple[float, ...]
-    """The shift over the period, or a travelling wave's speed."""
-    element: int
-    """An index into `model.chart.symmetry.finite.names`."""
-    residual: float
-    multipliers: tuple[complex, ...]
-    """The leading ones, the neutral ones among them. For period zero: over one unit of time."""
-    step: float | None
-    """The solver's step at which the residual holds; None for an orbit of the model alone."""
-    path: NDArray[Any] = field(repr=False)
-    """States at even times through one period."""
-
-    @property
-    def exact(self) -> bool:
-        return self.step is not None
-
-
-@dataclass
-class _Sieve:
-    """Converges loops on one flow, and keeps each orbit once."""
-
-    newton: Newton
-    dt: float
-    tolerance: float
-    within: float
-    """Orbits that differ by less are one."""
-    found: list[Traced] = field(default_factory=list)
-
-    def sift(self, guesses: Iterable[Loops], label: str) -> tuple[list[Traced], list[Loops]]:
-        """The orbits that are new, and the guesses that led to none at all."""
-        known, pending, failed = len(self.found), list(guesses), list[Loops]()
-        with progress(label, sum(loops.legs * len(loops) for loops in pending)) as bar:
-            while pending:
-                waiting, pending = list(batches(pending)), []
-                for batch in waiting:
-                    loops, residuals = self.newton.converge(batch, self.tolerance)
-                    closed = residuals <= self.tolerance
-                    failed += batch[~closed]
-                    if closed.any():
-                        pending += self._keep(
-                            loops[closed].centred(self.newton.symmetry), residuals[closed]
-                        )
-                    bar.update(min(batch.legs * len(batch), bar.total - bar.n))
-        return self.found[known:], failed
-
-    def _keep(self, loops: Loops, residuals: Tensor) -> list[Loops]:
-        """Keep the prime loops, and return what the others repeat."""
-        flow, symmetry = self.newton.flow, self.newton.symmetry
-        shorter = shortened(loops, flow, symmetry, self.dt, self.within * self.newton.size)
-        prime = torch.tensor([loop is None for loop in shorter])
-        for new in trace(loops[prime], residuals[prime], flow, symmetry) if prime.any() else ():
-            if not any(new.is_like(old, self.within) for old in self.found):
-                self.found.append(new)
-        return [loop for loop in shorter if loop]
 
 
 @dataclass(frozen=True)
@@ -111,84 +50,82 @@ class Search:
         if stepper_of(self.setup.system, self.sample):
             orbits, left = self.polish(left + [guess for guess in guesses if guess.steady])
         alone = [t for t in found if any(t.loop.nodes.equal(loop.nodes) for loop in left)]
-        return orbits + list(self._described(alone, self._in_model.newton, None))
+        # A last step from the closed loop gives its multipliers.
+        again = _refined(alone, self._in_model.newton, IN_MODEL / 100, lambda loops: loops)
+        return orbits + [self._described(traced, None) for traced in again]
 
     def polish(self, guesses: list[Loops]) -> tuple[list[Orbit], list[Loops]]:
         """The exact orbits that are new, and the guesses that the solver cannot close."""
-        pending, failed = self._in_solver.sift(guesses, "closing in the solver")
+        rough_orbits, failed = self._in_solver.sift(guesses, "closing in the solver")
+        pending = rough_orbits
         rough, orbits = self._in_solver.newton, list[Orbit]()
         with progress("polishing", len(pending)) as bar:
             for halvings in range(1, MOST_HALVINGS + 1):
                 newton = replace(rough, flow=self._solver(rough.flow.step / 2**halvings))
                 exact, pending = self._exact(pending, newton)
-                orbits += self._described(exact, rough, newton.flow.step)
+                orbits += [self._described(traced, newton.flow.step) for traced in exact]
                 bar.update(len(exact))
+        if lost := len(rough_orbits) - len(orbits):
+            logger.info("Left out: %d that nearly close, but not to %g in one go.", lost, EXACT)
         return orbits, failed
 
     def _exact(self, rough: list[Traced], newton: Newton) -> tuple[list[Traced], list[Traced]]:
         """Those that close at this step and nearly so at half of it; and those that need less."""
         if not rough:
             return [], []
-        step, symmetry, traced = newton.flow.step, self.setup.symmetry, list[Traced]()
-        for batch in batches(t.loop for t in rough):
-            loops, residuals = newton.converge(batch.in_whole_steps(newton.rough, step), 1e-12)
-            traced += trace(loops, residuals, newton.rough, symmetry)
+        step = newton.flow.step
+        traced = _refined(
+            rough, newton, 1e-12, lambda loops: loops.in_whole_steps(newton.rough, step)
+        )
         unbroken = [replace(t.loop, nodes=t.loop.nodes[:, :1]) for t in traced]
         whole, halved = (
             torch.cat([self._miss(batch, flow) for batch in batches(unbroken)])
             for flow in (newton.flow, self._solver(step / 2))
         )
-        closed, settled = (whole <= EXACT).tolist(), (halved <= WITH_HALF_THE_STEP).tolist()
-        rows = [
-            (replace(t, residual=r), ok)
-            for t, r, ok, c in zip(traced, whole.tolist(), settled, closed, strict=True)
-            if c
-        ]
-        return [t for t, ok in rows if ok], [t for t, ok in rows if not ok]
+        exact, coarse = [], []
+        for found, residual, other in zip(traced, whole.tolist(), halved.tolist(), strict=True):
+            if residual <= EXACT and other <= WITH_HALF_THE_STEP:
+                exact.append(replace(found, residual=residual))
+            elif residual <= EXACT:
+                coarse.append(found)
+        return exact, coarse
 
     def _miss(self, loops: Loops, flow: Flow) -> Tensor:
         missed = loops.arrivals(flow, self.setup.symmetry) - loops.nodes
         sizes = loops.nodes.flatten(1).norm(dim=1).clamp(min=1e-3 * self._size)
         return torch.as_tensor(missed.flatten(1).norm(dim=1) / sizes)
 
-    def _described(
-        self, found: list[Traced], newton: Newton, step: float | None
-    ) -> Iterator[Orbit]:
-        layout, found = self.model.layout, sorted(found, key=lambda traced: traced.loop.legs)
-        spectra = (row for b in batches(t.loop for t in found) for row in newton.multipliers(b))
-        lengths = torch.tensor(
-            [
-                layout.axis(name).period if name in layout.names else 2 * torch.pi
-                for name in self.setup.symmetry.shifts
-            ],
-            dtype=torch.float64,
+    def _described(self, traced: Traced, step: float | None) -> Orbit:
+        layout, loop, steady = self.model.layout, traced.loop, bool(traced.loop.steady)
+        units = [
+            (layout.axis(name).period or 0) / math.tau if name in layout.names else 1
+            for name in self.setup.symmetry.shifts
+        ]
+        shift = (loop.shift if steady else wrap(loop.shift))[0] * torch.tensor(
+            units, dtype=torch.float64
         )
-        for traced, multipliers in zip(found, spectra, strict=True):
-            loop, steady = traced.loop, bool(traced.loop.steady)
-            shift = (loop.shift if steady else wrap(loop.shift))[0] * lengths / (2 * torch.pi)
-            multipliers = multipliers[multipliers.abs() > 0][
-                : min(MULTIPLIERS, self._directions - 1)
-            ]
-            yield Orbit(
-                state=layout.write(loop.nodes[0, 0], ()),
-                period=traced.marks[0],
-                shift=tuple((shift * (not steady)).tolist()),
-                speed=tuple((shift / loop.period).tolist()),
-                element=int(loop.element),
-                residual=traced.residual,
-                multipliers=tuple((multipliers ** (1 / loop.period if steady else 1)).tolist()),
-                step=step,
-                path=layout.write(traced.path.float(), (len(traced.path),)),
-            )
+        assert traced.multipliers is not None
+        multipliers = traced.multipliers[: min(MULTIPLIERS, self._directions - 1)]
+        return Orbit(
+            state=layout.write(loop.nodes[0, 0], ()),
+            period=0.0 if steady else float(loop.period),
+            shift=tuple((shift * (not steady)).tolist()),
+            speed=tuple((shift / loop.period).tolist()),
+            element=int(loop.element),
+            residual=traced.residual,
+            multipliers=tuple((multipliers ** (1 / loop.period if steady else 1)).tolist()),
+            step=step,
+            path=layout.write(traced.path.float(), (len(traced.path),)),
+        )
 
     @cached_property
-    def _in_model(self) -> _Sieve:
+    def _in_model(self) -> Sieve:
         flow = model_flow(self.model)
         newton = Newton(flow, flow, self.setup.symmetry, self._directions, self._size)
-        return _Sieve(newton, self.model.dt, tolerance=3e-5, within=5e-3)
+        return Sieve(newton, self.model.dt, tolerance=IN_MODEL, within=5e-3)
 
     @cached_property
-    def _in_solver(self) -> _Sieve:
+    def _in_solver(self) -> Sieve:
         """At the longest step whose error over one leg is small."""
         starts, dt = self.sample[:16], self.model.dt
         leg = torch.full((len(starts),), STEPS_A_LEG * dt, dtype=torch.float64)
@@ -199,7 +136,7 @@ class Search:
                 break
         directions = min(self._directions + SPARE_DIRECTIONS, starts[0].numel())
         newton = Newton(flow, flow, self.setup.symmetry, directions, self._size)
-        return _Sieve(newton, dt, tolerance=1e-6, within=3e-4)
+        return Sieve(newton, dt, tolerance=1e-6, within=3e-4)
 
     @property
     def _solver(self) -> Callable[[float], Flow]:
@@ -216,3 +153,18 @@ class Search:
     @property
     def _size(self) -> float:
         return float(self.sample.var(0).sum().sqrt())
+
+
+def _refined(
+    found: list[Traced], newton: Newton, tolerance: float, start: Callable[[Loops], Loops]
+) -> list[Traced]:
+    """Closed further, from the `start` of each; in the order of `batches`."""
+    ordered = sorted(found, key=lambda traced: traced.loop.legs)
+    results = (
+        newton.converge(start(batch), tolerance) for batch in batches(t.loop for t in ordered)
+    )
+    rows = (row for result in results for row in zip(*result, strict=True))
+    return [
+        replace(traced, loop=loop, residual=float(residual), multipliers=multipliers)
+        for traced, (loop, residual, multipliers) in zip(ordered, rows, strict=True)
+    ]

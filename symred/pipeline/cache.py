@@ -17,7 +17,6 @@ from typing import Any, TypeVar
 import platformdirs
 from filelock import FileLock
 
-from symred.atomic import DRAFT_PREFIX
 from symred.job import Job
 from symred.parts import Part, digest, load_tree, save_tree
 
@@ -58,7 +57,7 @@ class Stage:
         folder = job.folder / f"{self.name}-{self.key}"
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / "lock"):
-            for abandoned in folder.glob(f"{DRAFT_PREFIX}*"):
+            for abandoned in folder.glob(".*"):  # Drafts, ours and those of libraries.
                 abandoned.unlink()
             yield replace(job, folder=folder)
 

@@ -9,40 +9,42 @@ from symred.errors import UserError
 from symred.model import Model
 from symred.orbits.files import write_orbits
 from symred.orbits.loops import Loops
+from symred.orbits.orbit import Orbit
 from symred.orbits.recurrences import FEWEST_STEPS, Recurrences
-from symred.orbits.search import Orbit, Search
+from symred.orbits.search import Search
 from symred.pipeline.runs import CONFIG
 from symred.pipeline.stages import Pipeline
 from symred.report.orbits import add_orbits
 
 LONGEST_STEPS, MOST_STEPS = 400, 5000
+FEWEST_GUESSES, MOST_GUESSES = 20, 600
+"""By default. Large states get fewer, since each costs more."""
 SAMPLE = 4000
 
 
 def prepare(
-    model: Model, folder: Path, count: int, longest: float | None
+    model: Model, folder: Path, count: int | None, longest: float | None
 ) -> tuple[Search, list[Loops]]:
     """A search, and guesses from the run's training data, the most promising first."""
-    if (
-        not FEWEST_STEPS * model.dt
-        <= (longest := longest or LONGEST_STEPS * model.dt)
-        <= MOST_STEPS * model.dt
-    ):
-        raise UserError(
-            f"`longest` must be from {FEWEST_STEPS * model.dt:g} to {MOST_STEPS * model.dt:g}, "
-            f"not {longest:g}."
-        )
+    least, most = FEWEST_STEPS * model.dt, MOST_STEPS * model.dt
+    longest = LONGEST_STEPS * model.dt if longest is None else longest
+    if not least <= longest <= most:
+        raise UserError(f"`longest` must be from {least:g} to {most:g}, not {longest:g}.")
     if not (folder / CONFIG).is_file():
         raise UserError(f"{folder} has no {CONFIG}, which says where the run's data is.")
     # As in loading, a folder's local plugins are run only if the user names them.
     setup = resolve(read_source(folder / CONFIG) | {"plugins": [], "device": "cpu"})
     data = Pipeline(setup).train
+    if count is None:
+        count = min(MOST_GUESSES, max(FEWEST_GUESSES, round(5000 / model.layout.size**0.5)))
     recurrences = Recurrences.of(data, setup.symmetry, model)
     periodic = recurrences.periodic(require_count(count, "guesses"), round(longest / model.dt))
     return Search(model, setup, data.sample(SAMPLE).double()), recurrences.steady() + periodic
 
 
-def find_orbits(model: Model, folder: Path, count: int, longest: float | None) -> list[Orbit]:
+def find_orbits(
+    model: Model, folder: Path, count: int | None, longest: float | None
+) -> list[Orbit]:
     search, guesses = prepare(model, folder, count, longest)
     orbits = sorted(search.through_model(guesses), key=lambda o: (not o.exact, o.period))
     write_orbits(orbits, search.setup.symmetry, folder)

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from symred.atomic import write_text
 from symred.interfaces import SymmetryGroup
-from symred.orbits.search import Orbit, Search
+from symred.orbits.orbit import Orbit
+from symred.orbits.search import Search
 from symred.report.page import render, save
 from symred.report.style import MODEL, MUTED, OTHER, RC, Picture, canvas, plain, png
 from symred.report.summary import number
@@ -58,11 +59,14 @@ def add_orbits(orbits: Sequence[Orbit], search: Search, folder: Path) -> None:
 def _pictures(orbits: Sequence[Orbit], search: Search) -> list[Picture]:
     system, layout = search.setup.system, search.model.layout
     cloud = system.observables(search.sample)
-    pairs = [(pdf.x, pdf.y) for pdf in system.joint_pdfs()] or [(*cloud, *cloud)[:2]]
+    names = list(cloud)
+    pairs = [(pdf.x, pdf.y) for pdf in system.joint_pdfs()] or [
+        (names[0], names[min(1, len(names) - 1)])
+    ]
     paths = [system.observables(layout.tensor(orbit.path)) for orbit in orbits]
 
     def draw(panel: Axes, names: Sequence[str], shown: Sequence[int], weight: float) -> None:
-        panel.scatter(*(cloud[name] for name in names), 2, MUTED, alpha=0.5, linewidths=0)
+        panel.scatter(cloud[names[0]], cloud[names[1]], 2, MUTED, alpha=0.5, linewidths=0)
         for index in reversed(shown):
             orbit, points = (
                 orbits[index],
@@ -73,9 +77,9 @@ def _pictures(orbits: Sequence[Orbit], search: Search) -> list[Picture]:
 
     figure, (panels,) = canvas(4.4, 1, len(pairs))
     exact = [index for index, orbit in enumerate(orbits) if orbit.exact]
-    for panel, names in zip(panels, pairs, strict=True):
-        draw(panel, names, exact or range(len(orbits)), 0.6)
-        panel.set(xlabel=plain(names[0]), ylabel=plain(names[1]))
+    for panel, (x, y) in zip(panels, pairs, strict=True):
+        draw(panel, (x, y), exact or range(len(orbits)), 0.6)
+        panel.set(xlabel=plain(x), ylabel=plain(y))
     caption = "Over the training data, in grey; dots are steady or travelling states. "
     caption += "One copy of each exact orbit." if exact else "All are of the model alone."
     pictures = [Picture("orbits.png", "Orbits over the attractor", caption, png(figure))]

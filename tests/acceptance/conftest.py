@@ -16,7 +16,7 @@ def full_run(tmp_path_factory):
     def run(preset, seed, overrides):
         folder = tmp_path_factory.mktemp(f"{preset}-{seed}-")
         model = symred.run(preset, folder, json.loads(overrides), seed)
-        return model, json.loads((folder / "metrics.json").read_text())
+        return model, json.loads((folder / "metrics.json").read_text()) | {"folder": folder}
 
     return lambda preset, seed=0, overrides=None: run(preset, seed, json.dumps(overrides or {}))
 

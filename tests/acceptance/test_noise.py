@@ -1,4 +1,4 @@
-"""Noisy snapshots without derivatives, with default settings. Each seed draws new data and noise."""
+"""Noisy snapshots without derivatives, at default settings. Each seed draws new data and noise."""
 
 import numpy as np
 import pytest

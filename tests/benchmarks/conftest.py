@@ -10,20 +10,30 @@ import pytest
 from symred.config.resolve import resolve
 from symred.pipeline.stages import Pipeline
 
+PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
 
 @pytest.fixture
-def timed_run(tmp_path):
-    """Seconds and peak gigabytes of `symred run PRESET` with an empty cache."""
+def timed(tmp_path):
+    """Seconds and peak gigabytes of a `symred` command, with a cache of this test's own."""
 
-    def run(preset):
-        os.environ["SYMRED_CACHE"] = str(tmp_path / "cache")
+    def run(*arguments):
+        # A process starts with its parent's peak, so a small one in between measures it.
+        program = [Path(sys.executable).with_name("symred"), *map(str, arguments)]
+        environment = os.environ | {"SYMRED_CACHE": str(tmp_path / "cache")}
         started = time.perf_counter()
-        program = Path(sys.executable).with_name("symred")
-        process = subprocess.Popen([program, "run", preset, "--out", tmp_path / preset])
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        assert process.returncode == 0
+        done = subprocess.run(
+            [sys.executable, "-c", PEAK, *program],
+            env=environment,
+            stdout=subprocess.PIPE,
+            check=True,
+        )
         unit = 1 if sys.platform == "darwin" else 1024
-        return time.perf_counter() - started, usage.ru_maxrss * unit / 1e9
+        return time.perf_counter() - started, int(done.stdout.split()[-1]) * unit / 1e9
 
     return run
 

@@ -14,8 +14,8 @@ pytestmark = pytest.mark.benchmark
         ("pendulum", 100, 150),
     ],
 )
-def test_cost(timed_run, published_training, preset, steps, goal):
-    seconds, gigabytes = timed_run(preset)
+def test_cost(timed, tmp_path, published_training, preset, steps, goal):
+    seconds, gigabytes = timed("run", preset, "--out", tmp_path / "run")
     published = published_training(f"{preset}-paper", steps)
     print(
         f"\n{preset}: {seconds:.0f} s in {gigabytes:.1f} GB; published training "

@@ -118,7 +118,7 @@ def _searched(
 
     def found(dimension: int, insist: bool = True) -> tuple[Search, Attempt] | None:
         attempt = search.simplest(min(dimension, size), insist)
-        return attempt and search.cleared(attempt)
+        return search.cleared(attempt) if attempt else None
 
     evidence = None
     if settings.dimension:

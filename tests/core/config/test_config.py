@@ -50,7 +50,7 @@ def test_the_classifier_follows_the_indicator():
     ],
 )
 def test_what_a_named_indicator_cannot_do_is_refused(assignment, message):
-    with pytest.raises(symred.UserError, match=message):
+    with pytest.raises(UserError, match=message):
         config("chart.indicator=fourier-sign", assignment)
 
 

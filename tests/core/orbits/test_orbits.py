@@ -127,7 +127,7 @@ def test_a_travelling_wave_is_found_as_a_loop_and_known_for_what_it_is(front):
     later = newton.flow(states[-1:], torch.tensor([2.0]).double())
     shift = newton.symmetry.phase(later) - newton.symmetry.phase(states[-1:])
     guess = Loops.of(1.02 * states[-1:, None], torch.tensor([2.0]), torch.tensor([0]), shift + 0.05)
-    loop, residual = newton.converge(guess, 1e-9)
+    loop, residual, _ = newton.converge(guess, 1e-9)
     (wave,) = shortened(loop, newton.flow, newton.symmetry, 0.25, 1e-4)
     assert residual < 1e-9 and wave.steady
     assert float(wave.shift / wave.period) == pytest.approx(float(shift) / 2, rel=1e-3)

@@ -46,7 +46,10 @@ class Detour(Part):
 
     @classmethod
     def fit(cls, settings: Any, data: symred.LatentData, job: symred.Job) -> Self:
-        latents, (directions, changes) = data.segments(1)[0][:, 0], _changes(data)
+        starts = data.charted.runs.starts(1)
+        starts = starts[spread(len(starts), data.charted.most_rows)]
+        latents = data.seen_from(data.charted.elements[starts], starts)[0]
+        directions, changes = _changes(data, starts)
         mean, unit = latents.mean(0), changes[:, 0].square().mean().sqrt()
         scale = torch.where(latents.std(0) > 0, latents.std(0), 1)
         inputs, targets = ((latents - mean) / scale).to(job.device), (changes / unit).to(job.device)
@@ -88,7 +91,7 @@ class Detour(Part):
         return (latents + after - before).clamp(self.box[0], self.box[1]), drift
 
 
-def _changes(data: symred.LatentData) -> tuple[Tensor, Tensor]:
+def _changes(data: symred.LatentData, starts: Tensor) -> tuple[Tensor, Tensor]:
     """Orthonormal directions, and in them each step's change as its first snapshot sees it."""
     charted, size = data.charted, chunk_length(data.charted.basis.layout)
 
@@ -97,7 +100,6 @@ def _changes(data: symred.LatentData) -> tuple[Tensor, Tensor]:
         later = data.chart.symmetry.shift(later, charted.phase_change(starts, 1))
         return (later - charted.basis.expand(charted.coordinates[starts])).flatten(1)
 
-    starts = charted.runs.starts(1)
     sample = starts[spread(len(starts), min(SAMPLE, max(512, 8 * size)))]
     energies, modes = pod(map(changes, sample.split(512)), 2 * charted.basis.size + 2)
     directions = modes[: modes_needed(energies, LOST)].float()

@@ -119,10 +119,10 @@ class Files(symred.System):
     def _rates(self, series: Series, rows: range) -> NDArray[Any]:
         if self.settings.derivative is not None:
             return series.checked(rows.start, rows[-1] + 1, True)[:: rows.step]
-        return slopes(series, rows, self._window) / self._step
+        return np.asarray(slopes(series, rows, self._window) / self._step)
 
     def _lag_in_steps(self) -> int:
-        settings = self.settings
+        settings: FileSettings = self.settings
         if not settings.lag:
             wanted = default_lag(excerpt(self._series), settings.delays)
             return settings.stride * max(1, round(wanted / settings.stride))

@@ -1,0 +1,30 @@
+import time
+
+import pytest
+
+import symred
+from symred.studies.plan import plan
+
+pytestmark = pytest.mark.benchmark
+
+
+def test_two_workers_and_a_repeat(small, tmp_path, monkeypatch):
+    study, times, tables = {"base": str(small), "seeds": list(range(6))}, [], []
+    for jobs, folder in ((1, "one"), (2, "two"), (2, "two")):
+        monkeypatch.setenv("SYMRED_CACHE", str(tmp_path / f"cache-{folder}"))
+        started = time.perf_counter()
+        tables.append(symred.study(study, tmp_path / folder, jobs))
+        times.append(time.perf_counter() - started)
+    print(f"\ntwo workers: {times[0] / times[1]:.2f} times one (goal 1.7); repeat {times[2]:.1f} s")
+    assert tables[0]["mse"].equals(tables[1]["mse"])
+
+
+def test_planning_a_thousand_runs(tmp_path):
+    vary = {
+        "reducer.dimension": list(range(1, 26)),
+        "chart": ["none", "augment", "slice", "fundamental"],
+    }
+    started = time.perf_counter()
+    runs = plan({"base": "kolmogorov", "seeds": list(range(10)), "vary": vary}, tmp_path)
+    print(f"\nplanning {len(runs):,} runs: {time.perf_counter() - started:.1f} s")
+    assert sum(run.pipeline is not None for run in runs) == 1000
