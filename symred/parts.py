@@ -67,22 +67,22 @@ def map_tensors(function: Callable[[Tensor], Tensor], tree: Tree) -> Tree:
 def pack(tree: Any) -> tuple[Any, dict[str, Tensor]]:
     """Split a tree into its JSON skeleton and its tensors, which are named by their path."""
     tensors: dict[str, Tensor] = {}
+    return _skeleton(tree, "", tensors), tensors
 
-    def visit(node: Any, path: str) -> Any:
-        if isinstance(node, Tensor):
-            tensors[path] = _own(node.detach().cpu().contiguous())
-            return {"$tensor": path}
-        if isinstance(node, BaseModel):
-            entry = installed().entry_of(type(node))
-            label = {"$component": [entry.kind, entry.name]} if entry else {}
-            return label | dict(visit(_fields(node), path))
-        if isinstance(node, dict):
-            return {str(key): visit(value, f"{path}/{key}") for key, value in node.items()}
-        if isinstance(node, list | tuple):
-            return [visit(value, f"{path}/{index}") for index, value in enumerate(node)]
-        return node
 
-    return visit(tree, ""), tensors
+def _skeleton(node: Any, path: str, tensors: dict[str, Tensor]) -> Any:
+    if isinstance(node, Tensor):
+        tensors[path] = _own(node.detach().cpu().contiguous())
+        return {"$tensor": path}
+    if isinstance(node, BaseModel):
+        entry = installed().entry_of(type(node))
+        label = {"$component": [entry.kind, entry.name]} if entry else {}
+        return label | dict(_skeleton(_fields(node), path, tensors))
+    if isinstance(node, dict):
+        return {str(key): _skeleton(value, f"{path}/{key}", tensors) for key, value in node.items()}
+    if isinstance(node, list | tuple):
+        return [_skeleton(value, f"{path}/{index}", tensors) for index, value in enumerate(node)]
+    return node
 
 
 def unpack(skeleton: Any, tensors: dict[str, Tensor]) -> Any:

@@ -80,5 +80,10 @@ def symred_defaults(layout: "Layout") -> dict[str, Any]:
         "chart": "fundamental",
         "reducer": "none" if few else "irmae-wd",
         "dynamics": "sindy" if few and not layout.axes[0].lag else "neural-ode",
-        "evaluation": {"baseline": {"reducer": "pod", "dynamics": "linear"}},
+        "evaluation": {
+            "baseline": {"reducer": "pod", "dynamics": "linear"},
+            # Scoring builds whole states, so large ones are scored on fewer forecasts.
+            "starts": min(1000, max(64, 2**22 // layout.size)),
+            "long_forecasts": min(30, max(4, 2**18 // layout.size)),
+        },
     }

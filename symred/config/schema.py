@@ -31,7 +31,7 @@ class EvaluationSettings(Settings):
     times: list[PositiveFloat] | None = Field(default=None, min_length=1)
     """When the tracking error is reported; by default after 40, 120 and 200 steps."""
     starts: PositiveInt = 1000
-    """Held-out snapshots that short forecasts start from."""
+    """Held-out snapshots that short forecasts start from; by default fewer, if states are large."""
     long_forecasts: PositiveInt = 30
     """Forecasts for the long-time statistics: as long as the held-out runs, up to 10,000 steps."""
     phase_times: list[PositiveFloat] | None = Field(default=None, min_length=1)

@@ -11,7 +11,7 @@ from symred.parts import Part
 
 VALIDATION_SHARE = 0.1
 STEPS_AHEAD = 2
-MOST_VALUES, FEWEST_ROWS = 1 << 25, 100_000
+MOST_VALUES, FEWEST_ROWS = 1 << 24, 100_000
 
 
 class ChartedData(Part):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,8 +16,8 @@ from symred.atomic import require_space
 
 @dataclass(frozen=True)
 class Store:
-    """An array of shape (trajectory, time, *state). It is mapped anew for each use, so that
-    pages already read do not stay in the process's memory."""
+    """An array of shape (trajectory, time, *state). Only its header is read through a map:
+    scattered reads would pull much of the file into the process's memory."""
 
     path: Path
     batched: bool = True
@@ -43,7 +44,14 @@ class Store:
     def read(self, indices: Tensor) -> Tensor:
         """Snapshots by their number, counted straight through the trajectories."""
         array = self._open()
-        return torch.from_numpy(np.asarray(array.reshape(-1, *array.shape[2:])[indices.numpy()]))
+        rows, states = indices.numpy(), np.empty((len(indices), *array.shape[2:]), array.dtype)
+        firsts = np.flatnonzero(np.diff(rows, prepend=-2) != 1).tolist()
+        with self.path.open("rb", buffering=0) as file:
+            for first, stop in pairwise([*firsts, len(rows)]):
+                file.seek(array.offset + int(rows[first]) * array.strides[1])
+                if file.readinto(states[first:stop].data) != states[first:stop].nbytes:
+                    raise IndexError(f"{self.path} has no snapshot {rows[stop - 1]}.")
+        return torch.from_numpy(states)
 
     def _open(self) -> "np.memmap[Any, Any]":
         return np.lib.format.open_memmap(self.path, "r")

@@ -79,25 +79,29 @@ class Bench:
         return self.test.layout.tensor((model or self.model).decode(code))
 
     def series(self, chunks: Iterable[Tensor], runs: Runs) -> Series:
-        chart, rows = self.model.chart, []
-        followed = None
+        chart, followed, done = self.model.chart, None, 0
+        columns: list[Tensor] = []
         for states in chunks:
             aligned = states
             if chart.indicator:
                 followed = chart.follow(states.nan_to_num(0, 0, 0), followed).nan_to_num()
                 aligned = chart.symmetry.shift(states, -followed)
-            rows.append(
-                (
-                    self.setup.system.observables(states),
-                    self.setup.symmetry.phase(states).double().nan_to_num(),
-                    deepest(chart.depths(aligned)),
-                    states.flatten(1).norm(dim=1),
-                )
+            observed = self.setup.system.observables(states)
+            parts = (
+                self.setup.symmetry.phase(states).double().nan_to_num(),
+                deepest(chart.depths(aligned)),
+                states.flatten(1).norm(dim=1),
+                *observed.values(),
             )
-        observed, phases, elements, norms = zip(*rows, strict=True)
-        observables = {name: torch.cat([row[name] for row in observed]) for name in observed[0]}
-        phase = unwrap(torch.cat(phases))
-        return Series(runs, observables, phase, torch.cat(elements), torch.cat(norms))
+            # Small pieces kept between large chunks would keep the heap from reusing those.
+            columns = columns or [part.new_empty(len(runs), *part.shape[1:]) for part in parts]
+            for column, part in zip(columns, parts, strict=True):
+                column[done : done + len(part)] = part
+            done += len(states)
+        phases, elements, norms, *values = columns
+        return Series(
+            runs, dict(zip(observed, values, strict=True)), unwrap(phases), elements, norms
+        )
 
 
 def distances(first: Tensor, second: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from symred.errors import UserError
 from symred.readers.variable import Variable, is_numeric
 
 MOST_NESTING = 16
+MOST_MAPPED = 1 << 27
 
 
 class _Mapped:
@@ -22,7 +23,19 @@ class _Mapped:
         self.shape, self.dtype = array.shape, array.dtype
 
     def __getitem__(self, index: Any) -> Any:
-        return np.array(np.lib.format.open_memmap(self.path, "r")[index])
+        def view() -> Any:
+            return np.lib.format.open_memmap(self.path, "r")[index]
+
+        copy, strides = np.empty(view().shape, self.dtype), np.array(view().strides)
+        if not copy.ndim:
+            return np.array(view())
+        # A thin slice may span the whole file, and the pages around each part are mapped too.
+        axis = int(strides.argmax())
+        size = max(1, MOST_MAPPED // int(strides[axis]))
+        for first in range(0, copy.shape[axis], size):
+            part = (slice(None),) * axis + (slice(first, first + size),)
+            copy[part] = view()[part]
+        return copy
 
 
 def read_npy(path: Path) -> dict[str, Variable]:
