@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -14,7 +15,8 @@ from symred.report.summary import number
 from symred.studies.results import MEASURES
 
 PLOTTED = ("relative_mse", "error_early", "distribution_distance")
-MOST_LEGEND_ENTRIES = 12
+ALSO_PLOTTED = ("dimension", "exit_agreement", "forecast_seconds")
+MOST_LEGEND_ENTRIES = 15
 
 
 def settings_of(table: pd.DataFrame) -> list[str]:
@@ -56,38 +58,54 @@ def _spread(values: pd.Series) -> str:
 
 
 def _pictures(done: pd.DataFrame, keys: list[str]) -> Iterator[Picture]:
+    # A measure earns a panel where the arms differ in it.
+    arms = done.groupby(keys, sort=False, dropna=False)
+    optional = [m for m in ALSO_PLOTTED if arms[m].median().nunique() > 1]
+    measures = [*PLOTTED, *(m for m in optional if f"reducer.{m}" not in keys)]
     for key in keys:
-        figure, (panels,) = canvas(3.6, 1, len(PLOTTED))
-        values, others = list(done[key].unique()), [k for k in keys if k != key]
-        lines = list(done.groupby(others, sort=False, dropna=False)) if others else [((), done)]
-        for panel, measure in zip(panels, PLOTTED, strict=True):
-            for index, (arm, runs) in enumerate(lines):
-                groups = runs.groupby(runs[key].map(values.index))[measure]
-                middle, nudge = groups.median(), 0.3 * (index + 0.5) / len(lines) - 0.15
-                bars = [middle - groups.min(), groups.max() - middle]
-                label = plain(", ".join(map(str, arm))) if measure == PLOTTED[0] else None
-                panel.errorbar(middle.index + nudge, middle, bars, fmt="o", capsize=3, label=label)
-            panel.set_xticks(
-                range(len(values)), [plain(f"{v!s:.28}") for v in values], rotation=30, ha="right"
-            )
-            panel.set(
-                title=MEASURES[measure], yscale="log" if (done[measure] > 0).any() else "linear"
-            )
-        if 1 < len(lines) <= MOST_LEGEND_ENTRIES:
-            figure.legend(loc="outside lower center", ncols=min(4, len(lines)))
-        yield Picture(
-            "setting.png", f"By {key}", "Medians, with the range over seeds.", png(figure)
-        )
+        yield _by_setting(done, key, [other for other in keys if other != key], measures)
 
     figure, ((panel,),) = canvas(3.6, 1, 1)
-    arms = list(done.groupby(keys, sort=False, dropna=False))
-    for arm, runs in arms:
-        panel.plot(
-            runs["fit_seconds"], runs["error_early"], "o", label=plain(", ".join(map(str, arm)))
-        )
+    # Too many arms for a legend are coloured by their first setting alone.
+    arms = arms if len(arms) <= MOST_LEGEND_ENTRIES else done.groupby(keys[:1], sort=False)
+    for index, (arm, runs) in enumerate(arms):
+        panel.plot(runs["fit_seconds"], runs["error_early"], ls="", **_style(index, arm))
     panel.set(xlabel=MEASURES["fit_seconds"], ylabel=MEASURES["error_early"])
     panel.set_yscale("log" if (done["error_early"] > 0).any() else "linear")
     if len(arms) <= MOST_LEGEND_ENTRIES:
         figure.legend(loc="outside right center")
     caption = "One point a run. A shared stage counts in full for each run that uses it."
     yield Picture("cost.png", "Cost against accuracy", caption, png(figure))
+
+
+def _by_setting(done: pd.DataFrame, key: str, others: list[str], measures: list[str]) -> Picture:
+    rows, values = -(-len(measures) // 3), list(done[key].unique())
+    figure, panels = canvas(0.8 + 2.9 * rows, rows, 3)
+    lines = list(done.groupby(others, sort=False, dropna=False)) if others else [((), done)]
+    joined = "-" if pd.api.types.is_numeric_dtype(done[key]) else ""
+    for panel, measure in zip(panels.flat, measures, strict=False):
+        for index, (arm, runs) in enumerate(lines):
+            groups = runs.groupby(runs[key].map(values.index))[measure]
+            middle, nudge = groups.median(), 0.5 * (index + 0.5) / len(lines) - 0.25
+            bars = [middle - groups.min(), groups.max() - middle]
+            panel.errorbar(
+                middle.index + nudge, middle, bars, ls=joined, lw=1, **_style(index, arm)
+            )
+        names = [plain(f"{value!s:.28}") for value in values]
+        slant: Any = {"rotation": 30, "ha": "right"} if sum(map(len, names)) > 24 else {}
+        panel.set_xticks(range(len(values)), names, **slant)
+        wide = done[measure].max() > 10 * done[measure].min() > 0
+        panel.set(title=MEASURES[measure], xlim=(-0.5, len(values) - 0.5))
+        panel.set_yscale("log" if wide else "linear")
+    for panel in panels.flat[len(measures) :]:
+        panel.set_axis_off()
+    if 1 < len(lines) <= MOST_LEGEND_ENTRIES:
+        entries = panels[0, 0].get_legend_handles_labels()
+        title, columns = plain(", ".join(others)), min(3, len(lines))
+        figure.legend(*entries, loc="outside lower center", ncols=columns, title=title)
+    return Picture("setting.png", f"By {key}", "Medians, with the range over seeds.", png(figure))
+
+
+def _style(index: int, arm: tuple[Any, ...]) -> dict[str, Any]:
+    label = plain(", ".join(map(str, arm)))
+    return {"color": f"C{index % 10}", "marker": "osD^v"[index // 10 % 5], "ms": 5, "label": label}

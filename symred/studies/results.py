@@ -62,7 +62,7 @@ def _measures(metrics: Mapping[str, Any]) -> dict[str, Any]:
     asymmetry = [found["error"] for found in metrics["equivariance"].values()]
     return {
         "dimension": metrics["dimension"],
-        "estimate_low": estimate.get("low"),
+        "estimate_low": None if estimate.get("bound_only") else estimate.get("low"),
         "estimate_high": estimate.get("high"),
         "mse": metrics["reconstruction"]["mse"],
         "relative_mse": metrics["reconstruction"]["relative"],

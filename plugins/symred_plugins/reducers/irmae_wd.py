@@ -91,8 +91,12 @@ class IrmaeWd(symred.Reducer):
         final = fitting.polish(fits.get(dimension) or widest.orthogonal(fitting.sample, dimension))
         final = final.to(torch.device("cpu")).unscaled(scaling)
         evidence = symred.Evidence(low=low, high=high, spectra=spectra, errors=errors)
+        probed = settings.training.total_steps(len(targets)) > 0 or len(errors) > 1
         return cls(
-            dimension=dimension, evidence=evidence, encoder=final.encoder, decoder=final.decoder
+            dimension=dimension,
+            evidence=evidence if probed else None,
+            encoder=final.encoder,
+            decoder=final.decoder,
         )
 
     def encode(self, coordinates: Tensor) -> Tensor:

@@ -15,9 +15,10 @@ from symred.data.layout import Axis, Layout
 from symred.numerics.compiled import Compiled
 from symred.numerics.fourier import Waves, dealiased_limit, wave
 from symred_plugins.systems.kolmogorov.solver import vorticity_equation
+from symred_plugins.systems.spectral import Spectral
 
 
-class Kolmogorov(symred.SimulatedSystem):
+class Kolmogorov(Spectral):
     """The state is the vorticity ω = v_x - u_y, indexed [x, y] on a grid without end points."""
 
     class Settings(symred.Settings):
@@ -82,14 +83,9 @@ class Kolmogorov(symred.SimulatedSystem):
         fields = self._filtered(noise, lambda laplacian: laplacian * (laplacian / 4).exp())
         return (fields / fields.std((1, 2), keepdim=True)).float()
 
-    def march(self, inner: Tensor, dt: float) -> Iterator[Tensor]:
-        return self._equation(inner.dtype).march(inner, dt, self.settings.step)
-
-    def march_evenly(self, inner: Tensor, step: float) -> Iterator[Tensor]:
-        return self._equation(inner.dtype).march(inner, step, step)
-
-    def derivative(self, inner: Tensor) -> Tensor:
-        return self._equation(inner.dtype).derivative(inner)
+    def equation(self, precision: torch.dtype) -> Compiled:
+        (x, y), settings = self._waves, self.settings
+        return vorticity_equation(x, y, settings.reynolds, settings.wavenumber, precision)
 
     def observables(self, states: Tensor) -> dict[str, Tensor]:
         """KE = ⟨u²⟩/2, D = ⟨|∇u|²⟩/Re = ⟨ω²⟩/Re, I = ⟨u sin ny⟩, and the symmetry's indicators."""
@@ -134,11 +130,6 @@ class Kolmogorov(symred.SimulatedSystem):
     @cached_property
     def _waves(self) -> list[Waves]:
         return [Waves(axis.size, axis.period or 0) for axis in self.layout.axes]
-
-    @cached_property
-    def _equation(self) -> Callable[[torch.dtype], Compiled]:
-        (x, y), settings = self._waves, self.settings
-        return cache(partial(vorticity_equation, x, y, settings.reynolds, settings.wavenumber))
 
     @cached_property
     def _watched_modes(self) -> Tensor:

@@ -15,9 +15,10 @@ from symred.numerics.compiled import Compiled
 from symred.numerics.fourier import wavenumbers
 from symred.numerics.semilinear import Semilinear
 from symred_plugins.systems.kuramoto_sivashinsky.solver import front_equation
+from symred_plugins.systems.spectral import Spectral
 
 
-class KuramotoSivashinsky(symred.SimulatedSystem):
+class KuramotoSivashinsky(Spectral):
     class Settings(symred.Settings):
         length: PositiveFloat = 22.0
         """L."""
@@ -51,14 +52,8 @@ class KuramotoSivashinsky(symred.SimulatedSystem):
             torch.fft.irfft(modes * ((self._k > 0) & (self._k < 1.5)), self.settings.grid)
         ).float()
 
-    def march(self, inner: Tensor, dt: float) -> Iterator[Tensor]:
-        return self._equation(inner.dtype).march(inner, dt, self.settings.step)
-
-    def march_evenly(self, inner: Tensor, step: float) -> Iterator[Tensor]:
-        return self._equation(inner.dtype).march(inner, step, step)
-
-    def derivative(self, inner: Tensor) -> Tensor:
-        return self._equation(inner.dtype).derivative(inner)
+    def equation(self, precision: torch.dtype) -> Compiled | Semilinear:
+        return front_equation(self.settings.grid, self.settings.length, precision)
 
     def observables(self, states: Tensor) -> dict[str, Tensor]:
         """Power ⟨u_x²⟩, dissipation ⟨u_xx²⟩ and energy ⟨u²⟩/2."""
@@ -75,7 +70,3 @@ class KuramotoSivashinsky(symred.SimulatedSystem):
         return wavenumbers(self.settings.grid, self.settings.length)[
             : self.settings.grid // 2 + 1
         ].abs()
-
-    @cached_property
-    def _equation(self) -> Callable[[torch.dtype], Compiled | Semilinear]:
-        return cache(partial(front_equation, self.settings.grid, self.settings.length))

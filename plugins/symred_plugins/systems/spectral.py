@@ -1,0 +1,32 @@
+"""What the pseudo-spectral systems share."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
+
+import torch
+from torch import Tensor
+
+import symred
+from symred.numerics.compiled import Compiled
+from symred.numerics.semilinear import Semilinear
+
+
+class Spectral(symred.SimulatedSystem):
+    """Its settings have a `step`: the solver's longest, or None to let it adapt."""
+
+    @abstractmethod
+    def equation(self, precision: torch.dtype) -> Compiled | Semilinear: ...
+
+    def march(self, inner: Tensor, dt: float) -> Iterator[Tensor]:
+        return self._equations(inner.dtype).march(inner, dt, self.settings.step)
+
+    def march_evenly(self, inner: Tensor, step: float) -> Iterator[Tensor]:
+        return self._equations(inner.dtype).march(inner, step, step)
+
+    def derivative(self, inner: Tensor) -> Tensor:
+        return self._equations(inner.dtype).derivative(inner)
+
+    @cached_property
+    def _equations(self) -> Callable[[torch.dtype], Compiled | Semilinear]:
+        return cache(self.equation)
