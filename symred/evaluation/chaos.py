@@ -17,6 +17,8 @@ RUNS, STEPS_A_ROUND = 16, 10
 FEWEST_ROUNDS, MOST_ROUNDS = 5, 150
 MOST_VALUES = 2.5e7
 """Of the snapshots that all the runs pass: larger states get shorter runs, or none."""
+PLENTY = 50_000
+"""Held-out snapshots that warrant further runs."""
 UNKNOWN = Spectrum(exponents=[], errors=[])
 
 
@@ -54,8 +56,20 @@ def _spectrum(
     rounds = min(MOST_ROUNDS, steps // (RUNS * STEPS_A_ROUND))
     if not count or rounds < FEWEST_ROUNDS:
         return UNKNOWN
-    starts = test.read(spread(len(test), RUNS)).to(precision)
-    seeded = torch.Generator().manual_seed(0)
-    others = test.read(torch.randint(len(test), (RUNS * count,), generator=seeded))
-    directions = others.unflatten(0, (RUNS, count)) - starts[:, None]
-    return lyapunov(advance, starts, directions, STEPS_A_ROUND * test.dt, rounds)
+
+    def estimate(runs: int, count: int) -> Spectrum:
+        starts, seeded = test.read(spread(len(test), runs)).to(precision), torch.Generator()
+        others = test.read(
+            torch.randint(len(test), (runs * count,), generator=seeded.manual_seed(0))
+        )
+        directions = others.unflatten(0, (runs, count)) - starts[:, None]
+        return lyapunov(advance, starts, directions, STEPS_A_ROUND * test.dt, rounds)
+
+    whole = estimate(RUNS, count)
+    if len(test) < PLENTY:
+        return whole
+    # The leading exponent matters most and scatters most, and alone it costs little.
+    leading = estimate(4 * RUNS, 1)
+    return Spectrum(
+        exponents=leading.exponents + whole.exponents[1:], errors=leading.errors + whole.errors[1:]
+    )

@@ -1,8 +1,8 @@
 """Kolmogorov flow: ω_t + u·∇ω = ∇²ω / Re - n cos(ny), periodic on [0, 2π/α) × [0, 2π)."""
 
 import math
-from collections.abc import Callable, Iterator
-from functools import cache, cached_property, partial
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np

@@ -1,7 +1,6 @@
 """The Kuramoto-Sivashinsky equation: u_t = -u u_x - u_xx - u_xxxx, periodic on [0, L)."""
 
-from collections.abc import Callable, Iterator
-from functools import cache, cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
