@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -60,7 +60,8 @@ def resolve(
     """Unless a model `fits`, only the system has to make sense, whatever the other components."""
     for path in plugins:  # First, since one may offer the preset.
         installed().add_file(path)
-    table = override(source if isinstance(source, dict) else read_source(source), overrides or {})
+    given = source if isinstance(source, dict) else read_source(source)
+    table = override(given, overrides or {})
     if plugins:
         table = table | {"plugins": [*table.get("plugins", []), *plugins]}
     table = anchored(table, Path())
@@ -77,9 +78,10 @@ def resolve(
     require_memory(
         STATES_AT_ONCE * 8 * system.layout.size, f"A state of shape {system.layout.shape}"
     )
-    config = Config.parse(
-        merge(merge(installed().defaults(system.layout), system.defaults()), table)
-    )
+    # A section without a name is the default component's, and outlasts an override that names it.
+    nameless = {k: v for k, v in given.items() if isinstance(v, Mapping) and "name" not in v}
+    layers = [installed().defaults(system.layout), system.defaults(), nameless, table]
+    config = Config.parse(reduce(merge, layers))
     config = _following_the_classifier(config)
     compress = config.basis.compress and config.reducer.component.compressed
     basis = config.basis.model_copy(update={"compress": compress})

@@ -52,7 +52,7 @@ def shortened(
     loops: Loops, flow: Flow, symmetry: SymmetryGroup, dt: float, within: float
 ) -> list[Loops | None]:
     """For each loop that stands still, or repeats a shorter one `within` a distance: that one."""
-    fractions = torch.tensor([0, 1e-3, *(1 / prime for prime in PRIMES)], dtype=torch.float64)
+    fractions = torch.tensor([0, 1e-6, *(1 / prime for prime in PRIMES)], dtype=torch.float64)
     first, soon, *later = loops.at(flow, loops.period[:, None] * fractions).unbind(1)
     along = shift_directions(symmetry, first, torch.eye(len(symmetry.shifts)).double()[None]).mT
     travel = (soon - first).flatten(1)[..., None] / fractions[1]

@@ -29,6 +29,12 @@ def test_a_swap_drops_the_old_settings_and_dotted_keys_come_after_it():
     assert config("reducer=irmae-wd").reducer.settings.dimension == 10
 
 
+def test_a_section_without_a_name_is_the_default_components():
+    mine = {"system": "kolmogorov", "reducer": {"dimension": 7}}
+    assert resolve(mine, {"reducer": "irmae-wd"}).config.reducer.settings.dimension == 7
+    assert resolve(mine, {"reducer": "pod"}).config.reducer.settings.dimension is None
+
+
 def test_a_table_given_in_part_keeps_its_own_defaults():
     changed, default = config("reducer.pruning.steps=7"), config()
     assert changed.reducer.settings.pruning.steps == 7

@@ -43,9 +43,11 @@ def test_errors_follow_their_definitions(pipeline):
 
 
 @pytest.mark.parametrize(("growth", "verdict"), [(1e6, "diverged"), (0.0, "frozen")])
-def test_forecasts_that_diverge_or_freeze_are_counted_and_said(pipeline, growth, verdict):
+def test_forecasts_that_diverge_or_freeze_are_counted_and_said(small, growth, verdict):
+    # On a slice, since a rough model that changes chart moves its latent.
+    pipeline = Pipeline(resolve(small, {"chart": "slice", "reducer": "pod", "dynamics": "linear"}))
     linear = pipeline.model.dynamics
-    planted = linear.replace(weight=growth * torch.eye(6, 7), bias=0 * linear.bias)
+    planted = linear.replace(weight=growth * torch.eye(*linear.weight.shape), bias=0 * linear.bias)
     found = metrics(pipeline, pipeline.model.replace(dynamics=planted))
     assert found["forecasts"] == {"count": 3, "duration": 40, "diverged": 0, "frozen": 0} | {
         verdict: 3
