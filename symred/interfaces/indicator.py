@@ -18,7 +18,7 @@ ON_THE_EDGE = 1e-5
 
 def deepest(depths: Tensor) -> Tensor:
     """Each row's element. A pattern on the edge stays, or rounding would toss it to and fro."""
-    return depths.argmax(1) * (depths[:, 0] < -ON_THE_EDGE)
+    return depths.argmax(1).mul_(depths.select(1, 0) < -ON_THE_EDGE)
 
 
 class Indicator(Part, Component):

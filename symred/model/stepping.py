@@ -26,7 +26,7 @@ class Stepper:
     def step(self, latent: Tensor, element: Tensor, phase: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         model, group = self.model, self.model.chart.group
         latent, drift = model.dynamics.step(latent)
-        phase = phase + (model.chart.turns[element] * drift[:, None]).sum(2)
+        phase = phase + (model.chart.turns.index_select(0, element) * drift.unsqueeze(1)).sum(2)
         if len(group) > 1 and (exits := self.classify(latent)).any():
             rows = exits.nonzero()[:, 0]
             inside = model.action(group.inverse[exits[rows]], self._decoded(latent[rows]))
@@ -39,7 +39,7 @@ class Stepper:
     def classify(self, latents: Tensor) -> Tensor:
         if classifier := self.model.classifier:
             return classifier.classify(latents.nan_to_num().clamp(-1e9, 1e9))
-        if not self.rough or len(latents) < WORTH_SCREENING:
+        if not self.rough or latents.shape[0] < WORTH_SCREENING:
             return deepest(self._depths(latents))
         rows = (self.rough._depths(latents.float())[:, 0] < CLEARLY_INSIDE).nonzero()[:, 0]
         exits = torch.zeros(len(latents), dtype=torch.long)

@@ -49,10 +49,10 @@ def starts_of(system, count):
     return system.starts(count, np.random.default_rng(0)).numpy()
 
 
-@pytest.mark.parametrize("batch", [1, 64])
 @pytest.mark.parametrize(
-    ("name", "grid"),
-    [("kuramoto-sivashinsky", 64), ("kolmogorov", 32), ("kolmogorov", 64), ("kolmogorov", 128)],
+    ("name", "grid", "batch"),
+    [("kuramoto-sivashinsky", 64, batch) for batch in (1, 64, 1024)]
+    + [("kolmogorov", grid, batch) for grid in KOLMOGOROV_STEPS for batch in (1, 64)],
 )
 def test_solver(name, grid, batch):
     flow = name == "kolmogorov"

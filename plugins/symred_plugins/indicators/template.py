@@ -47,7 +47,7 @@ class Template(symred.LinearIndicator):
         return cls(weights=weights / deepest, offsets=unscaled.offsets / deepest)
 
     def depths_of(self, features: Tensor) -> Tensor:
-        best, second = features.topk(2, dim=1).values.split(1, 1)
+        best, second = features.topk(2, dim=1).values.chunk(2, 1)
         return features - torch.where(features == best, second, best)
 
 

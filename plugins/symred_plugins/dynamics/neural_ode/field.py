@@ -1,5 +1,6 @@
 """The stabilised neural ODE of Linot et al. (2023): h' = g(h) - κh, and φ' = g_φ(h)."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import torch
@@ -63,20 +64,23 @@ class LatentField(Part):
         return ode
 
     def step(self, latents: Tensor) -> tuple[Tensor, Tensor]:
-        size = len(self.mean)
-        state = torch.nn.functional.pad(
-            (latents - self.mean) / self.scale, (0, len(self.speeds) - size)
-        )
+        still = latents.new_zeros(latents.shape[0], self.speeds.numel() - latents.shape[1])
+        state = torch.cat([(latents - self.mean).div_(self.scale), still], 1)
         state = advance(self._field, state, 1.0, self.solver, self.substeps)
-        return self.mean.addcmul(state[:, :size], self.scale), state[:, size:]
+        white, drift = state.tensor_split([latents.shape[1]], 1)
+        return self.mean.addcmul(white, self.scale), drift
 
     def _field(self, state: Tensor) -> Tensor:
         """The rates of the latent and of the phases, which never depend on the phases."""
-        seen = state[:, : len(self.mean)].clamp(self.box[0], self.box[1])
+        seen = state.narrow(1, 0, self.mean.numel()).clamp(*self._bounds)
         rates = self.network(seen)
         if self.phase_network:
             rates = torch.cat([rates, self.phase_network(seen.detach())], 1)
         return self.drift.addcmul(rates, self.speeds).addcmul(self.damping, state, value=-1)
+
+    @cached_property
+    def _bounds(self) -> tuple[Tensor, ...]:
+        return self.box.unbind()
 
     @classmethod
     def _untrained(
