@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symred.errors import UserError
-from symred.readers.binary import read_hdf5, read_matlab, read_netcdf, read_npy, read_npz
+from symred.readers.binary import read_hdf5, read_netcdf, read_npy, read_npz
+from symred.readers.matlab import read_matlab
 from symred.readers.tables import read_table
 from symred.readers.variable import TABLE, Variable, reading
 

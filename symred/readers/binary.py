@@ -1,16 +1,12 @@
-"""NumPy, HDF5, NetCDF and MATLAB files."""
+"""NumPy, HDF5 and NetCDF files."""
 
-import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from symred.errors import UserError
 from symred.readers.variable import Variable, is_numeric
 
-MOST_NESTING = 16
 MOST_MAPPED = 1 << 27
 
 
@@ -73,47 +69,15 @@ def read_hdf5(path: Path) -> dict[str, Variable]:
 
 
 def read_netcdf(path: Path) -> dict[str, Variable]:
+    import h5py
     import xarray
 
+    if h5py.is_hdf5(path):  # Where h5netcdf is the first to meet a damaged root, it prints a trace.
+        with h5py.File(path) as file:
+            dict(file.attrs)
     data = xarray.open_dataset(path, decode_times=False, decode_timedelta=False, cache=False)
     return {
         str(name): Variable([variable], tuple(map(str, variable.dims)))
         for name, variable in data.variables.items()
         if is_numeric(variable)
     }
-
-
-def read_matlab(path: Path) -> dict[str, Variable]:
-    import hdf5storage
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        contents = hdf5storage.loadmat(str(path), appendmat=False)
-    parts: dict[str, list[Any]] = {}
-    for key, value in contents.items():
-        for name, array in () if key.startswith("__") else _leaves(key, value, 0):
-            parts.setdefault(name, []).append(array)
-    if not parts:
-        raise UserError(
-            f"{path} holds no numeric array. MATLAB objects, such as a Simulink output, a "
-            "timeseries or a table, are opaque to other programs. Export their numbers in MATLAB: "
-            "y = ts.Data; t = ts.Time; save('plain.mat', 'y', 't'), or table2array for a table."
-        )
-    return {name: Variable(arrays) for name, arrays in parts.items()}
-
-
-def _leaves(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
-    """The arrays in cells and structs: a field is `name.field`, and cells share their name."""
-    if depth > MOST_NESTING:
-        raise UserError(f"The variable {name} is nested more than {MOST_NESTING} deep.")
-    if not isinstance(value, np.ndarray | np.generic) or type(value).__name__ == "MatlabOpaque":
-        return
-    value = np.asarray(value)
-    if value.dtype.names:
-        for field in value.dtype.names:
-            yield from _leaves(f"{name}.{field}", value[field], depth + 1)
-    elif value.dtype == object:
-        for cell in value.ravel("F"):
-            yield from _leaves(name, cell, depth + 1)
-    elif is_numeric(value):
-        yield name, value

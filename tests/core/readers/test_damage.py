@@ -84,6 +84,16 @@ def test_a_damaged_file(folder, tmp_path_factory, name, place, length, other):
             np.testing.assert_array_equal(variable.parts[0], ARRAY)
 
 
+def test_a_matlab_file_that_crashes_scipy(tmp_path, folder):
+    scipy.io.savemat(path := tmp_path / "a.mat", {"u": ARRAY})
+    content = bytearray(path.read_bytes())
+    content[-ARRAY.nbytes - 8] = 14  # The numbers' type, now that of a nested matrix.
+    path.write_bytes(content)
+    with pytest.raises(symred.UserError, match="damaged"):
+        read_file(path)
+    np.testing.assert_array_equal(read_file(folder / "v5.mat")["u"].parts[0], ARRAY)
+
+
 @pytest.mark.parametrize("text", [CONFIG, STUDY], ids=["config", "study"])
 @given(place=PLACES, length=st.integers(0, 9), other=st.text("\"'=[]{},.-*^(09ex \n", max_size=4))
 def test_a_damaged_text(folder, text, place, length, other):

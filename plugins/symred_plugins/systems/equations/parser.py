@@ -3,6 +3,7 @@
 import ast
 import operator
 import re
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 from unicodedata import normalize
@@ -55,7 +56,8 @@ def parse(text: str, names: Mapping[str, Any]) -> Any:
     known = {"pi": sympy.pi, **names}
     source = re.sub(rf"(?<![\w.])({_NAME})(')?", lambda m: f"_{m[1]}{RATE if m[2] else ''}", text)
     try:
-        tree = ast.parse(" ".join(source.replace("^", "**").split()), mode="eval")
+        with warnings.catch_warnings(action="error", category=SyntaxWarning):
+            tree = ast.parse(" ".join(source.replace("^", "**").split()), mode="eval")
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise UserError(
             f"Cannot read '{text.strip():.80}'. Write products with *, as in 2*x."
