@@ -11,7 +11,7 @@ from symred.numerics.flow import Flow
 from symred.orbits.loops import Loops, relation, shift_directions
 from symred.orbits.recurrences import legs_for
 
-SAMPLES_A_LEG = 8
+SAMPLES_A_LEG = 16
 PRIMES = (2, 3, 5, 7, 11, 13, 17, 19)
 
 

@@ -77,6 +77,7 @@ class Search:
         traced = _refined(
             rough, newton, 1e-12, lambda loops: loops.in_whole_steps(newton.rough, step)
         )
+        traced = [replace(t, loop=t.loop.centred(newton.symmetry)) for t in traced]
         unbroken = [replace(t.loop, nodes=t.loop.nodes[:, :1]) for t in traced]
         whole, halved = (
             torch.cat([self._miss(batch, flow) for batch in batches(unbroken)])

@@ -73,7 +73,9 @@ def _pictures(orbits: Sequence[Orbit], search: Search) -> list[Picture]:
                 _closed(torch.stack([paths[index][name] for name in names])),
             )
             style = "o" if not orbit.period else "-" if orbit.exact else "--"
-            panel.plot(*points, style, color=MODEL if orbit.exact else OTHER, lw=weight, ms=4)
+            colour = MODEL if orbit.exact else OTHER
+            alpha = min(1, 2.5 / len(shown) ** 0.5) if orbit.period else 1
+            panel.plot(*points, style, color=colour, lw=weight, ms=4, alpha=alpha)
 
     figure, (panels,) = canvas(4.4, 1, len(pairs))
     exact = [index for index, orbit in enumerate(orbits) if orbit.exact]

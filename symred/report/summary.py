@@ -42,7 +42,7 @@ def summary_rows(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
     for name, spectrum in metrics["lyapunov"].items():
         first, *rest = (
-            f"{value:.3g}" if abs(value) > 1 else f"{value:.3f}" for value in spectrum["exponents"]
+            f"{value:.3g}" if abs(value) > 1 else f"{value:z.3f}" for value in spectrum["exponents"]
         )
         values = ", ".join([f"{first} ± {spectrum['errors'][0]:.1g}", *rest])
         yield f"Lyapunov exponents, {name}", values
