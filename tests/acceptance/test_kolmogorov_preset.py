@@ -21,9 +21,9 @@ def test_dimension_and_short_times(full_run):
     low = median("estimate, low", runs, lambda m: m["dimension_estimate"]["low"])
     high = median("estimate, high", runs, lambda m: m["dimension_estimate"]["high"])
     assert low <= 10 and high >= 7 and high - low < 5
-    assert median("MSE", runs, lambda m: m["reconstruction"]["mse"]) <= 1e-4
-    assert median("e(20)", runs, lambda m: m["tracking"]["aligned"]["20"]) <= 0.02
-    assert median("e(60)", runs, lambda m: m["tracking"]["aligned"]["60"]) <= 0.25
+    assert median("MSE", runs, lambda m: m["reconstruction"]["mse"]) <= 5e-5
+    assert median("e(20)", runs, lambda m: m["tracking"]["aligned"]["20"]) <= 0.01
+    assert median("e(60)", runs, lambda m: m["tracking"]["aligned"]["60"]) <= 0.15
 
 
 @pytest.mark.parametrize("classifier", ["template", "knn", "svm"])
