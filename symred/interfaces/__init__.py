@@ -6,7 +6,8 @@ from symred.interfaces.component import Component, Plan
 from symred.interfaces.dynamics import Dynamics
 from symred.interfaces.group import SymmetryGroup
 from symred.interfaces.indicator import Indicator, LinearIndicator
-from symred.interfaces.reducer import Evidence, LatentData, Reducer
+from symred.interfaces.latent_data import LatentData
+from symred.interfaces.reducer import Evidence, Reducer
 from symred.interfaces.simulated import SimulatedSystem
 from symred.interfaces.system import Bursts, DataSettings, Finding, JointPdf, System
 

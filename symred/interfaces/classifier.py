@@ -6,7 +6,7 @@ from typing import Any, Self
 from torch import Tensor
 
 from symred.interfaces.component import Component
-from symred.interfaces.reducer import LatentData
+from symred.interfaces.latent_data import LatentData
 from symred.job import Job
 from symred.parts import Part
 

@@ -16,8 +16,8 @@ class Knn(symred.Classifier):
         neighbours: PositiveInt = 9
         """How many vote, each with the inverse of its distance."""
         exit_weight: PositiveFloat = 1.6
-        """A factor on votes for leaving. An early change of chart lands safely in the overlap,
-        while a late one runs towards the overlap's end."""
+        """A factor on votes for leaving. An early change of chart lands near the domain, while a
+        late one runs away from what the model has seen."""
 
     points: Tensor
     elements: Tensor

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from symred import Job
+from symred import Job, LatentData
+from symred.config.resolve import resolve
+from symred.pipeline.stages import Pipeline
 from symred_plugins.classifiers.knn import Knn
 from symred_plugins.classifiers.svm import Svm
 
@@ -18,3 +20,13 @@ def test_planted_sectors_are_recovered(kind, elements):
     data = SimpleNamespace(labelled=lambda: (points[:2000], labels[:2000]))
     named = kind.fit(kind.Settings(), data, Job()).classify(points[2000:])
     assert (named == labels[2000:]).float().mean() > 0.97
+
+
+def test_labels_reach_well_past_the_chart_and_are_the_indicators(small):
+    pipeline = Pipeline(resolve(small, {"reducer": "pod", "dynamics": "linear"}))
+    model, inside = pipeline.model, len(pipeline.charted.members)
+    data = LatentData(pipeline.charted, model.reducer, model.chart)
+    latents, elements = (part[inside:] for part in data.labelled())
+    depths = model.chart.depths(model.basis.expand(model.reducer.decode(latents)))
+    assert depths[:, 0].min() < -0.4
+    assert (elements == depths.argmax(1)).float().mean() > 0.999

@@ -1,0 +1,83 @@
+"""Training data in latent coordinates: what dynamics and classifiers are fitted to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from symred.data.charted import ChartedData
+from symred.data.trajectories import chunk_length, spread
+from symred.interfaces.chart import Chart
+from symred.interfaces.indicator import deepest
+from symred.interfaces.reducer import Reducer
+
+ROWS_AT_ONCE = 8192
+LABELLED_DEPTH = 0.5
+"""How far outside the domain classifiers learn, in the indicator's units."""
+
+
+@dataclass(frozen=True)
+class LatentData:
+    charted: ChartedData
+    reducer: Reducer
+    chart: Chart
+
+    @property
+    def dt(self) -> float:
+        return self.charted.dt
+
+    @property
+    def order(self) -> int:
+        return self.charted.basis.layout.order
+
+    def segments(self, steps: int) -> tuple[Tensor, Tensor]:
+        """All stretches of `steps` steps, each in the chart of its first snapshot.
+
+        Returns latents (segment, steps + 1, size), and phases (segment, steps + 1, shift) from 0.
+        """
+        starts = self.charted.runs.starts(steps)
+        charts = self.charted.elements[starts]
+        latents = [self.seen_from(charts, starts + step)[0] for step in range(steps + 1)]
+        phases = [self.charted.phase_change(starts, step) for step in range(steps + 1)]
+        return torch.stack(latents, 1), torch.stack(phases, 1)
+
+    def labelled(self) -> tuple[Tensor, Tensor]:
+        """Latents in the chart and well beyond it, and the element of each: 0 inside the domain.
+
+        A forecast whose exit is missed runs on past the chart, where it must still be caught.
+        """
+        snapshots, charts = self.charted.members.T
+        size = chunk_length(self.charted.basis.layout)
+        chunks = torch.arange(len(self.charted.elements)).split(size)
+        parts = [self.seen_from(charts, snapshots), *map(self._beyond, chunks)]
+        latents, elements = zip(*parts, strict=True)
+        return torch.cat(latents), torch.cat(elements)
+
+    def seen_from(self, charts: Tensor, snapshots: Tensor) -> tuple[Tensor, Tensor]:
+        pieces = zip(charts.split(ROWS_AT_ONCE), snapshots.split(ROWS_AT_ONCE), strict=True)
+        seen = (self.charted.seen_from(*piece) for piece in pieces)
+        latents, elements = zip(
+            *((self.reducer.encode_state(rows, self.order), g) for rows, g in seen), strict=True
+        )
+        return torch.cat(latents), torch.cat(elements)
+
+    def _beyond(self, snapshots: Tensor) -> tuple[Tensor, Tensor]:
+        """Images outside the domain, at most as many as the snapshots.
+
+        The reducer never saw these, so each is labelled by what its latent decodes to.
+        """
+        charted, depths = self.charted, self._depths(self.charted.coordinates[snapshots])
+        near = ((depths <= 0) & (depths > -LABELLED_DEPTH)).nonzero()
+        if not len(near):
+            return depths.new_zeros(0, self.order * self.reducer.dimension), snapshots[:0]
+        rows, elements = near[spread(len(near), len(snapshots))].T
+        charts = charted.table[charted.elements[snapshots[rows]], elements]
+        latents = self.seen_from(charts, snapshots[rows])[0]
+        return latents, deepest(self._depths(self.reducer.decode_state(latents, self.order)))
+
+    @cached_property
+    def _depths(self) -> Callable[[Tensor], Tensor]:
+        assert self.chart.indicator
+        return self.chart.indicator.in_basis(self.charted.basis)
