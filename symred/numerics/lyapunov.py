@@ -13,7 +13,7 @@ SETTLING = 0.2
 
 
 class Spectrum(Part):
-    """Exponents in falling order, with their standard errors over the runs."""
+    """Exponents in falling order, and their errors: of sampling, and of a finite time."""
 
     exponents: list[float]
     errors: list[float]
@@ -41,10 +41,12 @@ def lyapunov(
         turned, stretches = torch.linalg.qr((moved[:, 1:] - base).mT / nudge)
         axes = turned.mT
         growths.append(stretches.diagonal(0, 1, 2).abs().log())
-    rates = torch.stack(growths[math.ceil(SETTLING * rounds) :]).double().mean(0) / duration
+    settled = growths[math.ceil(SETTLING * rounds) :]
+    rates = torch.stack(settled).double().mean(0) / duration
     rates = rates[rates.isfinite().all(1)]
     if len(rates) < 2:
         return Spectrum(exponents=[], errors=[])
     means, order = rates.mean(0).sort(descending=True)
-    errors = rates.std(0)[order] / len(rates) ** 0.5
+    # A passing growth by a factor e looks like an exponent of one over the time, in every run.
+    errors = (rates.var(0)[order] / len(rates) + (len(settled) * duration) ** -2).sqrt()
     return Spectrum(exponents=means.tolist(), errors=errors.tolist())

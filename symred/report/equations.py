@@ -28,10 +28,7 @@ def equation_pictures(evaluation: Evaluation) -> Iterator[Picture]:
             "In the model's coordinates": findings.latent,
             "In the true coordinates": findings.true,
         }
-        caption = (
-            f"{equations.terms} terms, which miss {equations.residual:.1e} of the derivatives' "
-            "mean square."
-        )
+        caption = f"They miss {equations.residual:.1e} of the derivatives' mean square."
         if findings.true:
             caption += " The true coordinates are used only here, through a fitted affine map."
         yield Picture("equations.png", "Equations", caption, _typeset(blocks))

@@ -25,3 +25,10 @@ def test_a_linear_map_has_the_logarithms_of_its_eigenvalues():
     directions = torch.randn(3, 2, 3, generator=torch.Generator().manual_seed(0)).double()
     spectrum = lyapunov(lambda x: 1 + (x - 1) @ matrix, starts, directions, 0.5, 200)
     assert spectrum.exponents == pytest.approx([0.19062, -0.21072], abs=1e-3)
+
+
+def test_a_passing_growth_is_within_the_error():
+    shear = torch.tensor([[1, 0.5], [0, 1]], dtype=torch.float64)
+    directions = torch.randn(16, 1, 2, generator=torch.Generator().manual_seed(0)).double()
+    spectrum = lyapunov(lambda x: x @ shear, torch.ones(16, 2).double(), directions, 0.5, 20)
+    assert 0.1 < spectrum.exponents[0] < 2 * spectrum.errors[0]
