@@ -49,7 +49,7 @@ def published_training(monkeypatch):
 
     def scale(preset, steps):
         fifth = {"data.snapshots": resolve(preset).config.data.snapshots // 5}
-        pipeline, planned, times = Pipeline(resolve(preset, fifth)), [], []
+        pipeline, planned, trained, times = Pipeline(resolve(preset, fifth)), [], {}, []
         data, choice = pipeline.charted, pipeline.config.reducer
         total_steps, rate_at = Training.total_steps, Training.rate_at
 
@@ -58,6 +58,7 @@ def published_training(monkeypatch):
             return min(planned[-1], steps)
 
         def clocked(self, step, total):
+            trained[len(planned)] = planned[-1]  # Not every question about steps leads to a fit.
             times.append((step, time.perf_counter()))
             return rate_at(self, step, total)
 
@@ -66,6 +67,6 @@ def published_training(monkeypatch):
             patch.setattr(Training, "rate_at", clocked)
             choice.component.fit(choice.settings, data, Job())
         # The median leaves out the steps at which progress is observed.
-        return sum(planned) * np.median(np.diff(sorted(dict(times[::-1]).values())))
+        return sum(trained.values()) * np.median(np.diff(sorted(dict(times[::-1]).values())))
 
     return scale
