@@ -26,9 +26,10 @@ class Traced:
     """The period, and the mean and the deviation of the norm: the same for every copy."""
     multipliers: Tensor | None = None
 
-    def is_like(self, other: "Traced", within: float) -> bool:
+    def is_like(self, other: "Traced", within: float, size: float) -> bool:
+        """`size` is that of the data, by which states near the origin are judged."""
         (period, mean, deviation), others = self.marks, other.marks
-        scales = (period, max(deviation, 0.1 * mean), max(deviation, 0.1 * mean))
+        scales = (period, *[max(deviation, 0.1 * mean, 0.03 * size)] * 2)
         return all(
             math.isclose(own, theirs, abs_tol=within * scale + 1e-9)
             for own, theirs, scale in zip(self.marks, others, scales, strict=True)

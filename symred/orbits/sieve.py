@@ -46,6 +46,6 @@ class Sieve:
         shorter = shortened(loops, flow, symmetry, self.dt, self.within * self.newton.size)
         prime = torch.tensor([loop is None for loop in shorter])
         for new in trace(loops[prime], residuals[prime], flow, symmetry) if prime.any() else ():
-            if not any(new.is_like(old, self.within) for old in self.found):
+            if not any(new.is_like(old, self.within, self.newton.size) for old in self.found):
                 self.found.append(new)
         return [loop for loop in shorter if loop]

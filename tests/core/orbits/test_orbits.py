@@ -9,7 +9,7 @@ import xarray
 import symred
 from symred.config.resolve import resolve
 from symred.evaluation.flows import solver_flow
-from symred.orbits.identity import shortened, trace
+from symred.orbits.identity import Traced, shortened, trace
 from symred.orbits.loops import Loops
 from symred.orbits.newton import Newton
 
@@ -141,4 +141,9 @@ def test_a_travelling_wave_is_found_as_a_loop_and_known_for_what_it_is(front):
         True,
     )
     first, second = (trace(w, residual, newton.flow, newton.symmetry)[0] for w in (wave, mirrored))
-    assert first.is_like(second, 1e-6)
+    assert first.is_like(second, 1e-6, newton.size)
+
+
+def test_the_origin_counts_once_however_closely_it_is_reached():
+    near, nearer, other = (Traced(None, 0, None, (0.0, norm, 0.0)) for norm in (3e-5, 1e-9, 0.01))
+    assert near.is_like(nearer, 5e-3, 1.0) and not near.is_like(other, 5e-3, 1.0)
