@@ -114,7 +114,8 @@ class SimulatedSystem(System):
                 if not inner.isfinite().all():
                     raise UserError("The simulation blew up. Check the system's settings.")
                 if time >= 0:
-                    store.write(0, time, torch.stack(path, 1).cpu().numpy())
+                    # A solver may answer on the CPU, wherever its start was.
+                    store.write(0, time, torch.stack([state.cpu() for state in path], 1).numpy())
                 time += steps
                 job.checkpoint("simulation", [time, inner])
                 bar.update(steps)
