@@ -121,11 +121,12 @@ def orbits(
     plugins: Plugins = None,
 ) -> None:
     """Find equilibria, travelling waves and periodic orbits, and add them to the run."""
-    from symred.api import find_orbits, load
+    from symred.api import load
     from symred.cli.display import show_orbits
+    from symred.pipeline.orbits import find_orbits
 
-    found = find_orbits(run, guesses, longest, plugins or ())
-    show_orbits(found, load(run).chart.symmetry, run)
+    model = load(run, plugins or ())
+    show_orbits(find_orbits(model, run, guesses, longest), model.chart.symmetry, run)
 
 
 @app.command()

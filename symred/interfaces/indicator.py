@@ -21,6 +21,11 @@ def deepest(depths: Tensor) -> Tensor:
     return depths.argmax(1).mul_(depths.select(1, 0) < -ON_THE_EDGE)
 
 
+def just_outside(depths: Tensor, reach: float) -> Tensor:
+    """Rows (pattern, element): the pattern lies within `reach` outside that element's domain."""
+    return ((depths <= 0) & (depths > -reach)).nonzero()
+
+
 class Indicator(Part, Component):
     """Cuts the phase-aligned states into one domain for each element of a group."""
 

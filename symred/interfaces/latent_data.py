@@ -10,7 +10,7 @@ from torch import Tensor
 from symred.data.charted import ChartedData
 from symred.data.trajectories import chunk_length, spread
 from symred.interfaces.chart import Chart
-from symred.interfaces.indicator import deepest
+from symred.interfaces.indicator import deepest, just_outside
 from symred.interfaces.reducer import Reducer
 
 ROWS_AT_ONCE = 8192
@@ -69,7 +69,7 @@ class LatentData:
         The reducer never saw these, so each is labelled by what its latent decodes to.
         """
         charted, depths = self.charted, self._depths(self.charted.coordinates[snapshots])
-        near = ((depths <= 0) & (depths > -LABELLED_DEPTH)).nonzero()
+        near = just_outside(depths, LABELLED_DEPTH)
         if not len(near):
             return depths.new_zeros(0, self.order * self.reducer.dimension), snapshots[:0]
         rows, elements = near[spread(len(near), len(snapshots))].T

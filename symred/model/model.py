@@ -125,9 +125,7 @@ class Model(Part):
     def march(self, states: Tensor) -> Iterator[Callable[[Tensor], Tensor]]:
         """A forecast without rounding, which finite differences can probe; see `numerics.flow`."""
         model = self._double
-        pattern, element, phase = model.chart.split(states)
-        latent = model.reducer.encode_state(model.basis.project(pattern), self.layout.order)
-        parts: tuple[Tensor, ...] = (latent, element, phase)
+        parts = model._reduce(states)
 
         def build(parts: tuple[Tensor, ...], rows: Tensor) -> Tensor:
             return model._expand(*(part[rows] for part in parts))
@@ -163,9 +161,12 @@ class Model(Part):
     def _encode(self, states: Tensor) -> tuple[Tensor, ...]:
         frames, frame = self.chart.frames, self._ties.frames(states)
         states = frames.act(frames.inverse[frame], states)
+        return *self._reduce(states), frame, self._ties.find(states)
+
+    def _reduce(self, states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         pattern, element, phase = self.chart.split(states)
         latent = self.reducer.encode_state(self.basis.project(pattern), self.layout.order)
-        return latent, element, phase, frame, self._ties.find(states)
+        return latent, element, phase
 
     def _expand(self, latent: Tensor, element: Tensor, phase: Tensor) -> Tensor:
         coordinates = self.action(element, self.reducer.decode_state(latent, self.layout.order))

@@ -98,6 +98,11 @@ class Compiled:
         return _spread(self.factors, shape), self.matrices
 
 
+def as_arrays(precision: torch.dtype, *tensors: Tensor) -> tuple[Array, ...]:
+    """In the form that kernels take."""
+    return tuple(tensor.to(precision).contiguous().numpy() for tensor in tensors)
+
+
 def _spread(arrays: Any, shape: tuple[int, ...]) -> tuple[Array, ...]:
     return tuple(np.broadcast_to(array, shape).flatten() for array in arrays)
 

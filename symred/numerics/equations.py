@@ -37,6 +37,14 @@ class Equations(Part):
     """For each equation, the probability that an ensemble includes each term, its rivals too."""
 
     @property
+    def term_names(self) -> list[str]:
+        """The library's terms as people write them, such as z1^2."""
+        import sympy
+
+        terms = self.library.symbolic([sympy.Symbol(name) for name in self.variables])
+        return [str(term).replace("**", "^") for term in terms]
+
+    @property
     def terms(self) -> int:
         """How many the latents' equations have in all."""
         return int(self.coefficients[:, : len(self.names)].count_nonzero())

@@ -139,11 +139,10 @@ class Search:
         newton = Newton(flow, flow, self.setup.symmetry, directions, self._size)
         return Sieve(newton, dt, tolerance=1e-6, within=3e-4)
 
-    @property
-    def _solver(self) -> Callable[[float], Flow]:
+    def _solver(self, step: float) -> Flow:
         system = stepper_of(self.setup.system, self.sample)
         assert system
-        return lambda step: solver_flow(system, self.sample, step)
+        return solver_flow(system, self.sample, step)
 
     @property
     def _directions(self) -> int:

@@ -10,7 +10,7 @@ from symred.data.basis import Basis, BasisSettings
 from symred.data.charted import ChartedData
 from symred.data.trajectories import Trajectories
 from symred.interfaces import Chart
-from symred.interfaces.indicator import deepest
+from symred.interfaces.indicator import deepest, just_outside
 from symred.job import progress
 from symred.memory import require_memory
 from symred.numerics.ode import carry
@@ -59,7 +59,7 @@ def chart_data(chart: Chart, basis: Basis, data: Trajectories) -> ChartedData:
                 derivatives[indices] = torch.cat([rate, drift], 1)
             elements.append(chart.group.inverse[back])
             phases.append(phase.double())
-            overlap.append(_just_outside(depths, chart.overlap) + torch.tensor([indices[0], 0]))
+            overlap.append(just_outside(depths, chart.overlap) + torch.tensor([indices[0], 0]))
             bar.update(len(indices))
     return ChartedData(
         basis=basis,
@@ -74,7 +74,3 @@ def chart_data(chart: Chart, basis: Basis, data: Trajectories) -> ChartedData:
         overlap=torch.cat(overlap),
         derivatives=derivatives if data.derivatives else None,
     )
-
-
-def _just_outside(depths: Tensor, reach: float) -> Tensor:
-    return ((depths <= 0) & (depths > -reach)).nonzero()

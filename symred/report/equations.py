@@ -87,7 +87,6 @@ def _latex(name: str) -> str:
 
 
 def _coefficients(panel: Axes, equations: Equations, latent: Readable) -> None:
-    import sympy
 
     values = equations.coefficients.numpy()
     limit = float(abs(values).max(initial=0)) or 1.0
@@ -100,9 +99,9 @@ def _coefficients(panel: Axes, equations: Equations, latent: Readable) -> None:
         )
     panel.set(title="Coefficients", xlabel="equation", ylabel="term")
     if values.shape[1] <= MOST_LABELS // 3 and len(values) <= MOST_LABELS:
-        terms = equations.library.symbolic([sympy.Symbol(name) for name in equations.variables])
+        terms = equations.term_names
         panel.set_xticks(range(values.shape[1]), list(map(plain, latent.sides())))
-        panel.set_yticks(range(len(terms)), [plain(str(term).replace("**", "^")) for term in terms])
+        panel.set_yticks(range(len(terms)), list(map(plain, terms)))
         for row, column in zip(*values.nonzero(), strict=True) if values.shape[1] <= 4 else ():
             dark = abs(values[row, column]) > limit / 10
             panel.text(

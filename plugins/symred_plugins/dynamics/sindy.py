@@ -112,15 +112,13 @@ def _dense_residual(library: Library, rates: Rates, order: int) -> float:
 
 
 def _with_inclusion(equations: Equations, rates: Rates, job: symred.Job) -> Equations:
-    import sympy
-
     theta = rates.mean(equations.library(rates.values))
     targets = torch.cat([rates.derivatives[:, -len(equations.names) :], rates.drifts], 1)
     counts = equations.coefficients.count_nonzero(0)
     chances = inclusion(theta, targets, counts, job.rng("ensemble"))
-    terms = equations.library.symbolic(list(map(sympy.Symbol, equations.variables)))
+    terms = equations.term_names
     tables = [
-        {str(t).replace("**", "^"): p for t, p, c in zip(terms, *columns, strict=True) if p or c}
+        {t: p for t, p, c in zip(terms, *columns, strict=True) if p or c}
         for columns in zip(chances.T.tolist(), equations.coefficients.T.tolist(), strict=True)
     ]
     return equations.replace(inclusion=tables)

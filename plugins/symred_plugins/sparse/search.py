@@ -6,7 +6,7 @@ each freedom lets the coordinates bend. Then it looks for the sparsest affine fo
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import torch
 from torch import Tensor
@@ -82,13 +82,15 @@ class Search:
     def cleared(self, attempt: Attempt) -> tuple["Search", Attempt]:
         """Where noise swamps the attempt, the search with wider windows, and what it finds."""
 
-        def residual(width: int) -> float:
-            search = self if width == self.width else replace(self, width=width)
-            return search._fit(attempt.coordinates, attempt.equations.library).residual
+        @cache
+        def widened(width: int) -> Search:
+            return self if width == self.width else replace(self, width=width)
 
-        if (width := clearest_width(self.data, residual)) == self.width:
+        def residual(width: int) -> float:
+            return widened(width)._fit(attempt.coordinates, attempt.equations.library).residual
+
+        if (wider := widened(clearest_width(self.data, residual))) is self:
             return self, attempt
-        wider = replace(self, width=width)
         return wider, wider.simplest(len(attempt.equations.names)) or attempt
 
     def sparsify(self, attempt: Attempt) -> tuple[Network, Equations]:

@@ -1,12 +1,12 @@
 """The vorticity equation, pseudo-spectral and dealiased."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from symred.numerics.compiled import Array, Compiled, kernel, steps
+from symred.numerics.compiled import Array, Compiled, as_arrays, kernel, steps
 from symred.numerics.fourier import Waves
 from symred.numerics.semilinear import blend
 
@@ -15,10 +15,7 @@ def vorticity_equation(
     x: Waves, y: Waves, reynolds: float, wavenumber: int, precision: torch.dtype
 ) -> Compiled:
     """Modes are laid out (x, batch, y), so that a transform along either axis is one product."""
-
-    def arrays(*tensors: Tensor) -> tuple[Array, ...]:
-        return tuple(tensor.to(precision).contiguous().numpy() for tensor in tensors)
-
+    arrays = partial(as_arrays, precision)
     kx, ky = x.wavenumbers[:, None, None], y.wavenumbers
     laplacian, forcing = -(kx**2) - ky**2, 0 * kx * ky
     forcing[0, 0, wavenumber] = -wavenumber

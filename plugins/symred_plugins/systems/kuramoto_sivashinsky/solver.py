@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from symred.numerics.compiled import Array, Compiled, kernel, steps
+from symred.numerics.compiled import Array, Compiled, as_arrays, kernel, steps
 from symred.numerics.fourier import Waves, dealiased_limit, wavenumbers
 from symred.numerics.semilinear import Semilinear
 
@@ -30,9 +30,8 @@ def front_equation(size: int, length: float, precision: torch.dtype) -> Compiled
 
 
 def _by_matrices(x: Waves, precision: torch.dtype) -> Compiled:
-    synthesis, analysis, half_slope = (
-        matrix.to(precision).contiguous().numpy()
-        for matrix in (x.synthesis, x.analysis, -x.analysis @ x.derivative / 2)
+    synthesis, analysis, half_slope = as_arrays(
+        precision, x.synthesis, x.analysis, -x.analysis @ x.derivative / 2
     )
     return Compiled(
         symbol=x.wavenumbers**2 - x.wavenumbers**4,
