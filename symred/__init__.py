@@ -6,10 +6,11 @@ Names are imported when first used, so that the command line and plugins start w
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from symred.errors import UserError
+from symred.errors import ModelWarning, UserError
 from symred.registry import Entry, hook
 
 if TYPE_CHECKING:
+    from symred.analysis.verdict import Verdict
     from symred.api import check, find_orbits, fit, load, run, study, system
     from symred.interfaces import (
         Bursts,
@@ -30,7 +31,8 @@ if TYPE_CHECKING:
         System,
     )
     from symred.job import Job, progress
-    from symred.model import Code, Model
+    from symred.library.model import Model
+    from symred.model import Code
     from symred.settings import Settings
 
 __all__ = [
@@ -49,6 +51,7 @@ __all__ = [
     "LatentData",
     "LinearIndicator",
     "Model",
+    "ModelWarning",
     "Plan",
     "Reducer",
     "Settings",
@@ -56,6 +59,7 @@ __all__ = [
     "SymmetryGroup",
     "System",
     "UserError",
+    "Verdict",
     "check",
     "find_orbits",
     "fit",
@@ -70,7 +74,11 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        homes = ("settings", "job", "interfaces", "model", "api") if name in __all__ else ()
+        homes = (
+            ("settings", "job", "interfaces", "model", "library.model", "api")
+            if name in __all__
+            else ()
+        )
         for module in (import_module(f"symred.{home}") for home in homes):
             # `symred.interfaces.system` is a module, and not the function that is meant.
             if callable(value := getattr(module, name, None)):

@@ -1,15 +1,22 @@
 """The functions that Python users call."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from symred.config.resolve import make_system, resolve
+from symred.config.sources import override
+from symred.errors import warn
 from symred.interfaces import Finding
-from symred.model import Model
+from symred.job import available_threads, torch_defaults
+from symred.library.model import Model
 from symred.registry import installed
 
 if TYPE_CHECKING:
+    from symred.io.recording import Recording
     from symred.orbits.orbit import Orbit
 
 
@@ -31,46 +38,73 @@ def run(
     from symred.pipeline.runs import execute
 
     setup = resolve(config, {**(overrides or {}), **({} if seed is None else {"seed": seed})})
-    return execute(setup, None if out is None else Path(out), Path(config).stem).model
+    return _announced(execute(setup, None if out is None else Path(out), Path(config).stem).model)
 
 
 def fit(
     trajectories: Any,
-    dt: float,
+    dt: float | None = None,
     axes: Sequence[str] | None = None,
     *,
+    times: Any = None,
     periodic: Mapping[str, float] | None = None,
+    coordinates: Mapping[str, Any] | None = None,
+    weights: Any = None,
+    fields: Sequence[str] | None = None,
+    units: str | Sequence[str] | None = None,
     symmetry: Mapping[str, Any] | None = None,
     derivatives: Any = None,
     order: int | None = None,
     delays: int = 1,
     lag: float | None = None,
-    fields: Sequence[str] | None = None,
     out: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
     **sections: Any,
 ) -> Model:
-    """Fit a model to an array, or to a list of arrays that may differ in length.
+    """Fit a model to an array, an xarray or pandas object, or a list of them.
 
-    `axes` names an array's axes, by default ["time", "field"]; one more in front counts
-    trajectories. `sections` are those of a config, such as `reducer="pod"` or `seed=1`. With
-    `out`, a fifth of the data is held out and a run folder with a report is written there;
-    without, all the data is fitted and nothing is scored.
+    Labelled data brings its own times, axes, coordinates and units. For an array, `axes` names
+    the axes, by default ["time", "field"]; one more in front counts trajectories. `sections` are
+    those of a config, such as `reducer="pod"` or `seed=1`. With `out`, a fifth of the data is held
+    out and a run folder with a report is written there; without, all the data is fitted, and the
+    verdict is reached on that. A poor model issues a `ModelWarning`.
     """
-    from symred.pipeline.arrays import stored
+    from symred.io.objects import recording_of
     from symred.pipeline.checks import require_symmetry
-    from symred.pipeline.runs import execute
+    from symred.pipeline.judging import announce, judged
     from symred.pipeline.stages import Pipeline
 
-    source = stored(trajectories, derivatives, axes, order)
-    source |= {"name": "files", "dt": dt, "periodic": dict(periodic or {}), "fields": fields}
-    source |= {"delays": delays, "lag": lag}
-    table = {"system": source | ({} if out else {"held_out": 0}), "symmetry": dict(symmetry or {})}
-    setup = resolve(table, {**sections, **(overrides or {})})
-    if out:
-        return execute(setup, Path(out), "fit").model
-    require_symmetry(pipeline := Pipeline(setup))
-    return pipeline.model
+    positions = {name: np.asarray(given).tolist() for name, given in (coordinates or {}).items()}
+    said = {"dt": dt, "axes": axes, "periodic": dict(periodic or {}), "coordinates": positions}
+    said |= {"fields": fields, "units": units, "order": order, "delays": delays, "lag": lag}
+    table = {"system": said | ({} if out else {"held_out": 0}), "symmetry": dict(symmetry or {})}
+    table = override(table, {**sections, **(overrides or {})})
+    with torch_defaults(), available_threads():
+        recording = recording_of(trajectories, table.pop("system"), derivatives, times, weights)
+        if out:
+            model = _run_on(recording, table, Path(out))
+        else:
+            pipeline = Pipeline(resolve(table, system=recording), cache=False)
+            announce(pipeline)
+            test = pipeline.trajectories("test") if recording.settings.held_out else None
+            model = judged(pipeline, test, require_symmetry(pipeline))[0]
+    return _announced(model)
+
+
+def _run_on(recording: "Recording", table: dict[str, Any], out: Path) -> Model:
+    from symred.pipeline.runs import execute
+    from symred.pipeline.snapshots import kept_in
+
+    for note in recording.sources.notes:
+        logging.getLogger("symred").warning("%s", note)
+    with kept_in(out, recording) as system:
+        return execute(resolve(table | {"system": system}), out, "fit").model
+
+
+def _announced(model: Model) -> Model:
+    if model.verdict.warnings:
+        warn(model.verdict.headline)
+    return model
 
 
 def load(folder: str | Path, plugins: Iterable[str | Path] = ()) -> Model:
@@ -102,11 +136,11 @@ def study(
     scheduler: str | None = None,
 ) -> Any:
     """Run a study preset, file or table, as `symred study` does; returns a pandas table."""
-    from symred.studies.execute import execute, name_and_folder
+    from symred.studies.execute import StudyFolder, execute
     from symred.studies.plan import plan
 
-    name, folder = name_and_folder(source, out)
-    return execute(plan(source, folder), name, folder, jobs, scheduler)
+    folder = StudyFolder.of(source, out)
+    return execute(plan(source, folder.path), folder, jobs, scheduler)
 
 
 def check(config: str | Path, overrides: Mapping[str, Any] | None = None) -> list[Finding]:

@@ -1,11 +1,21 @@
-"""The one error that users are meant to see."""
+"""The one error and the one warning that users are meant to see."""
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class UserError(ValueError):
     """A mistake that the user can mend. The command line shows it without a traceback."""
+
+
+class ModelWarning(UserWarning):
+    """A model or a forecast should not be trusted, for the reason given."""
+
+
+def warn(message: str) -> None:
+    """Issue a `ModelWarning`. Python shows it every time, and not once for each line of code."""
+    warnings.warn_explicit(message, ModelWarning, "symred", 0, registry={})
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> UserError:

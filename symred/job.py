@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from symred.machine import available_cores
 from symred.parts import load_tree, save_tree
 
 CPU = torch.device("cpu")
@@ -55,6 +56,29 @@ def threads_for(operations: float) -> Iterator[None]:
     """
     before = torch.get_num_threads()
     torch.set_num_threads(1 if operations < WORTH_THREADS else before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def torch_defaults() -> Iterator[None]:
+    """Work as if the caller had not changed PyTorch's default precision, or its gradient mode."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.inference_mode(False):
+            yield
+    finally:
+        torch.set_default_dtype(before)
+
+
+@contextmanager
+def available_threads() -> Iterator[None]:
+    """Use no more threads than this process has cores. PyTorch does not see a container's quota."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(min(before, available_cores()))
     try:
         yield
     finally:

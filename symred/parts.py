@@ -28,6 +28,10 @@ class Part(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
 
+    def __getstate__(self) -> dict[Any, Any]:
+        """Only the fields go to another process, and not what was derived from them."""
+        return super().__getstate__() | {"__dict__": _fields(self)}
+
     def tensors(self) -> list[Tensor]:
         found: list[Tensor] = []
 

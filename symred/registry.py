@@ -6,13 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib.util import cache_from_source
 from pathlib import Path
 from pkgutil import resolve_name
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import pluggy
 
+from symred import provenance
 from symred.errors import UserError, unknown
 
 if TYPE_CHECKING:
@@ -73,9 +75,9 @@ class Registry:
         self.entries: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
         self.presets: dict[str, Path] = {}
         self.studies: dict[str, Path] = {}
-        self._managers: list[pluggy.PluginManager] = []
+        self._managers: list[tuple[str, pluggy.PluginManager]] = []
         self.problems: list[str] = []
-        self._files: set[Path] = set()
+        self._files: dict[Path, str] = {}
         self._origins: dict[tuple[str, str], str] = {}
 
     def add(self, plugin: object, origin: str) -> None:
@@ -88,7 +90,7 @@ class Registry:
         entries = [entry for offer in manager.hook.symred_components() for entry in offer]
         presets = [Path(path) for offer in manager.hook.symred_presets() for path in offer]
         studies = [Path(path) for offer in manager.hook.symred_studies() for path in offer]
-        self._managers.append(manager)
+        self._managers.append((origin, manager))
         for entry in entries:
             if self._claim(entry.kind, entry.name, origin):
                 self.entries[entry.kind][entry.name] = entry
@@ -101,23 +103,54 @@ class Registry:
             )
 
     def add_file(self, path: Path) -> None:
-        """Run a local Python file that the user names as a plugin, once."""
+        """Run a local Python file that the user names as a plugin: once for each edit."""
         path = path.expanduser().resolve()
-        if path in self._files:
-            return
-        spec = spec_from_file_location(f"symred_local_{len(self._files)}_{path.stem}", path)
-        if not (path.is_file() and spec and spec.loader):
+        if not (path.is_file() and path.suffix == ".py"):
             raise UserError(f"There is no plugin file {path}. Name a .py file.")
-        module = sys.modules[spec.name] = module_from_spec(spec)
+        name = self._files.setdefault(
+            path, f"symred_local_{len(self._files)}_{path.stem}".replace(".", "_")
+        )
+        sources = provenance.sources_of(path)
+        if provenance.first_seen.get(name) == (digest := provenance.files_digest(sources)) and str(
+            path
+        ) in dict(self._managers):
+            return
+        if name in sys.modules:
+            self._forget(str(path), sources)
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(path)
         try:
-            spec.loader.exec_module(module)
+            # Compiled here, since Python's own cache misses an edit within a second of the last.
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))
             self.add(module, str(path))
         except Exception as error:
             raise UserError(f"The plugin {path} is broken: {error!r}") from error
-        self._files.add(path)
+        provenance.first_seen[name] = digest
+
+    def _forget(self, origin: str, sources: list[Path]) -> None:
+        """Drop what a local plugin offered, and the modules of the user's own that it imported."""
+        self._managers = [pair for pair in self._managers if pair[0] != origin]
+        tables: dict[str, dict[str, Any]] = {
+            **self.entries,
+            "preset": self.presets,
+            "study": self.studies,
+        }
+        for kind, name in [key for key, owner in self._origins.items() if owner == origin]:
+            del self._origins[kind, name], tables[kind][name]
+        files = set(map(str, sources))
+        for name, module in list(sys.modules.items()):
+            if (
+                isinstance(module, ModuleType)
+                and vars(module).get("__file__") in files
+                and not name.startswith("symred")
+            ):
+                del sys.modules[name]
+                Path(cache_from_source(vars(module)["__file__"])).unlink(missing_ok=True)
 
     def defaults(self, layout: "Layout") -> dict[str, Any]:
-        offers = [offer for m in self._managers for offer in m.hook.symred_defaults(layout=layout)]
+        offers = [
+            offer for _, m in self._managers for offer in m.hook.symred_defaults(layout=layout)
+        ]
         return dict(ChainMap(*offers))
 
     def load(self, kind: str, name: str) -> Any:

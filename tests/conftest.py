@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -65,13 +66,24 @@ def states(flow):
     return flow.simulate(flow.starts(6, np.random.default_rng(99)).numpy(), 1, 40.0)[:, -1]
 
 
+def unjudged(pipeline):
+    fitted = pipeline.fit.model
+    return symred.Model(**{name: getattr(fitted, name) for name in type(fitted).model_fields})
+
+
+@pytest.fixture(scope="session")
+def model_of():
+    """A pipeline's model as users hold it, without the time that a verdict takes."""
+    return unjudged
+
+
 @pytest.fixture
 def fit():
     """The model of the small config with some overrides, without scores or report."""
     from symred.config.resolve import resolve
     from symred.pipeline.stages import Pipeline
 
-    return lambda overrides, source=SMALL: Pipeline(resolve(source, overrides)).model
+    return lambda overrides, source=SMALL: unjudged(Pipeline(resolve(source, overrides)))
 
 
 @pytest.fixture
@@ -104,7 +116,8 @@ def recorded():
 def planted(recorded):
     """Training data with no symmetry from an array (trajectory, time, variable)."""
     from symred.data.basis import BasisSettings
-    from symred.pipeline.charting import chart_data, fit_basis
+    from symred.data.normalisation import Normalisation
+    from symred.model.charting import chart_data, fit_basis
     from symred_plugins.charts.none import NoChart
     from symred_plugins.groups.generated import Generated
 
@@ -112,7 +125,13 @@ def planted(recorded):
         data = recorded(runs, dt=dt)
         layout = data.layout
         none = NoChart(symmetry=Generated(layout=layout, declared=[]))
-        basis = fit_basis(BasisSettings(compress=False), none, data, torch.zeros(layout.shape))
+        basis = fit_basis(
+            BasisSettings(compress=False),
+            none,
+            data,
+            torch.zeros(layout.shape),
+            Normalisation.identity(),
+        )
         return chart_data(none, basis, data)
 
     return chart
@@ -146,3 +165,49 @@ def equilibrium_eigenvalues():
         )
 
     return find
+
+
+@pytest.fixture(scope="session")
+def solved():
+    """The path (time, variable) of an ODE from a start, to nearly double precision."""
+    from scipy.integrate import solve_ivp
+
+    def solve(rate, start, dt, count):
+        times = dt * np.arange(count)
+        options = {"t_eval": times, "rtol": 1e-11, "atol": 1e-12, "method": "DOP853"}
+        return solve_ivp(lambda _, x: rate(*x), (0, times[-1]), start, **options).y.T
+
+    return solve
+
+
+@pytest.fixture(scope="session")
+def spring(solved):
+    """x' = v, v' = -2x - 0.3v from (1, 0): 600 rows at dt = 0.05."""
+    return solved(lambda x, v: [v, -2 * x - 0.3 * v], [1, 0], 0.05, 600)
+
+
+@pytest.fixture(scope="session")
+def lorenz(solved):
+    """4,000 rows on the attractor at dt = 0.01."""
+
+    def rate(x, y, z):
+        return [10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z]
+
+    return solved(rate, [-8, 7, 27], 0.01, 4500)[500:]
+
+
+@pytest.fixture
+def read():
+    """The training trajectories and the system of some `files` settings, with nothing held out."""
+    from symred.config.resolve import resolve
+    from symred.pipeline.stages import Pipeline
+
+    def trajectories(path, **settings):
+        system = {"name": "files", "path": str(path), "held_out": 0} | settings
+        setup = resolve({"system": system}, {"reducer": "pod", "dynamics": "linear"})
+        data = Pipeline(setup, cache=False).train
+        notes = " ".join(setup.system.notes())
+        values = data.layout.write(data.read(torch.arange(len(data))), (len(data),))
+        return SimpleNamespace(values=values, notes=notes, **vars(data))
+
+    return trajectories

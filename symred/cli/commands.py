@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from symred.config.sources import parse_assignments
+from symred.config.sources import override, parse_assignments, path_from
 from symred.errors import UserError
 from symred.registry import installed
 
@@ -27,6 +27,9 @@ Plugins = Annotated[
     list[Path] | None, typer.Option("--plugin", metavar="FILE.py", help="Load a local plugin.")
 ]
 OutFile = Annotated[Path, typer.Option(metavar="FILE", help="A .npy, .npz, .nc or .h5 file.")]
+Force = Annotated[
+    bool, typer.Option("--force", "--overwrite", help="Replace that file if it exists.")
+]
 
 
 @app.command()
@@ -49,12 +52,16 @@ def run(
     from symred.pipeline.runs import execute
 
     result = execute(setup, out, Path(config).stem)
-    show_summary(result.metrics, result.folder)
+    show_summary(result.model.verdict, result.metrics, result.folder)
 
 
 @app.command()
 def simulate(
-    config: Source, out: OutFile, assignments: Assignments = None, plugins: Plugins = None
+    config: Source,
+    out: OutFile,
+    force: Force = False,
+    assignments: Assignments = None,
+    plugins: Plugins = None,
 ) -> None:
     """Write a config's training trajectories, as (trajectory, time, *state)."""
     from symred.config.resolve import resolve
@@ -63,6 +70,7 @@ def simulate(
     shape = export_simulation(
         resolve(config, parse_assignments(assignments or []), fits=False, plugins=plugins or ()),
         out,
+        force,
     )
     typer.echo(f"Wrote states of shape {shape} to {out}.")
 
@@ -73,15 +81,14 @@ def forecast(
     initial: Annotated[Path, typer.Option(metavar="FILE", help="One state, or a batch of them.")],
     steps: Annotated[int, typer.Option(metavar="N", min=0, help="Steps of the model's dt.")],
     out: OutFile,
+    force: Force = False,
     plugins: Plugins = None,
 ) -> None:
     """Forecast from given states, and write (trajectory, steps + 1, *state)."""
     from symred.api import load
     from symred.pipeline.exports import export_forecast
 
-    if out.exists() and initial.exists() and out.samefile(initial):
-        raise UserError(f"--out would replace the initial states in {initial}. Name another file.")
-    shape = export_forecast(load(run, plugins or ()), initial, steps, out)
+    shape = export_forecast(load(run, plugins or ()), run, initial, steps, out, force)
     typer.echo(f"Wrote states of shape {shape} to {out}.")
 
 
@@ -97,15 +104,15 @@ def study(
 ) -> None:
     """Run every combination of a study and compare them. Run it again to resume."""
     from symred.cli.display import show_plan, show_study
-    from symred.studies.execute import execute, name_and_folder
+    from symred.studies.execute import StudyFolder, execute
     from symred.studies.plan import plan
 
-    name, folder = name_and_folder(file, out)
-    runs = plan(file, folder)
+    folder = StudyFolder.of(file, out)
+    runs = plan(file, folder.path)
     if dry_run:
         show_plan(runs)
     else:
-        show_study(execute(runs, name, folder, jobs, scheduler), folder)
+        show_study(execute(runs, folder, jobs, scheduler), folder.path)
 
 
 @app.command()
@@ -141,11 +148,28 @@ def cache(clear: Annotated[bool, typer.Option("--clear", help="Empty it.")] = Fa
 
 
 @app.command()
-def inspect(file: Annotated[Path, typer.Argument(metavar="DATAFILE")]) -> None:
+def inspect(
+    files: Annotated[list[str], typer.Argument(metavar="DATAFILE...", help="Files, or a glob.")],
+    assignments: Assignments = None,
+) -> None:
     """Show what a data file holds, as a config to start from: redirect it to a .toml file."""
-    from symred.readers.survey import survey
+    from symred.io.files import as_glob
+    from symred.io.inspection import survey
 
-    typer.echo(survey(file), nl=False)
+    changes = parse_assignments(assignments or [])
+    settings = override({}, {key.removeprefix("system."): value for key, value in changes.items()})
+    patterns = as_glob(files)
+    shown = [path_from(config.parent, p) for p in patterns] if (config := _redirected_to()) else ()
+    # A config is UTF-8, whatever the terminal's encoding.
+    typer.echo(survey(patterns, settings, shown).encode(), nl=False)
+
+
+def _redirected_to() -> Path | None:
+    """The config that the output goes to, since paths in it count from its own folder."""
+    import psutil
+
+    targets = (Path(file.path) for file in psutil.Process().open_files() if file.fd == 1)
+    return next((target for target in targets if target.suffix == ".toml"), None)
 
 
 @app.command()

@@ -11,6 +11,7 @@ from rich.text import Text
 from symred.registry import installed
 
 if TYPE_CHECKING:
+    from symred.analysis.verdict import Verdict
     from symred.interfaces import Finding, SymmetryGroup
     from symred.orbits.orbit import Orbit
     from symred.studies.plan import PlannedRun
@@ -18,12 +19,12 @@ if TYPE_CHECKING:
 console = Console(markup=False, highlight=False, emoji=False)
 
 
-def show_summary(metrics: dict[str, Any], folder: Path) -> None:
+def show_summary(verdict: "Verdict", metrics: dict[str, Any], folder: Path) -> None:
     from symred.report.summary import summary_rows
 
+    console.print(verdict.headline, style="yellow" if verdict.warnings else "green", soft_wrap=True)
+    console.print(*verdict.summary, "", sep="\n", soft_wrap=True)
     _show(" · ".join(metrics["components"].values()), summary_rows(metrics))
-    for warning in metrics["warnings"]:
-        console.print(f"This model is poor: {warning}", style="yellow", soft_wrap=True)
     console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
 
 

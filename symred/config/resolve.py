@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, reduce
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +13,8 @@ from symred.config.schema import Config
 from symred.config.sources import Table, anchored, merge, override, read_source
 from symred.errors import UserError, unknown
 from symred.interfaces import Plan, SymmetryGroup, System
-from symred.memory import require_memory
+from symred.job import torch_defaults
+from symred.machine import require_memory
 from symred.registry import installed
 from symred.settings import Choice, Settings, reads
 
@@ -45,19 +46,25 @@ class _SystemSection(Settings):
     system: Annotated[Choice, reads("system")]
 
 
+@torch_defaults()
 def make_system(section: Any) -> System:
     choice = _SystemSection.parse({"system": section}).system
     system: System = choice.component(choice.settings)
     return system
 
 
+@torch_defaults()
 def resolve(
     source: str | Path | Table,
     overrides: Mapping[str, Any] | None = None,
     fits: bool = True,
     plugins: Sequence[Path] = (),
+    system: System | None = None,
 ) -> Setup:
-    """Unless a model `fits`, only the system has to make sense, whatever the other components."""
+    """Unless a model `fits`, only the system has to make sense, whatever the other components.
+
+    A `system` that is built already takes the place of the config's section.
+    """
     for path in plugins:  # First, since one may offer the preset.
         installed().add_file(path)
     given = source if isinstance(source, dict) else read_source(source)
@@ -70,9 +77,11 @@ def resolve(
             raise unknown("section or key", key, [*Config.model_fields, "base"])
     for name in _Plugins.parse({"plugins": table.get("plugins", [])}).plugins:
         installed().add_file(Path(name))
+    if system:
+        table = table | {"system": Choice("system", "memory", system.settings)}
     if "system" not in table:
         raise UserError('The config needs a [system] section, or a line like base = "PRESET".')
-    system = make_system(table["system"])
+    system = system or make_system(table["system"])
     for problem in installed().problems:
         _warn_once(problem)
     require_memory(
@@ -92,12 +101,14 @@ def resolve(
     symmetry.turns(symmetry.finite)
     if config.device == "cuda" and not torch.cuda.is_available():
         raise UserError('device = "cuda", but PyTorch finds no CUDA device. Use "auto" or "cpu".')
-    if baseline := config.evaluation.baseline:
-        installed().load("reducer", baseline.reducer)
-        installed().load("dynamics", baseline.dynamics)
     plan = Plan(system, symmetry, config.data, config.choices)
+    if baseline := config.evaluation.baseline:
+        rivals = {kind: Choice.of(kind, name) for kind, name in baseline}
+        for rival in rivals.values() if fits else ():
+            rival.component.check(rival.settings, replace(plan, choices=config.choices | rivals))
+    system.check(system.settings, plan)
     for section, choice in config.choices.items():
-        if choice.kind == section and (fits or section == "system"):
+        if choice.kind == section != "system" and fits:
             choice.component.check(choice.settings, plan)
     return Setup(config, system, symmetry)
 

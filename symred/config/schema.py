@@ -2,44 +2,17 @@
 
 from typing import Annotated, Any, Literal
 
-import tomli_w
 from pydantic import (
-    Field,
     NonNegativeInt,
     PlainValidator,
-    PositiveFloat,
-    PositiveInt,
 )
 
+from symred.analysis.settings import EvaluationSettings
 from symred.data.basis import BasisSettings
 from symred.errors import UserError
 from symred.interfaces import DataSettings
 from symred.registry import installed
 from symred.settings import WRITES_CHOICE, Choice, Settings, reads
-
-
-class Baseline(Settings):
-    """A simple model on the same chart and of the same dimension, shown for comparison."""
-
-    reducer: str
-    dynamics: str
-
-
-class EvaluationSettings(Settings):
-    """How a model is scored. Times are in the system's units, and cut to what the data holds."""
-
-    times: list[PositiveFloat] | None = Field(default=None, min_length=1)
-    """When the tracking error is reported; by default after 40, 120 and 200 steps."""
-    starts: PositiveInt = 1000
-    """Held-out snapshots that short forecasts start from; by default fewer, if states are large."""
-    long_forecasts: PositiveInt = 30
-    """Forecasts for the long-time statistics: as long as the held-out runs, up to 10,000 steps."""
-    phase_times: list[PositiveFloat] | None = Field(default=None, min_length=1)
-    """When the phase's mean squared displacement is reported; by default at `times`."""
-    exponents: int = Field(default=6, ge=0, le=64)
-    """Lyapunov exponents to find, of the model and of the system's solver."""
-    baseline: Baseline | None = None
-    """The reducer and dynamics of the baseline."""
 
 
 def _read_classifier(given: Any) -> Choice | None:
@@ -81,5 +54,5 @@ class Config(Settings):
     def choices(self) -> dict[str, Choice]:
         return {key: value for key, value in self if isinstance(value, Choice)}
 
-    def as_toml(self) -> str:
-        return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
+    def as_table(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)

@@ -1,8 +1,11 @@
 """Config as plain tables: reading presets and files, layering them, and overriding keys."""
 
 import glob
+import os
+import tempfile
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,25 +35,52 @@ def read_source(source: str | Path, folder: Path = Path(), depth: int = 0) -> Ta
 def anchored(table: Table, folder: Path) -> Table:
     """The table with `plugins` and any section's `path` made absolute from `folder`."""
 
-    def anchor(value: Any) -> Any:
-        if isinstance(value, list):
-            return [anchor(item) if not isinstance(item, list) else item for item in value]
-        if not isinstance(value, str | Path):
-            return value
-        path = folder.absolute() / Path(value).expanduser()
+    def anchor(value: str | Path) -> str:
+        path = folder.resolve() / Path(value).expanduser()
         # Brackets in the folder's own name are no pattern.
-        return str(
-            path
-            if path.exists()
-            else glob.escape(str(folder.absolute())) / Path(value).expanduser()
-        )
+        pattern = glob.escape(str(folder.resolve())) / Path(value).expanduser()
+        return str(path.parent.resolve() / path.name if path.exists() else pattern)
+
+    return _with_paths(table, anchor)
+
+
+def relative_to(table: Table, folder: Path) -> Table:
+    """Undo `anchored` for files in one project with `folder`, so that both can move together."""
+    return _with_paths(table, partial(path_from, folder))
+
+
+def path_from(folder: Path, path: str | Path) -> str:
+    """Relative, unless all that the two share is the home folder, the temporary one or less."""
+    home = folder.resolve()
+    whole = Path(
+        os.path.normpath(str(Path(path).absolute()).replace(glob.escape(str(home)), str(home)))
+    )
+    shared = next(
+        (parent for parent in (home, *home.parents) if whole.is_relative_to(parent)), None
+    )
+    roomy = (Path.home().resolve(), Path(tempfile.gettempdir()).resolve())
+    if shared is None or (shared != home and any(place.is_relative_to(shared) for place in roomy)):
+        return str(path if Path(path).is_absolute() else whole)
+    return Path(os.path.relpath(whole, home)).as_posix()
+
+
+def without_paths(table: Table) -> Table:
+    """The table apart from where its files are: keys cover their contents instead."""
+    return _with_paths(table, lambda _: "")
+
+
+def _with_paths(table: Table, change: Callable[[str | Path], str]) -> Table:
+    def changed(value: Any) -> Any:
+        if isinstance(value, list):
+            return [item if isinstance(item, list) else changed(item) for item in value]
+        return change(value) if isinstance(value, str | Path) else value
 
     sections = {
-        key: {**section, "path": anchor(section["path"])}
+        key: {**section, "path": changed(section["path"])}
         for key, section in table.items()
         if isinstance(section, Mapping) and "path" in section
     }
-    return table | sections | ({"plugins": anchor(table["plugins"])} if "plugins" in table else {})
+    return table | sections | ({"plugins": changed(table["plugins"])} if "plugins" in table else {})
 
 
 def locate(source: str | Path, folder: Path = Path()) -> Path:

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from symred.data.layout import Layout
-from symred.data.trajectories import spread
+from symred.data.normalisation import Normalisation
 from symred.errors import UserError
 from symred.numerics.finite_group import FiniteGroup
 from symred.numerics.pod import modes_needed, past_ties, pod
@@ -16,8 +16,13 @@ from symred.parts import Part
 from symred.settings import Settings
 
 MOST_UNCOMPRESSED = 4096
-DWARFED = 30
+FAR_FROM_ZERO = 30
+"""A variable this many of its deviations from zero loses too many digits in single precision."""
+ORDINARY_SIZES = (1e-6, 1e6)
+"""Beyond these, powers of a variable could leave the range of single precision."""
 ABOVE_NOISE = 1.3
+ROUNDING = 5e-7
+"""What single precision and a shift leave in a normalised pattern, even in a constant one."""
 
 
 class BasisSettings(Settings):
@@ -39,7 +44,11 @@ class Basis(Part):
     modes: Tensor | None
     """Orthonormal rows; None stands for the identity."""
     gains: Tensor
-    """Ones, except on fields in units so small that compression would lose them."""
+    """Without modes, these and `mean` lead back from normalised patterns to the user's numbers."""
+    origin: Tensor | None = None
+    unit: Tensor | None = None
+    """Without modes, the user's numbers are origin + unit · coordinates. These are None unless
+    some variable is far from zero, or very large or small."""
 
     @classmethod
     def fit(
@@ -50,6 +59,7 @@ class Basis(Part):
         layout: Layout,
         group: FiniteGroup,
         noise: Tensor,
+        normalisation: Normalisation,
     ) -> Self:
         """Fit to the patterns, their derivatives, and all images under `group`, which then maps
         the span to itself. Modes that hold only `noise`, a deviation an entry, are left out."""
@@ -60,30 +70,59 @@ class Basis(Part):
         if not settings.compress:
             if len(group) > 1 and layout.size > MOST_UNCOMPRESSED:
                 raise UserError(f"States of over {MOST_UNCOMPRESSED} values need basis.compress.")
-            zeros = torch.zeros_like(mean).float()
-            return cls(layout=layout, mean=zeros, modes=None, gains=zeros + 1)
+            return cls._uncompressed(layout, normalisation)
 
-        room, gains = 2 * settings.most_modes + len(group), _gains(patterns, layout, group)
-        parts, weights = _parts(patterns, derivatives, mean, gains)
+        room = 2 * settings.most_modes + len(group)
+        parts, weights = _parts(patterns, derivatives, mean)
         # Narrow rows are decomposed through their covariance, wide ones through their Gram matrix.
         rows = len(patterns) if len(mean) <= 1536 else 512
         weighted = (b * w for p, w in zip(parts, weights, strict=True) for b in p.split(rows))
         energies, modes = pod(weighted, room)
         if len(group) > 1:
             # Images of the few weighted modes stand in for images of all the snapshots.
-            factor = (energies.sqrt()[:, None] * modes / gains).unflatten(1, layout.field_shape)
+            factor = (energies.sqrt()[:, None] * modes).unflatten(1, layout.field_shape)
             states = factor if layout.order == 1 else torch.stack([factor, factor], 1)
             images = (layout.values(group.act_linearly(g, states)) for g in range(len(group)))
-            energies, modes = pod((image.flatten(1) * gains for image in images), room)
+            energies, modes = pod((image.flatten(1) for image in images), room)
         variances = torch.tensor(weights[: layout.order]) ** 2 @ (noise.view(-1, len(mean)) ** 2)
-        floor = len(group) * len(patterns) * modes.square() @ (variances * gains**2).double()
+        variances = variances + ROUNDING**2
+        floor = len(group) * len(patterns) * modes.square() @ variances.double()
         edge = (1 + (len(mean) / len(patterns)) ** 0.5) ** 2  # Marchenko and Pastur (1967).
         audible = (energies > ABOVE_NOISE * edge * floor).nonzero()[:, 0].tolist() or [0]
         count = min(
             modes_needed(energies, settings.tolerance), settings.most_modes, audible[-1] + 1
         )
         kept = modes[: past_ties(energies, count)].float()
-        return cls(layout=layout, mean=mean.float(), modes=kept, gains=gains)
+        return cls(layout=layout, mean=mean.float(), modes=kept, gains=torch.ones(len(mean)))
+
+    @classmethod
+    def _uncompressed(cls, layout: Layout, normalisation: Normalisation) -> Self:
+        offset = layout.values(normalisation.offset.expand(1, *layout.shape)).flatten()
+        sizes, scale = (
+            values.expand(layout.field_shape).flatten()
+            for values in (normalisation.sizes, normalisation.scale)
+        )
+        decade = 10 ** sizes.log10().floor()
+        origin = torch.where(
+            offset.abs() > FAR_FROM_ZERO * sizes, (offset / decade).round() * decade, 0
+        )
+        unit = decade.where(sizes != sizes.clamp(*ORDINARY_SIZES), 1)
+        ordinary = not origin.any() and (unit == 1).all()
+        return cls(
+            layout=layout,
+            mean=(origin - offset) / scale,
+            modes=None,
+            gains=scale / unit,
+            origin=None if ordinary else origin,
+            unit=None if ordinary else unit,
+        )
+
+    @property
+    def lengths(self) -> Tensor:
+        """The norm of the change in a pattern that each coordinate of its values stands for."""
+        if self._synthesis is None:
+            return self.gains.reciprocal()
+        return self._synthesis.square().sum(1).sqrt()
 
     @property
     def size(self) -> int:
@@ -91,20 +130,20 @@ class Basis(Part):
         return self.layout.order * len(self.mean if self.modes is None else self.modes)
 
     def project(self, patterns: Tensor) -> Tensor:
-        return self.project_linearly(patterns.flatten(1) - self._origin)
+        return self.project_linearly(patterns.flatten(1) - self._origin).to(patterns)
 
     def project_linearly(self, directions: Tensor) -> Tensor:
         """The projection without the mean, for derivatives."""
-        return self._reduce(directions, self.gains)
+        return self._reduce(directions, self.gains).to(directions)
 
     def restrict(self, functionals: Tensor) -> Tensor:
         """Linear functionals of patterns, as functionals of coordinates."""
-        return self._reduce(functionals, 1 / self.gains)
+        return self._reduce(functionals, 1 / self.gains).to(functionals)
 
     def expand(self, coordinates: Tensor) -> Tensor:
         slots = coordinates.unflatten(1, (self.layout.order, -1))
-        flat = (slots if self._synthesis is None else slots @ self._synthesis).flatten(1)
-        return torch.add(flat, self._origin).view(-1, *self.layout.shape)
+        flat = slots / self.gains if self._synthesis is None else slots @ self._synthesis
+        return (flat.flatten(1) + self._origin).to(coordinates).view(-1, *self.layout.shape)
 
     def action(self, group: FiniteGroup) -> "Action":
         """The group's action in these coordinates."""
@@ -118,8 +157,8 @@ class Basis(Part):
         return Action(matrices=(moved[:, 1:] - moved[:, :1]).float(), offsets=moved[:, 0].float())
 
     def _reduce(self, rows: Tensor, factors: Tensor) -> Tensor:
-        slots = rows.reshape(len(rows), self.layout.order, len(self.mean))
-        return (slots if self.modes is None else (slots * factors) @ self.modes.T).flatten(1)
+        slots = rows.reshape(len(rows), self.layout.order, len(self.mean)) * factors
+        return (slots if self.modes is None else slots @ self.modes.T).flatten(1)
 
     @cached_property
     def _synthesis(self) -> Tensor | None:
@@ -147,26 +186,13 @@ class Action(Part):
         return moved
 
 
-def _gains(patterns: Tensor, layout: Layout, group: FiniteGroup) -> Tensor:
-    """Lift each field that varies DWARFED times less than the largest to that one's size."""
-    sample = patterns[spread(len(patterns), max(16, 512 // len(group)))].double()
-    values = layout.values(group.images(sample).flatten(0, 1))
-    spreads, sizes = (
-        layout.by_field(squares).sqrt() for squares in (values.var(0), values.square().mean(0))
-    )
-    lifted = (DWARFED * spreads < spreads.max()) & (spreads > 1e-5 * sizes)
-    return (
-        torch.where(lifted, spreads.max() / spreads, 1).expand(layout.field_shape).flatten().float()
-    )
-
-
 def _parts(
-    patterns: Tensor, derivatives: Tensor | None, mean: Tensor, gains: Tensor
+    patterns: Tensor, derivatives: Tensor | None, mean: Tensor
 ) -> tuple[list[Tensor], list[float]]:
     """Centred values, then each time derivative; and factors that make them weigh the same."""
     values, *rates = patterns.reshape(len(patterns), -1, len(mean)).unbind(1)
     if derivatives is not None:
         rates.append(derivatives.reshape(len(patterns), -1, len(mean))[:, -1])
-    parts = [part * gains for part in (values - mean.float(), *rates)]
+    parts = [values - mean.float(), *rates]
     norms = [float(torch.linalg.vector_norm(part, dtype=torch.float64)) for part in parts]
     return parts, [norms[0] / norm if norm else 0.0 for norm in norms]

@@ -1,6 +1,7 @@
 """What the entries of a state mean."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -10,11 +11,14 @@ from numpy.typing import DTypeLike, NDArray
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
+from symred.arrays import as_numbers
 from symred.errors import UserError, unknown
 from symred.numerics.fourier import wave
 from symred.settings import Settings
 
 FIELD_AXIS, DELAY_AXIS = "field", "delay"
+EVEN_WITHIN = 0.01
+"""Spacings that differ by less than this share are those of an even grid, rounded when saved."""
 
 
 class Axis(Settings):
@@ -30,6 +34,27 @@ class Axis(Settings):
     """A name for each entry, on the field axis."""
     lag: PositiveFloat | None = None
     """On an axis of delays: how much earlier each entry is than the one before it."""
+    sampled_every: PositiveFloat | None = None
+    """On an axis of delays: the time between the snapshots that they were taken from."""
+    coordinates: tuple[float, ...] = ()
+    """The position of each point, a repeated end point included."""
+    unit: str = ""
+    """Of the coordinates."""
+    alias: str = ""
+    """What the user's data calls this axis, if not `name`."""
+
+    @property
+    def weights(self) -> NDArray[Any] | None:
+        """The trapezoidal rule's, times the cosine of a latitude; None if all are equal."""
+        positions = np.array(self.coordinates)
+        steps = np.diff(positions)
+        if self.period or len(steps) < 2 or not ((steps > 0).all() or (steps < 0).all()):
+            return None
+        even = np.ptp(steps) <= EVEN_WITHIN * abs(steps).max()
+        widths = np.ones_like(positions) if even else np.convolve(abs(steps), [0.5, 0.5])
+        if re.fullmatch(r"degrees?[ _]?n(orth)?", self.unit, re.IGNORECASE):
+            return np.asarray(widths * np.cos(np.radians(positions)).clip(0))
+        return None if even else widths
 
 
 class Layout(Settings):
@@ -40,6 +65,10 @@ class Layout(Settings):
     name: str = "state"
     complex: bool = False
     """Inside symred, a complex state has a last axis of two: its real and imaginary part."""
+    units: tuple[str, ...] = ()
+    """Of each field, with "" where it is not known."""
+    time_unit: str = ""
+    """Of the time step, if it is known."""
 
     @property
     def field_shape(self) -> tuple[int, ...]:
@@ -75,6 +104,17 @@ class Layout(Settings):
     def spatial(self) -> list[Axis]:
         return [a for a in self.axes if a.name != FIELD_AXIS and a.size > 1 and not a.lag]
 
+    @property
+    def weights(self) -> Tensor:
+        """The quadrature weight of each entry of a field, from the coordinates of its axes."""
+        weights = torch.ones(self.field_shape, dtype=torch.float64)
+        for axis in self.axes:
+            if (own := axis.weights) is not None:
+                weights = weights * torch.from_numpy(own).view(
+                    -1, *[1] * (-1 - self.dim(axis.name))
+                )
+        return weights
+
     def wave(self, mode: Mapping[str, int]) -> Tensor:
         """Weights over a field that give the Fourier coefficient with these indices by axis."""
         indices = [mode.get(axis.name, 0) for axis in self.axes] + [0] * self.complex
@@ -99,8 +139,11 @@ class Layout(Settings):
             self.order * self.axis(FIELD_AXIS).size, -1
         )
 
-    def read(self, states: Any) -> tuple[Tensor, tuple[int, ...]]:
-        """A user's states, checked, as one flat batch; and the batch axes that they had."""
+    def read(self, states: Any, present: Tensor | None = None) -> tuple[Tensor, tuple[int, ...]]:
+        """A user's states, checked, as one flat batch; and the batch axes that they had.
+
+        Where `present` is false, any value or none will do.
+        """
         array = as_numbers(states)
         shape = self.user_shape
         batch = array.shape[: max(0, array.ndim - len(shape))]
@@ -111,7 +154,10 @@ class Layout(Settings):
             )
         if array.size == 0:
             raise UserError(f"The batch of shape {array.shape} holds no state.")
-        require_finite(array, "The states")
+        if present is not None:
+            needed = self.write(present.expand(self.shape).double(), ()) != 0
+            array = np.where(needed, array, 0)
+        require_values(array, "The states")
         if array.dtype.kind == "c" and not self.complex:
             if not is_real(array):
                 raise UserError("The states are complex, and this system's are real.")
@@ -144,31 +190,36 @@ def delayed(series: NDArray[Any], delays: int, lag: int) -> NDArray[Any]:
 
 def is_real(array: NDArray[Any]) -> bool:
     """Whether the imaginary part is only numerical noise, as an inverse FFT leaves it."""
-    noise = 1e-5 if array.real.dtype.itemsize <= 4 else 1e-8
-    return bool(abs(array.imag).max() <= noise * abs(array.real).max())
+    values = array[np.isfinite(array)]
+    if not values.size:
+        return True
+    noise = 1e-5 if values.real.itemsize <= 4 else 1e-8
+    rounding = 100 * np.spacing(abs(values.real).max())
+    return bool(abs(values.imag).max() <= noise * np.ptp(values.real) + rounding)
 
 
-def require_finite(array: NDArray[Any], what: str, first: int = 0) -> None:
-    """`first` is the index of the array's first row in the whole of which it is a part."""
-    bad = ~np.isfinite(array)
-    if bad.any():
-        index = tuple(int(i) for i in np.unravel_index(bad.argmax(), bad.shape))
-        kind = "NaN" if np.isnan(array[index]) else "an infinite value"
-        index = (index[0] + first, *index[1:]) if index else index
-        raise UserError(f"{what} hold {kind} at index {index}.")
+def require_values(
+    array: NDArray[Any], what: str, present: NDArray[Any] | None = None, first: int = 0
+) -> None:
+    """Refuse an array unless it is finite exactly where it is `present`: by default everywhere.
+
+    `first` is the index of the array's first row in the whole of which it is a part.
+    """
+    bad = np.isfinite(array) != (True if present is None else present)
+    if not bad.any():
+        return
+    index = tuple(int(i) for i in np.unravel_index(bad.argmax(), bad.shape))
+    value, place = array[index], (index[0] + first, *index[1:]) if index else index
+    if np.isinf(value):
+        raise UserError(f"{what} hold an infinite value at index {place}.")
+    found = "a missing value or NaN" if np.isnan(value) else "a value that others lack"
+    raise UserError(
+        f"{what} hold {found} at index {place}. Only points that are missing in every snapshot "
+        "can be left out: fill the gap, or split the data there."
+    )
 
 
 def require_count(value: Any, name: str) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 0:
         raise UserError(f"`{name}` must be a whole number, zero or more, not {value!r}.")
     return int(value)
-
-
-def as_numbers(states: Any) -> NDArray[Any]:
-    try:
-        array = np.asarray(states)
-    except ValueError:
-        raise UserError("The states differ in shape: give one rectangular array.") from None
-    if array.dtype.kind not in "iufc":
-        raise UserError(f"The states must be numbers, not {array.dtype}.")
-    return array

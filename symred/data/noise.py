@@ -22,7 +22,10 @@ FAINTEST, LOUDEST = 1e-5, 0.5
 
 
 def with_noise(data: Trajectories, share: float, job: Job) -> Trajectories:
-    """The data with white noise added, at `share` of its root mean square."""
+    """The data with white noise added, at `share` of its root mean square.
+
+    It has no derivatives, since exact ones would give away what the noise hides.
+    """
     level = share * _size(data)
     count = max(1, VALUES_A_STREAM // data.layout.size)
 
@@ -33,11 +36,10 @@ def with_noise(data: Trajectories, share: float, job: Job) -> Trajectories:
             job.rng("noise", stream).standard_normal((count, *data.layout.shape), np.float32)
             for stream in streams.tolist()
         ]
-        return (
-            data.read(indices) + level * torch.from_numpy(np.stack(draws))[place, indices % count]
-        )
+        states = data.read(indices)
+        return states + level * torch.from_numpy(np.stack(draws))[place, indices % count].to(states)
 
-    return replace(data, read=read)
+    return replace(data, read=read, derivatives=None)
 
 
 def estimate_noise(data: Trajectories) -> Tensor:
@@ -48,7 +50,7 @@ def estimate_noise(data: Trajectories) -> Tensor:
     """
     layout, starts = data.layout, data.runs.starts(ORDERS[-1])
     starts = starts[spread(len(starts), len(data.sample_indices(WINDOWS)))]
-    levels = torch.zeros(layout.size)
+    levels = torch.zeros(layout.size, dtype=torch.float64)
     if len(starts) < WINDOWS_AN_ENTRY:
         return levels.view(layout.shape)
     fields, most = layout.entries_by_field(), min(ENTRIES, len(starts) // WINDOWS_AN_ENTRY)
@@ -69,7 +71,7 @@ def share_of(levels: Tensor, data: Trajectories) -> float:
 
 
 def _size(data: Trajectories) -> float:
-    return float(data.sample(4096).square().mean().sqrt())
+    return float(data.sample(4096).double().square().nanmean().sqrt())
 
 
 def _level(windows: Tensor) -> float:
@@ -80,8 +82,8 @@ def _level(windows: Tensor) -> float:
         _floor(windows[: n + 1].diff(n, 0)[0] / math.comb(2 * n, n) ** 0.5) for n in ORDERS
     )
     white = max(low, high) <= WHITE_WITHIN * min(low, high)
-    faintest = FAINTEST * float(windows.square().mean().sqrt())
-    return high if white and faintest < high < LOUDEST * windows[0].var(0).mean() ** 0.5 else 0.0
+    signal = float(windows[0].var(0).mean().sqrt())
+    return high if white and FAINTEST * signal < high < LOUDEST * signal else 0.0
 
 
 def _floor(differences: Tensor) -> float:

@@ -52,18 +52,23 @@ class Runs:
 
 @dataclass(frozen=True)
 class Trajectories:
-    """`read(indices)` gives those snapshots as (count, *layout.shape); `derivatives` likewise."""
+    """`read(indices)` gives those snapshots as (count, *layout.shape); `derivatives` likewise.
+
+    They keep the precision that they have, and are NaN at points that are always missing.
+    """
 
     layout: Layout
     runs: Runs
     dt: float
     read: Reader
     derivatives: Reader | None = None
+    weights: Tensor | None = None
+    """Quadrature weights in the shape of a field, in place of those that the layout gives."""
 
     @classmethod
     def of(cls, layout: Layout, states: Sequence[Tensor] | Tensor, dt: float) -> Self:
         """Trajectories in memory, each of shape (time, *layout.shape)."""
-        joined = torch.cat(list(states)).float()
+        joined = torch.cat(list(states))
         return cls(layout, Runs([len(run) for run in states]), dt, joined.__getitem__)
 
     def __len__(self) -> int:

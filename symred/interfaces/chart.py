@@ -24,7 +24,8 @@ class Chart(Part, Component):
     """state = shift(element · pattern, phases). As it stands, it factors nothing out.
 
     To factor out shifts, give `modes`. To factor out the finite part, give an `indicator`,
-    and override `group` and `frames`.
+    and override `group` and `frames`. Training and forecasts go through `split` and `join`, so a
+    chart may also transform the patterns, in any way that commutes with its group.
     """
 
     symmetry: SymmetryGroup

@@ -24,6 +24,8 @@ class SymmetryGroup(Part, Component):
     layout: Layout
     shifts: tuple[str, ...] = ()
     """The periodic axes along which any translation is a symmetry, and perhaps `ROTATION`."""
+    scale: Tensor | None = None
+    """That of the normalised states that `finite` acts on; None for the user's own numbers."""
 
     @classmethod
     @abstractmethod
@@ -36,7 +38,10 @@ class SymmetryGroup(Part, Component):
     @cached_property
     def finite(self) -> FiniteGroup:
         """The finite part, acting on whole states."""
-        maps = {name: self._on_states(map_) for name, map_ in self.generators().items()}
+        maps = {
+            name: self._on_states(self._normalised(generator))
+            for name, generator in self.generators().items()
+        }
         return FiniteGroup(maps, self.probes(1))
 
     def shift(self, states: Tensor, phases: Tensor) -> Tensor:
@@ -90,6 +95,13 @@ class SymmetryGroup(Part, Component):
                 half_cell = torch.full((count,), torch.pi / axis.size, dtype=torch.float64)
                 states = translate(states, half_cell, self.layout.dim(axis.name))
         return states
+
+    def _normalised(self, generator: Map) -> Map:
+        """The offset is one that the symmetry keeps, so only the linear part is left."""
+        if (scale := self.scale) is None:
+            return generator
+        origin = generator(torch.zeros(1, *self.layout.field_shape, dtype=torch.float64))
+        return lambda values: ((generator(values * scale) - origin) / scale).to(values)
 
     def _on_states(self, generator: Map) -> Map:
         if self.layout.order == 1:

@@ -16,9 +16,9 @@ from symred.parts import Part
 ON_THE_EDGE = 1e-5
 
 
-def deepest(depths: Tensor) -> Tensor:
+def deepest(depths: Tensor, margin: float = 0.0) -> Tensor:
     """Each row's element. A pattern on the edge stays, or rounding would toss it to and fro."""
-    return depths.argmax(1).mul_(depths.select(1, 0) < -ON_THE_EDGE)
+    return depths.argmax(1).mul_(depths.select(1, 0) < -max(margin, ON_THE_EDGE))
 
 
 def just_outside(depths: Tensor, reach: float) -> Tensor:

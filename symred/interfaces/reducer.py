@@ -1,7 +1,7 @@
 """Between a pattern's basis coordinates and its few latent ones."""
 
 from abc import abstractmethod
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, PositiveInt
 from torch import Tensor
@@ -22,6 +22,8 @@ class Evidence(Part):
 
     low: int
     high: int
+    kind: Literal["estimate", "range", "bound"] = "range"
+    """An estimate rests on a cliff in the error. A bound is only the most that was tried."""
     spectra: dict[int, list[float]]
     """Singular values of the latent covariance over the largest, by training step."""
     errors: dict[int, float]
@@ -35,6 +37,9 @@ class Reducer(Part, Component):
     evidence: Evidence | None = None
     equations: Equations | None = None
     """The latents' equations, if the reducer learns them too."""
+    origin: Tensor | None = None
+    unit: Tensor | None = None
+    """Equations are to be written for origin + unit · latent, if these are given."""
 
     compressed: ClassVar[bool] = True
     """False asks for the patterns' own entries as coordinates."""

@@ -18,8 +18,8 @@ from symred.data.trajectories import Runs, Trajectories
 from symred.errors import UserError
 from symred.interfaces.component import Plan
 from symred.interfaces.system import DataSettings, System
-from symred.job import Job, progress, threads_for
-from symred.memory import require_memory
+from symred.job import Job, progress, threads_for, torch_defaults
+from symred.machine import require_memory
 from symred.numerics.ode import advance, carry, solve
 
 DEFAULT_SNAPSHOTS = 20_000
@@ -78,6 +78,7 @@ class SimulatedSystem(System):
         if plan.data.dt is None:
             raise UserError("Set data.dt, the time between snapshots: this system has no default.")
 
+    @torch_defaults()
     def simulate(self, initial: Any, steps: int, dt: float) -> NDArray[Any]:
         """The trajectories from a state or a batch of them: (*batch, steps + 1, *state)."""
         states, batch = self.layout.read(initial)
@@ -121,11 +122,11 @@ class SimulatedSystem(System):
                 bar.update(steps)
 
         def read(indices: Tensor) -> Tensor:
-            return self.observe(store.read(indices)).float()
+            return self.observe(store.read(indices))
 
         def derivatives(indices: Tensor) -> Tensor:
             inner = store.read(indices)
-            return carry(self.observe, inner, self.derivative(inner))[1].float()
+            return carry(self.observe, inner, self.derivative(inner))[1]
 
         known = type(self).derivative is not SimulatedSystem.derivative
         runs = Runs([length] * count)

@@ -17,7 +17,7 @@ from symred.settings import Settings
 if TYPE_CHECKING:
     from symred.interfaces.group import SymmetryGroup
 
-FEWEST_SNAPSHOTS = 20
+FEWEST_SNAPSHOTS = 10
 
 
 class DataSettings(Settings):
@@ -42,7 +42,11 @@ class DataSettings(Settings):
     exact_derivatives: bool = True
     """Whether a fit may use the system's own time derivatives, or must estimate them."""
     noise: NonNegativeFloat = 0.0
-    """White noise added to the training data, as a share of the state's root mean square."""
+    """White noise added to the training data, as a share of the state's root mean square. The
+    fit then has no exact derivatives."""
+    scales: list[PositiveFloat] | None = None
+    """What each field is divided by before fields are compared; equal numbers keep their sizes. By
+    default it is the field's own deviation, or the common one of the fields in its unit."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,10 @@ class System(Component):
     def __init__(self, settings: Any) -> None:
         self.settings = settings
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process builds it anew from its settings, without compiled or open things."""
+        return type(self), (self.settings,)
+
     @property
     @abstractmethod
     def layout(self) -> Layout: ...
@@ -95,6 +103,10 @@ class System(Component):
         """What a report calls the system; by default, its registered name."""
         return None
 
+    def notes(self) -> Sequence[str]:
+        """Sentences on whatever was guessed or changed in reading the data."""
+        return ()
+
     def symmetry(self) -> dict[str, Any]:
         """The system's symmetry, in the words of the config's `[symmetry]` section."""
         return {}
@@ -105,9 +117,9 @@ class System(Component):
         return ()
 
     def observables(self, states: Tensor) -> dict[str, Tensor]:
-        """Named scalars, each of shape (batch,)."""
+        """Named scalars, each of shape (batch,). Without any, size and roughness are used."""
         values = self.layout.values(states).flatten(1)
-        return {"mean": values.mean(1), "rms": values.square().mean(1).sqrt()}
+        return {"mean": values.nanmean(1), "rms": values.square().nanmean(1).sqrt()}
 
     def true_coordinates(self, states: Tensor) -> dict[str, Tensor]:
         """The coordinates behind the snapshots, if known. Only evaluation asks for them."""

@@ -30,7 +30,7 @@ class LocalLaw:
     data: Trajectories
 
     def of_generator(self, law: str, act: Map) -> Finding | None:
-        """None if no local law explains the data."""
+        """None if no local law explains the data, or its images leave the question open."""
         if self._stencils is None or (own := _missed(*self._own)) > EXPLAINS:
             return None
         moved = self._terms(act(self._stencils.flatten(0, 1)).view_as(self._stencils))
@@ -41,7 +41,9 @@ class LocalLaw:
         )
         if joint > max(FAILS, 30 * own):
             return Finding(law, False, detail)
-        return None
+        weight, bias = affine_fit(*self._own)
+        missed = (moved[0] @ weight + bias - moved[1]).square().sum() / moved[1].square().sum()
+        return Finding(law, True, detail) if missed <= EXPLAINS / 10 else None
 
     @cached_property
     def _stencils(self) -> Tensor | None:
@@ -60,7 +62,8 @@ class LocalLaw:
             return None
         starts = starts[spread(len(starts), min(SNAPSHOTS, max(8, chunk_length(layout) // 4)))]
         indices = starts[:, None] + torch.arange(width)
-        return data.read(indices.flatten()).double().view(*indices.shape, *layout.shape)
+        stencils = data.read(indices.flatten()).double().view(*indices.shape, *layout.shape)
+        return stencils if stencils.isfinite().all() else None
 
     @cached_property
     def _own(self) -> tuple[Tensor, Tensor]:
@@ -69,7 +72,13 @@ class LocalLaw:
 
     def _terms(self, stencils: Tensor) -> tuple[Tensor, Tensor]:
         """At sample points: derivatives, times up to two fields; and the fields' rates."""
-        layout, fields = self.data.layout, stencils[:, stencils.shape[1] // 2]
+        assert self._stencils is not None
+        layout = self.data.layout
+        # In the data's own offset and size, since products of large numbers would all look alike.
+        level = layout.by_field(self._stencils.mean((0, 1)))
+        sizes = layout.by_field((self._stencils - level).square().mean((0, 1))).sqrt()
+        stencils = (stencils - level) / sizes.where(sizes > 0, 1)
+        fields = stencils[:, stencils.shape[1] // 2]
         spatial = [axis for axis in layout.axes if axis.name != FIELD_AXIS]
         dims = [layout.dim(axis.name) for axis in spatial]
 

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -10,8 +11,9 @@ from torch import Tensor
 from symred.data.slice_mode import turning
 from symred.data.trajectories import Trajectories
 from symred.interfaces import Chart, Finding
+from symred.io.storage import read_model, write_model
 from symred.laws.symmetry import within
-from symred.model import Model
+from symred.model import ReducedModel
 from symred.numerics.ode import carry
 
 SAMPLE = 16
@@ -41,7 +43,7 @@ def chart_laws(chart: Chart, data: Trajectories) -> Iterator[Finding]:
         )
 
 
-def model_laws(model: Model, data: Trajectories) -> Iterator[Finding]:
+def model_laws(model: ReducedModel, data: Trajectories) -> Iterator[Finding]:
     states, exact, order = data.sample(SAMPLE), model.to(torch.float64), model.layout.order
     coordinates = exact.basis.project(exact.chart.split(states.double())[0])
     direction = coordinates.roll(1, 0) - coordinates
@@ -55,15 +57,16 @@ def model_laws(model: Model, data: Trajectories) -> Iterator[Finding]:
     if data.derivatives:
         yield _given_derivatives(data)
 
-    def forecast(with_: Model) -> Tensor:
-        return model.layout.tensor(
-            with_.forecast(model.layout.write(states, (len(states),)), 2)
-        ).nan_to_num()
+    def forecast(with_: ReducedModel) -> Tensor:
+        return with_.states_of(with_.path_from(with_.code_of(states), 2)).nan_to_num()
 
     with tempfile.TemporaryDirectory() as folder:
-        model.save(folder)
+        write_model(model, Path(folder))
         yield within(
-            "A saved model forecasts the same", forecast(Model.load(folder)), forecast(model), 0
+            "A saved model forecasts the same",
+            forecast(read_model(ReducedModel, Path(folder))),
+            forecast(model),
+            0,
         )
 
 

@@ -1,6 +1,6 @@
-"""The fitted model, and its folder on disk."""
+"""A reduced model: how it is fitted, and how it encodes, steps and decodes normalised states."""
 
 from symred.model.code import Code
-from symred.model.model import Model
+from symred.model.reduced import ReducedModel
 
-__all__ = ["Code", "Model"]
+__all__ = ["Code", "ReducedModel"]

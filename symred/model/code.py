@@ -1,6 +1,6 @@
 """A state as a model sees it."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import torch
@@ -22,6 +22,8 @@ class Code:
     frame: NDArray[Any]
     ties: NDArray[Any]
     """The symmetries of the start itself, which `decode` keeps; empty if no start has any."""
+    single: bool = False
+    """Whether the states were given, and are decoded, in single precision."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -31,21 +33,25 @@ class Code:
     def __getitem__(self, index: Any) -> Self:
         """Index the batch axes, as in `path[:, -1]` or `path[..., -1]`."""
         index = index if isinstance(index, tuple) else (index,)
-        arrays = self._arrays()
-        return type(self)(
-            *(a[(*index, *[slice(None)] * (a.ndim - len(self.shape)))] for a in arrays)
+        arrays = self._arrays().items()
+        return replace(
+            self, **{n: a[(*index, *[slice(None)] * (a.ndim - len(self.shape)))] for n, a in arrays}
         )
 
     @classmethod
     def of(cls, tensors: tuple[Tensor, ...], shape: tuple[int, ...]) -> Self:
         """From tensors with one flat batch axis."""
-        return cls(*(tensor.reshape((*shape, *tensor.shape[1:])).numpy() for tensor in tensors))
+        latent, element, phase, frame, ties = (
+            t.reshape((*shape, *t.shape[1:])).numpy() for t in tensors
+        )
+        return cls(latent, element, phase, frame, ties)
 
     def flat(self) -> tuple[Tensor, ...]:
         count, axes = self.element.size, len(self.shape)
         return tuple(
-            torch.from_numpy(a.reshape(count, *a.shape[axes:]).copy()) for a in self._arrays()
+            torch.from_numpy(a.reshape(count, *a.shape[axes:]).copy())
+            for a in self._arrays().values()
         )
 
-    def _arrays(self) -> list[NDArray[Any]]:
-        return [getattr(self, field.name) for field in fields(self)]
+    def _arrays(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "single"}

@@ -11,7 +11,7 @@ from torch import Tensor
 from symred.interfaces.indicator import deepest
 
 if TYPE_CHECKING:
-    from symred.model.model import Model
+    from symred.model.reduced import ReducedModel
 
 WORTH_SCREENING, CLEARLY_INSIDE = 32, 1e-3
 
@@ -20,14 +20,14 @@ WORTH_SCREENING, CLEARLY_INSIDE = 32, 1e-3
 class Stepper:
     """Steps `model`. A `rough` copy in single precision finds the few rows that may exit."""
 
-    model: "Model"
+    model: "ReducedModel"
     rough: "Stepper | None" = None
 
     def step(self, latent: Tensor, element: Tensor, phase: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         model, group = self.model, self.model.chart.group
         latent, drift = model.dynamics.step(latent)
         phase = phase + (model.chart.turns.index_select(0, element) * drift.unsqueeze(1)).sum(2)
-        if len(group) > 1 and (exits := self.classify(latent)).any():
+        if len(group) > 1 and (exits := self.classify(latent, model.margin)).any():
             rows = exits.nonzero()[:, 0]
             inside = model.action(group.inverse[exits[rows]], self._decoded(latent[rows]))
             latent = latent.index_put(
@@ -36,15 +36,18 @@ class Stepper:
             element = group.table[element, exits]
         return latent, element, phase
 
-    def classify(self, latents: Tensor) -> Tensor:
+    def classify(self, latents: Tensor, margin: float = 0.0) -> Tensor:
+        """The element whose domain holds each latent; 0 within `margin` of the fundamental one."""
         if classifier := self.model.classifier:
             return classifier.classify(latents.nan_to_num().clamp(-1e9, 1e9))
         if not self.rough or latents.shape[0] < WORTH_SCREENING:
-            return deepest(self._depths(latents))
+            return deepest(self._depths(latents), margin)
         rows = (self.rough._depths(latents.float())[:, 0] < CLEARLY_INSIDE).nonzero()[:, 0]
         exits = torch.zeros(len(latents), dtype=torch.long)
         return (
-            exits.index_put_((rows,), deepest(self._depths(latents[rows]))) if len(rows) else exits
+            exits.index_put_((rows,), deepest(self._depths(latents[rows]), margin))
+            if len(rows)
+            else exits
         )
 
     def _decoded(self, latents: Tensor) -> Tensor:

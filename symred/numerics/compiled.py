@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -16,16 +17,31 @@ from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from symred.numerics.semilinear import blend, controlled, etdrk4, etdrk4_weights, largest
+from symred.provenance import files_digest
 
 Array = NDArray[Any]
 
 VALUES_A_BLOCK = 1 << 14
 """A batch is stepped in blocks that stay in a core's cache."""
 
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
-"""For a function of (terms, modes) that gives N, and for one that calls `steps` with it."""
 steps = numba.njit(inline="always")(etdrk4)
 overload(largest)(lambda values: lambda values: np.abs(values).max())
+
+
+def kernel(function: Any) -> Any:
+    """Compile a function of (terms, modes) that gives N, or one that calls `steps` with it.
+
+    Numba keeps compiled code under the function's name, and watches only its own file. So the name
+    gets a hash of the files beside that one, and of those that are inlined from here.
+    """
+    folder = Path(function.__code__.co_filename).parent
+    inlined = [Path(__file__), Path(etdrk4.__code__.co_filename), *sorted(folder.glob("*.py"))]
+    function.__qualname__ += f"_{files_digest(inlined)[:12]}"
+    compiled = partial(numba.njit, nogil=True, error_model="numpy", fastmath={"contract"})
+    try:
+        return compiled(cache=True)(function)
+    except RuntimeError:  # There is no writable folder to keep it in.
+        return compiled()(function)
 
 
 @overload(blend, jit_options={"fastmath": {"contract"}})

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from symred.numerics.library import Library
 from symred.parts import Part
@@ -22,6 +23,16 @@ def with_rates(names: Sequence[str], order: int) -> list[str]:
     return [name + "'" * n for n in range(order) for name in names]
 
 
+def in_variables(latents: Tensor, origin: Tensor | None, unit: Tensor | None) -> Tensor:
+    """origin + unit · latent for the values, and unit · latent for as many rates as follow."""
+    if origin is None or unit is None:
+        return latents
+    return (
+        pad(origin, (0, latents.shape[1] - len(origin)))
+        + unit.repeat(latents.shape[1] // len(unit)) * latents
+    )
+
+
 class Equations(Part):
     library: Library
     coefficients: Tensor
@@ -35,6 +46,9 @@ class Equations(Part):
     """(terms, validation rollout error) of the models that these were chosen from."""
     inclusion: list[dict[str, float]] = []
     """For each equation, the probability that an ensemble includes each term, its rivals too."""
+    origin: Tensor | None = None
+    unit: Tensor | None = None
+    """The equations' variables are origin + unit · latent; the latents themselves if None."""
 
     @property
     def term_names(self) -> list[str]:
@@ -60,13 +74,31 @@ class Equations(Part):
         highest = self.library(states[:, :size]) @ self.coefficients.to(states)
         return highest if self.order == 1 else torch.cat([states[:, size // 2 : size], highest], 1)
 
+    def variables_of(self, latents: Tensor) -> Tensor:
+        """The equations' variables, without any phases after them."""
+        return in_variables(latents[:, : self.library.variables], self.origin, self.unit)
+
+    def of_latents(self, latents: Tensor) -> Tensor:
+        """`field` for the latents: their rates, and then those of the phases."""
+        if self.unit is None:
+            return self.field(latents)
+        rates = self.field(self.variables_of(latents))
+        units = self.unit.repeat(self.order)
+        return (rates / pad(units, (0, rates.shape[1] - len(units)), value=1)).to(latents)
+
     def right_sides(self, variables: Sequence[Any]) -> list[Any]:
         """The equations' right sides in the given sympy values, followed at order 2 by rates."""
         import sympy
 
+        def scaled(factor: float, term: Any) -> Any:
+            """Multiplied out, a variable's origin would be lost in the constant term's rounding."""
+            return sympy.Mul(
+                factor, term, evaluate=not (term.is_Add and self.library.centre is not None)
+            )
+
         terms = self.library.symbolic(variables)
         return [
-            sympy.Add(*(c * term for c, term in zip(column, terms, strict=True) if c))
+            sympy.Add(*(scaled(c, term) for c, term in zip(column, terms, strict=True) if c))
             for column in self.coefficients.T.tolist()
         ]
 

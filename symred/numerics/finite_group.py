@@ -61,8 +61,10 @@ class FiniteGroup:
                 flat = states.flatten(1).index_select(1, order) * signs.to(states)
                 return flat.view(states.shape)
             return self._act_by_word(element, states)
+        if not (others := set(element.tolist()) - {0}):
+            return states
         moved = states.clone()
-        for g in set(element.tolist()) - {0}:
+        for g in others:
             rows = element == g
             moved[rows] = self.act(g, states[rows])
         return moved
@@ -70,6 +72,12 @@ class FiniteGroup:
     def act_linearly(self, element: int | Tensor, directions: Tensor) -> Tensor:
         """The action on time derivatives and other differences of states."""
         return self.act(element, directions) - self.act(element, torch.zeros_like(directions))
+
+    def permuted(self, element: int, values: Tensor) -> Tensor:
+        """Values at the entries, moved as the element moves those; unmoved if it mixes them."""
+        if permutation := self._permutations[element]:
+            return values.flatten(1).index_select(1, permutation[0]).view(values.shape)
+        return values
 
     def images(self, states: Tensor) -> Tensor:
         """Every element applied to every state: (state, element, ...)."""

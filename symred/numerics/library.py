@@ -28,6 +28,8 @@ class Library(Part):
     variables: int
     factors: Tensor
     """(term, factor), padded with zeros."""
+    centre: Tensor | None = None
+    """What the powers of each variable are taken about, if not zero."""
 
     @classmethod
     def of(cls, candidates: Candidates, dimension: int, order: int = 1) -> Self:
@@ -49,7 +51,10 @@ class Library(Part):
         """Θ: (..., variables) → (..., terms)."""
         # Gathering whole rows is several times quicker than gathering along the last axis.
         rows = states.movedim(-1, 0)
-        parts = [torch.ones_like(rows[:1]), rows]
+        parts = [
+            torch.ones_like(rows[:1]),
+            rows if self.centre is None else (states - self.centre).movedim(-1, 0),
+        ]
         table = torch.cat([*parts, rows.sin(), rows.cos()] if self.periodic else parts).contiguous()
         first, *rest = self.factors.T
         values = table.index_select(0, first)
@@ -68,5 +73,10 @@ class Library(Part):
     def symbolic(self, variables: Sequence[Any]) -> list[Any]:
         import sympy
 
-        table = [1, *variables, *map(sympy.sin, variables), *map(sympy.cos, variables)]
+        centres = [0.0] * len(variables) if self.centre is None else self.centre.tolist()
+        moved = [
+            v - sympy.Float(repr(c), "") if c else v
+            for v, c in zip(variables, centres, strict=True)
+        ]
+        table = [1, *moved, *map(sympy.sin, variables), *map(sympy.cos, variables)]
         return [sympy.Mul(*(table[index] for index in term)) for term in self.factors.tolist()]

@@ -69,3 +69,12 @@ def _decompose(rows: Tensor, most: int) -> tuple[Tensor, Tensor]:
     count = min(most, rank(energies.flip(0).clamp(min=0).sqrt()))
     energies, vectors = energies.flip(0)[:count], vectors.flip(1)[:, :count].T
     return energies, vectors if tall else vectors @ rows / energies.sqrt()[:, None]
+
+
+def farthest_points(points: Tensor, most: int) -> list[int]:
+    """Rows that cover rare regions as well as common ones: each is farthest from those before."""
+    chosen, gaps = [0], (points - points[0]).norm(dim=1)
+    while len(chosen) < most and gaps.max() > 0:
+        chosen.append(int(gaps.argmax()))
+        gaps = gaps.minimum((points - points[chosen[-1]]).norm(dim=1))
+    return chosen

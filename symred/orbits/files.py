@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from symred.atomic import replacing, write_text
-from symred.data.export import netcdf_states
 from symred.interfaces import SymmetryGroup
+from symred.io.export import netcdf_states
 from symred.orbits.orbit import MULTIPLIERS, Orbit
 
 CONVENTION = (

@@ -9,7 +9,7 @@ from torch.nn.functional import max_pool1d
 
 from symred.data.trajectories import Trajectories
 from symred.interfaces import SymmetryGroup
-from symred.model import Model
+from symred.model import ReducedModel
 from symred.orbits.loops import Loops, relation
 
 STEPS_A_LEG = 20
@@ -38,7 +38,7 @@ class Recurrences:
     """How far each snapshot is from the next, but for the symmetry."""
 
     @classmethod
-    def of(cls, data: Trajectories, symmetry: SymmetryGroup, model: Model) -> "Recurrences":
+    def of(cls, data: Trajectories, symmetry: SymmetryGroup, model: ReducedModel) -> "Recurrences":
         patterns, strides = [], []
         for chunk in data.chunks(torch.arange(min(len(data), MOST_SNAPSHOTS))):
             states = data.read(torch.cat([chunk, chunk[-1:].add(1).clamp(max=len(data) - 1)]))

@@ -9,10 +9,10 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from symred.config.resolve import Setup
-from symred.evaluation.flows import model_flow, solver_flow, stepper_of
+from symred.analysis.flows import NormalisedSolver, model_flow
+from symred.interfaces import SymmetryGroup, System
 from symred.job import progress
-from symred.model import Model
+from symred.model import ReducedModel
 from symred.numerics.flow import Flow
 from symred.numerics.fourier import wrap
 from symred.orbits.identity import Traced
@@ -35,10 +35,14 @@ SPARE_DIRECTIONS = 6
 class Search:
     """It remembers what it has found, so further guesses give only further orbits."""
 
-    model: Model
-    setup: Setup
+    model: ReducedModel
+    system: System
     sample: Tensor
-    """Some true states, in double precision."""
+    """Some true states, normalised and in double precision."""
+
+    @property
+    def symmetry(self) -> SymmetryGroup:
+        return self.model.chart.symmetry
 
     def through_model(self, guesses: list[Loops]) -> list[Orbit]:
         """Only what the model can close is worth the solver's time.
@@ -47,7 +51,7 @@ class Search:
         """
         found = self._in_model.sift(guesses, "closing in the model")[0]
         orbits, left = list[Orbit](), [traced.loop for traced in found]
-        if stepper_of(self.setup.system, self.sample):
+        if self._own_solver:
             orbits, left = self.polish(left + [guess for guess in guesses if guess.steady])
         alone = [t for t in found if any(t.loop.nodes.equal(loop.nodes) for loop in left)]
         # A last step from the closed loop gives its multipliers.
@@ -92,7 +96,7 @@ class Search:
         return exact, coarse
 
     def _miss(self, loops: Loops, flow: Flow) -> Tensor:
-        missed = loops.arrivals(flow, self.setup.symmetry) - loops.nodes
+        missed = loops.arrivals(flow, self.symmetry) - loops.nodes
         sizes = loops.nodes.flatten(1).norm(dim=1).clamp(min=1e-3 * self._size)
         return torch.as_tensor(missed.flatten(1).norm(dim=1) / sizes)
 
@@ -100,7 +104,7 @@ class Search:
         layout, loop, steady = self.model.layout, traced.loop, bool(traced.loop.steady)
         units = [
             (layout.axis(name).period or 0) / math.tau if name in layout.names else 1
-            for name in self.setup.symmetry.shifts
+            for name in self.symmetry.shifts
         ]
         shift = (loop.shift if steady else wrap(loop.shift))[0] * torch.tensor(
             units, dtype=torch.float64
@@ -108,7 +112,7 @@ class Search:
         assert traced.multipliers is not None
         multipliers = traced.multipliers[: min(MULTIPLIERS, self._directions - 1)]
         return Orbit(
-            state=layout.write(loop.nodes[0, 0], ()),
+            state=layout.write(self.model.normalisation.undo(loop.nodes[0, 0]), ()),
             period=0.0 if steady else float(loop.period),
             shift=tuple((shift * (not steady)).tolist()),
             speed=tuple((shift / loop.period).tolist()),
@@ -116,13 +120,13 @@ class Search:
             residual=traced.residual,
             multipliers=tuple((multipliers ** (1 / loop.period if steady else 1)).tolist()),
             step=step,
-            path=layout.write(traced.path.float(), (len(traced.path),)),
+            path=layout.write(self.model.normalisation.undo(traced.path), (len(traced.path),)),
         )
 
     @cached_property
     def _in_model(self) -> Sieve:
         flow = model_flow(self.model)
-        newton = Newton(flow, flow, self.setup.symmetry, self._directions, self._size)
+        newton = Newton(flow, flow, self.symmetry, self._directions, self._size)
         return Sieve(newton, self.model.dt, tolerance=IN_MODEL, within=5e-3)
 
     @cached_property
@@ -136,13 +140,16 @@ class Search:
             if miss.flatten(1).norm(dim=1).max() <= ROUGH_STEP_ERROR * self._size:
                 break
         directions = min(self._directions + SPARE_DIRECTIONS, starts[0].numel())
-        newton = Newton(flow, flow, self.setup.symmetry, directions, self._size)
+        newton = Newton(flow, flow, self.symmetry, directions, self._size)
         return Sieve(newton, dt, tolerance=1e-6, within=3e-4)
 
     def _solver(self, step: float) -> Flow:
-        system = stepper_of(self.setup.system, self.sample)
-        assert system
-        return solver_flow(system, self.sample, step)
+        assert self._own_solver
+        return self._own_solver.flow(step)
+
+    @cached_property
+    def _own_solver(self) -> NormalisedSolver | None:
+        return NormalisedSolver.of(self.system, self.model.normalisation, self.sample)
 
     @property
     def _directions(self) -> int:

@@ -3,10 +3,9 @@
 It only fills the cache. Whatever it has not finished, the run waits for or computes itself.
 """
 
-import os
+import json
 import subprocess
 import sys
-import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,7 +13,7 @@ import torch
 
 from symred.config.resolve import resolve
 from symred.interfaces import SimulatedSystem
-from symred.job import ONE_THREAD
+from symred.pipeline.lifeline import hold, start
 from symred.pipeline.stages import Pipeline
 
 WORTH_A_PROCESS = 2e7
@@ -29,18 +28,16 @@ def working_ahead(pipeline: Pipeline) -> Iterator[None]:
     if not (large and needed and torch.get_num_threads() > 1):
         yield
         return
-    streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    command = [sys.executable, "-P", "-m", __name__]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, env=os.environ | ONE_THREAD, **streams
-    ) as helper:  # type: ignore[call-overload]
+    with start(__name__, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as helper:
         try:
-            helper.stdin.write(pipeline.config.as_toml().encode())
-            helper.stdin.close()
+            helper.stdin.write(json.dumps(pipeline.config.as_table()).encode() + b"\n")
+            helper.stdin.flush()
             yield
         finally:
             helper.kill()
 
 
 if __name__ == "__main__":
-    Pipeline(resolve(tomllib.load(sys.stdin.buffer))).true_spectrum()
+    table = json.loads(sys.stdin.readline())
+    hold()
+    Pipeline(resolve(table)).true_spectrum()

@@ -8,31 +8,41 @@ from pathlib import Path
 from symred.config.resolve import Setup
 from symred.errors import UserError
 from symred.interfaces import Finding, SimulatedSystem
+from symred.job import torch_defaults
 from symred.laws.data import data_laws
 from symred.laws.model import chart_laws, model_laws
 from symred.laws.symmetry import group_laws, stepper_laws
+from symred.pipeline.judging import announce
 from symred.pipeline.stages import Pipeline
 
 REHEARSAL_SNAPSHOTS, REHEARSAL_LENGTH, REHEARSAL_STEPS = 2000, 250, 3
 
 
 def symmetry_findings(pipeline: Pipeline) -> Iterator[Finding]:
+    """What the system's solver, or else its data, says of the declared symmetry."""
     setup = pipeline.setup
-    yield from group_laws(setup.symmetry)
     yield from stepper_laws(setup)
     if not isinstance(setup.system, SimulatedSystem):
-        yield from data_laws(pipeline.train, setup.symmetry)
+        yield from data_laws(pipeline.train, setup.symmetry, pipeline.fit.normalisation)
 
 
-def require_symmetry(pipeline: Pipeline) -> None:
-    for finding in symmetry_findings(pipeline):
+def require_symmetry(pipeline: Pipeline) -> list[Finding]:
+    """The `symmetry_findings`, unless one refutes the symmetry or it is no group."""
+
+    def upheld(finding: Finding) -> Finding:
         if finding.holds is False:
             raise UserError(
                 f"The declared symmetry is refuted. This does not hold: {finding.law} "
                 f"({finding.detail}). Mend or remove it under [symmetry]."
             )
+        return finding
+
+    for finding in group_laws(pipeline.setup.symmetry):
+        upheld(finding)
+    return list(map(upheld, symmetry_findings(pipeline)))
 
 
+@torch_defaults()
 def all_findings(setup: Setup) -> list[Finding]:
     """Rehearses the whole fit on little data and a few training steps, in a cache of its own."""
     data = setup.config.data
@@ -44,10 +54,12 @@ def all_findings(setup: Setup) -> list[Finding]:
     small = replace(setup, config=setup.config.model_copy(update={"data": data}))
     with tempfile.TemporaryDirectory() as cache:
         pipeline = Pipeline(small, Path(cache), REHEARSAL_STEPS)
-        findings = list(symmetry_findings(pipeline))
+        announce(pipeline)
+        findings = [*group_laws(setup.symmetry), *symmetry_findings(pipeline)]
         if all(finding.holds is not False for finding in findings):
+            fit = pipeline.fit
             findings += [
-                *chart_laws(pipeline.chart, pipeline.train),
-                *model_laws(pipeline.model, pipeline.train),
+                *chart_laws(fit.chart, fit.normalised),
+                *model_laws(fit.model, fit.normalised),
             ]
     return findings

@@ -1,22 +1,28 @@
 """Simulations and forecasts streamed to a file."""
 
+import glob
+import logging
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from symred.config.resolve import Setup
-from symred.data.export import Blocks, Export, check_destination
+from symred.config.sources import Table, read_source
 from symred.data.layout import require_count
 from symred.errors import UserError
+from symred.io.export import Blocks, Export, check_destination
+from symred.io.states import read_states
 from symred.job import progress
-from symred.model import Model
+from symred.library.model import Model
+from symred.pipeline.folders import CONFIG
 from symred.pipeline.stages import Pipeline
-from symred.readers import read_states
 
 
-def export_simulation(setup: Setup, out: Path) -> tuple[int, ...]:
-    check_destination(out)
+def export_simulation(setup: Setup, out: Path, overwrite: bool = False) -> tuple[int, ...]:
+    """Write the training trajectories, and return their shape."""
+    _require_unused(out, overwrite, {"the data itself": _data_files(setup.config.as_table())})
+    for note in setup.system.notes():
+        logging.getLogger("symred").warning("%s", note)
     data = Pipeline(setup).train
     count, length = len(data.runs.lengths), data.runs.lengths[0]
     if set(data.runs.lengths) != {length}:
@@ -31,21 +37,28 @@ def export_simulation(setup: Setup, out: Path) -> tuple[int, ...]:
                     data.layout.write(data.read(indices), (1, len(indices))),
                 )
 
-    export = Export(
-        data.layout,
-        (count,),
-        length,
-        data.dt,
-        np.dtype(np.complex64 if data.layout.complex else np.float32),
-    )
+    kind = data.layout.write(data.read(torch.arange(1)), ()).dtype
+    export = Export(data.layout, (count,), length, data.dt, kind)
     export.write(out, blocks())
     return export.shape
 
 
-def export_forecast(model: Model, initial: Path, steps: int, out: Path) -> tuple[int, ...]:
-    check_destination(out)
+def export_forecast(
+    model: Model, run: Path, initial: Path, steps: int, out: Path, overwrite: bool = False
+) -> tuple[int, ...]:
+    """Write the forecasts of the model in the folder `run`, and return their shape."""
+    inputs = {
+        "the initial states": [initial],
+        "the run's training data": _data_files(read_source(run / CONFIG))
+        if (run / CONFIG).is_file()
+        else [],
+        "the run's orbits": [run / "orbits.nc"],
+    }
+    _require_unused(out, overwrite, inputs)
     try:
-        states, batch = model.layout.read(read_states(initial, model.layout.user_shape))
+        states, batch = model.layout.read(
+            read_states(initial, model.layout), model.normalisation.present
+        )
     except UserError as error:
         raise UserError(f"--initial {initial}: {error}") from None
     if len(batch) > 1:
@@ -66,3 +79,22 @@ def export_forecast(model: Model, initial: Path, steps: int, out: Path) -> tuple
     export = Export(model.layout, batch, require_count(steps, "steps") + 1, model.dt, starts.dtype)
     export.write(out, blocks())
     return export.shape
+
+
+def _data_files(config: Table) -> list[Path]:
+    system = config.get("system")
+    named = system.get("path", []) if isinstance(system, dict) else []
+    patterns = [named] if isinstance(named, str) else named
+    return [Path(name) for p in patterns for name in (p, *glob.glob(p, recursive=True))]  # noqa: PTH207
+
+
+def _require_unused(out: Path, overwrite: bool, inputs: dict[str, list[Path]]) -> None:
+    """An existing file stays unless the user says otherwise, and an input stays in any case."""
+    check_destination(out)
+    if not out.exists():
+        return
+    for what, paths in inputs.items():
+        if any(path.exists() and out.samefile(path) for path in paths):
+            raise UserError(f"--out {out} would replace {what}. Name another file.")
+    if not overwrite:
+        raise UserError(f"{out} exists, and stays as it is. Name another file, or add --force.")

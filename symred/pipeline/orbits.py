@@ -2,17 +2,21 @@
 
 from pathlib import Path
 
+import torch
+
+from symred.analysis.bench import Bench
 from symred.config.resolve import resolve
 from symred.config.sources import read_source
 from symred.data.layout import require_count
 from symred.errors import UserError
-from symred.model import Model
+from symred.job import torch_defaults
+from symred.model import ReducedModel
 from symred.orbits.files import write_orbits
 from symred.orbits.loops import Loops
 from symred.orbits.orbit import Orbit
 from symred.orbits.recurrences import FEWEST_STEPS, Recurrences
 from symred.orbits.search import Search
-from symred.pipeline.runs import CONFIG
+from symred.pipeline.folders import CONFIG, require_same_data
 from symred.pipeline.stages import Pipeline
 from symred.report.orbits import add_orbits
 
@@ -23,9 +27,9 @@ SAMPLE = 4000
 
 
 def prepare(
-    model: Model, folder: Path, count: int | None, longest: float | None
-) -> tuple[Search, list[Loops]]:
-    """A search, and guesses from the run's training data, the most promising first."""
+    model: ReducedModel, folder: Path, count: int | None, longest: float | None
+) -> tuple[Search, list[Loops], Bench]:
+    """A search, guesses with the most promising first, and the training data that gave them."""
     least, most = FEWEST_STEPS * model.dt, MOST_STEPS * model.dt
     longest = LONGEST_STEPS * model.dt if longest is None else longest
     if not least <= longest <= most:
@@ -34,19 +38,24 @@ def prepare(
         raise UserError(f"{folder} has no {CONFIG}, which says where the run's data is.")
     # As in loading, a folder's local plugins are run only if the user names them.
     setup = resolve(read_source(folder / CONFIG) | {"plugins": [], "device": "cpu"})
-    data = Pipeline(setup).train
+    require_same_data(folder, pipeline := Pipeline(setup))
+    bench = Bench(model, setup.system, pipeline.train, setup.config.evaluation)
     if count is None:
         count = min(MOST_GUESSES, max(FEWEST_GUESSES, round(5000 / model.layout.size**0.5)))
-    recurrences = Recurrences.of(data, setup.symmetry, model)
+    recurrences = Recurrences.of(
+        model.normalisation.of(pipeline.train, torch.float32), bench.symmetry, model
+    )
     periodic = recurrences.periodic(require_count(count, "guesses"), round(longest / model.dt))
-    return Search(model, setup, data.sample(SAMPLE).double()), recurrences.steady() + periodic
+    search = Search(model, setup.system, bench.test.sample(SAMPLE).double())
+    return search, recurrences.steady() + periodic, bench
 
 
+@torch_defaults()
 def find_orbits(
-    model: Model, folder: Path, count: int | None, longest: float | None
+    model: ReducedModel, folder: Path, count: int | None, longest: float | None
 ) -> list[Orbit]:
-    search, guesses = prepare(model, folder, count, longest)
+    search, guesses, bench = prepare(model, folder, count, longest)
     orbits = sorted(search.through_model(guesses), key=lambda o: (not o.exact, o.period))
-    write_orbits(orbits, search.setup.symmetry, folder)
-    add_orbits(orbits, search, folder)
+    write_orbits(orbits, search.symmetry, folder)
+    add_orbits(orbits, bench, folder)
     return orbits

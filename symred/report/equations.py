@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
 from matplotlib.axes import Axes
 from matplotlib.colors import SymLogNorm
 from matplotlib.ticker import MaxNLocator
 
-from symred.evaluation import Evaluation
-from symred.evaluation.equations import Readable
+from symred.analysis.equations import Readable
+from symred.analysis.evaluation import Evaluation
 from symred.numerics.equations import Equations
 from symred.report.style import DIVERGING, MODEL, MUTED, TRUTH, Picture, canvas, plain, png
 
@@ -118,12 +117,11 @@ def _coefficients(panel: Axes, equations: Equations, latent: Readable) -> None:
 def _attractor(panel: Axes, evaluation: Evaluation, equations: Equations) -> None:
     bench = evaluation.bench
     steps = min(ATTRACTOR_STEPS, bench.test.runs.lengths[0] - 1)
-    truth = bench.encode(bench.sample).latent
-    forecast = bench.model.evolve(bench.encode(bench.test.read(torch.tensor([0]))), steps)[0]
+    forecast = evaluation.trial.rollouts.path[0, : steps + 1]
+    codes = bench.model.code_of(bench.sample), forecast
+    truth, path = (equations.variables_of(code.flat()[0]).numpy() for code in codes)
     if truth.shape[1] == 1:
-        truth, path = (np.c_[z, np.zeros(len(z))] for z in (truth, forecast.latent))
-    else:
-        path = forecast.latent.copy()
+        truth, path = (np.c_[z, np.zeros(len(z))] for z in (truth, path))
     path[1:][np.diff(forecast.element) != 0] = np.nan  # No line across a change of chart.
     names = [*equations.variables, ""]
     panel.scatter(truth[:, 0], truth[:, 1], 2, MUTED, linewidths=0, label="held-out data")

@@ -9,8 +9,8 @@ from matplotlib import colormaps
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
+from symred.analysis.evaluation import Evaluation
 from symred.data.layout import FIELD_AXIS, Layout
-from symred.evaluation import Evaluation
 from symred.report.style import DIVERGING, MODEL, TRUTH, Picture, canvas, plain, png
 
 COLUMNS = 6
@@ -27,9 +27,11 @@ def field_pictures(evaluation: Evaluation) -> Iterator[Picture]:
     frames = min(horizon + 1, MOST_FRAMES if len(spatial) > 1 else 1000)
     steps = torch.linspace(0, horizon, frames).round().long()
     truth = bench.test.read(start + steps)
-    forecast = bench.decode(bench.model.evolve(bench.encode(truth[:1]), horizon)[0, steps.numpy()])
+    model = bench.model
+    forecast = model.states_of(model.path_from(model.code_of(truth[:1]), horizon)[0, steps.numpy()])
+    truth, forecast = (model.normalisation.undo(states.double()) for states in (truth, forecast))
     times = steps * bench.test.dt
-    kind = "bursting " if bench.setup.system.bursts() else ""
+    kind = "bursting " if bench.system.bursts() else ""
     caption = f"From the held-out {kind}start of median error, in the original frame."
 
     if not spatial:
@@ -37,9 +39,19 @@ def field_pictures(evaluation: Evaluation) -> Iterator[Picture]:
         yield Picture("fields.png", "Truth and forecast", caption, _variables(pair, times, layout))
         return
     pair = torch.stack([_section(states, layout) for states in (truth, forecast)])
-    panels = torch.cat([pair, pair[1:] - pair[:1]]).nan_to_num()
-    limit = float(panels[0].abs().max()) or 1.0
+    known = pair[0][pair[0].isfinite()]
+    # A field that never comes near zero is drawn about its mean, or it would be all one colour.
+    level = (
+        float(known.mean())
+        if known.min() > known.max() / 2 > 0 or known.max() < known.min() / 2 < 0
+        else 0
+    )
+    limit = float((known - level).abs().max()) or 1.0
+    panels = (
+        torch.cat([pair - level, pair[1:] - pair[:1]]).div(limit).nan_to_num().clamp(-9, 9) * limit
+    )
     title = f"Truth and forecast: {layout.name}" + (" (real part)" if layout.complex else "")
+    title += f" less {level:.9g}" if level else ""
     if len(spatial) == 1:
         yield Picture(
             "fields.png", title, caption, _space_time(panels, times, limit, spatial[0].name)
@@ -130,9 +142,11 @@ def _animation(panels: Tensor, times: Tensor, limit: float, tallness: float) -> 
         frame = Image.new("P", (3 * PANEL + 2 * gap, size[1] + header), white)
         frame.putpalette(palette)
         for column, name in enumerate(ROWS):
-            field = Image.fromarray(panels[column, index].T.flip(0).float().contiguous().numpy())
+            field = Image.fromarray(
+                (panels[column, index] / limit).T.flip(0).float().contiguous().numpy()
+            )
             smooth = np.asarray(field.resize(size, Image.Resampling.BICUBIC))
-            shades = ((smooth / limit + 1) * levels / 2).clip(0, levels - 1).astype(np.uint8)
+            shades = ((smooth + 1) * levels / 2).clip(0, levels - 1).astype(np.uint8)
             left = column * (PANEL + gap)
             frame.paste(Image.frombytes("P", size, shades.tobytes()), (left, header))
             label = f"{name}, t = {time:.3g}" if column == 0 else name

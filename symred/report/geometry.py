@@ -11,9 +11,9 @@ from matplotlib.patches import FancyArrowPatch
 from matplotlib.ticker import MaxNLocator
 from torch import Tensor
 
-from symred.evaluation import Evaluation
-from symred.evaluation.bench import Bench
-from symred.evaluation.long_time import transitions
+from symred.analysis.bench import Bench
+from symred.analysis.evaluation import Evaluation
+from symred.analysis.long_time import transitions
 from symred.report.style import MODEL, OTHER, TRUTH, Picture, canvas, plain, png
 
 MOST_DRAWN_ELEMENTS = 16
@@ -21,8 +21,8 @@ MOST_DRAWN_ELEMENTS = 16
 
 def domain_pictures(evaluation: Evaluation) -> Iterator[Picture]:
     bench = evaluation.bench
-    patterns, elements, _ = bench.model.chart.split(bench.sample)
-    aligned = bench.model.chart.align(bench.sample)[0]
+    patterns, elements, _ = bench.chart.split(bench.sample)
+    aligned = bench.chart.align(bench.sample)[0]
     before, after = _portrait(bench, aligned), _portrait(bench, patterns)
     names, charted = list(before), len(bench.model.chart.group) > 1
     if len(names) < 2:
@@ -141,10 +141,10 @@ def _graph(panel: Axes, weights: Tensor, names: list[str]) -> None:
 
 
 def _portrait(bench: Bench, states: Tensor) -> dict[str, Tensor]:
-    if names := bench.setup.system.portrait():
-        observables = bench.setup.system.observables(states)
+    if names := bench.system.portrait():
+        observables = bench.observables(states)
         return {name: observables[name] for name in names}
-    coordinates = bench.model.basis.project(states)[:, :3]
+    coordinates = bench.parts.basis.project(states)[:, :3]
     return {f"basis coordinate {i}": column for i, column in enumerate(coordinates.T)}
 
 

@@ -1,20 +1,18 @@
 """A run's orbits, as one more section of its report."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import matplotlib
 import torch
 from matplotlib.axes import Axes
 from torch import Tensor
 
+from symred.analysis.bench import Bench
 from symred.atomic import write_text
 from symred.interfaces import SymmetryGroup
 from symred.orbits.orbit import Orbit
-from symred.orbits.search import Search
-from symred.report.page import render, save
-from symred.report.style import MODEL, MUTED, OTHER, RC, Picture, canvas, plain, png
+from symred.report.page import PAGE, render, save, with_orbits
+from symred.report.style import MODEL, MUTED, OTHER, Picture, canvas, house_style, plain, png
 from symred.report.summary import number
 
 COLUMNS, MOST_PANELS = 4, 12
@@ -43,27 +41,27 @@ def orbit_rows(orbits: Sequence[Orbit], symmetry: SymmetryGroup) -> list[list[st
     return rows
 
 
-def add_orbits(orbits: Sequence[Orbit], search: Search, folder: Path) -> None:
-    with matplotlib.rc_context(RC):
-        pictures = _pictures(orbits, search) if orbits else []
+def add_orbits(orbits: Sequence[Orbit], bench: Bench, folder: Path) -> None:
+    with house_style():
+        pictures = _pictures(orbits, bench) if orbits else []
     save(pictures, folder)
-    if (page := folder / "report.html").is_file():
-        rows = orbit_rows(orbits, search.setup.symmetry)
+    if (page := folder / PAGE).is_file():
+        rows = orbit_rows(orbits, bench.symmetry)
         section = render("orbits.html", rows=rows, pictures=pictures)
-        text = re.sub(
-            r'(?s)<section id="orbits">.*</section>', "", page.read_text(encoding="utf-8")
-        )
-        write_text(page, text.replace("<details>", f"{section}<details>", 1))
+        write_text(page, with_orbits(page.read_text(encoding="utf-8"), section))
 
 
-def _pictures(orbits: Sequence[Orbit], search: Search) -> list[Picture]:
-    system, layout = search.setup.system, search.model.layout
-    cloud = system.observables(search.sample)
+def _pictures(orbits: Sequence[Orbit], bench: Bench) -> list[Picture]:
+    system, layout = bench.system, bench.model.layout
+    cloud = bench.observables(bench.sample)
     names = list(cloud)
     pairs = [(pdf.x, pdf.y) for pdf in system.joint_pdfs()] or [
         (names[0], names[min(1, len(names) - 1)])
     ]
-    paths = [system.observables(layout.tensor(orbit.path)) for orbit in orbits]
+    paths = [
+        bench.observables(bench.model.normalisation.apply(layout.tensor(orbit.path)))
+        for orbit in orbits
+    ]
 
     def draw(panel: Axes, names: Sequence[str], shown: Sequence[int], weight: float) -> None:
         panel.scatter(cloud[names[0]], cloud[names[1]], 2, MUTED, alpha=0.5, linewidths=0)

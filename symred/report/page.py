@@ -1,18 +1,20 @@
 """One self-contained page, with its figures also saved beside it."""
 
+import re
 from base64 import b64encode
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import matplotlib
 
+from symred.analysis.evaluation import Evaluation
 from symred.atomic import replacing, write_text
-from symred.evaluation import Evaluation
 from symred.report import equations, fields, geometry, statistics
-from symred.report.style import RC, Picture
+from symred.report.style import Picture, house_style
 from symred.report.summary import summary_rows
 
+PAGE = "report.html"
+_ORBITS = re.compile(r'<section id="orbits">.*</section>', re.DOTALL)
 SECTIONS = (
     equations.equation_pictures,
     fields.field_pictures,
@@ -26,19 +28,29 @@ SECTIONS = (
 )
 
 
-def write_report(evaluation: Evaluation, metrics: dict[str, Any], folder: Path) -> None:
-    with matplotlib.rc_context(RC):
+def write_report(
+    evaluation: Evaluation, metrics: dict[str, Any], config: str, folder: Path
+) -> None:
+    with house_style():
         pictures = [picture for draw in SECTIONS for picture in draw(evaluation)]
     save(pictures, folder)
     page = render(
         "run.html",
-        title=evaluation.bench.setup.system.title() or metrics["components"]["system"],
+        title=evaluation.bench.system.title() or metrics["components"]["system"],
         metrics=metrics,
         rows=summary_rows(metrics),
         pictures=pictures,
-        config=evaluation.bench.setup.config.as_toml(),
+        config=config,
+        verdict=evaluation.verdict,
     )
-    write_text(folder / "report.html", page)
+    earlier = (folder / PAGE).read_text(encoding="utf-8") if (folder / PAGE).is_file() else ""
+    orbits = _ORBITS.search(earlier)
+    write_text(folder / PAGE, with_orbits(page, orbits[0]) if orbits else page)
+
+
+def with_orbits(page: str, section: str) -> str:
+    """A run's page with this section on orbits, in place of any that it had."""
+    return _ORBITS.sub("", page).replace("<details>", f"{section}<details>", 1)
 
 
 def save(pictures: list[Picture], folder: Path) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.colors import LogNorm
 
-from symred.evaluation import Evaluation
-from symred.evaluation.long_time import phase_msd
+from symred.analysis.evaluation import Evaluation
+from symred.analysis.long_time import phase_msd
 from symred.report.style import MODEL, MUTED, OTHER, SEQUENTIAL, TRUTH, Picture, canvas, plain, png
 from symred.report.summary import number
 
@@ -26,7 +26,7 @@ def tracking_pictures(evaluation: Evaluation) -> Iterator[Picture]:
     times = np.array(tracking.steps) * bench.test.dt
     figure, ((linear, logarithmic),) = canvas(3.5, 1, 2)
     for name, curve in tracking.curves.items():
-        if name != "unaligned" or bench.setup.symmetry.shifts:
+        if name != "unaligned" or bench.symmetry.shifts:
             label, colour, style = CURVES[name]
             linear.plot(times, curve, style, color=colour, label=label)
             logarithmic.plot(times[1:], curve[1:].clamp(1e-9, 1e3), style, color=colour)
@@ -60,7 +60,7 @@ def distribution_pictures(evaluation: Evaluation) -> Iterator[Picture]:
 
 def series_pictures(evaluation: Evaluation) -> Iterator[Picture]:
     bench, forecasts = evaluation.bench, evaluation.long_time.forecasts
-    bursts = bench.setup.system.bursts()
+    bursts = bench.system.bursts()
     name = bursts.observable if bursts else next(iter(bench.truth.observables))
     figure, ((panel,),) = canvas(2.4, 1, 1)
     for series, colour, label in ((bench.truth, TRUTH, "truth"), (forecasts, MODEL, "model")):
@@ -77,7 +77,7 @@ def series_pictures(evaluation: Evaluation) -> Iterator[Picture]:
 
 def phase_pictures(evaluation: Evaluation) -> Iterator[Picture]:
     bench = evaluation.bench
-    if not bench.setup.symmetry.shifts:
+    if not bench.symmetry.shifts:
         return
     longest = max(1, max(bench.test.runs.lengths) // 3)
     lags = sorted({round(lag) for lag in np.geomspace(1, longest, 30)})

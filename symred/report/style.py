@@ -1,9 +1,11 @@
 """The look that all figures share."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
 
+import matplotlib.style
 from matplotlib.figure import Figure
 
 TRUTH, MODEL, OTHER, MUTED = "#222222", "#d1495b", "#00798c", "#9aa0a6"
@@ -26,6 +28,11 @@ class Picture:
     title: str
     caption: str
     content: bytes
+
+
+def house_style() -> AbstractContextManager[None]:
+    """Draw with these settings alone. A user's own may need LaTeX, or fonts that are not there."""
+    return matplotlib.style.context(["default", RC])
 
 
 def canvas(height: float, *grid: int, **options: Any) -> tuple[Figure, Any]:

@@ -9,7 +9,9 @@ def summary_rows(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if estimate := metrics["dimension_estimate"]:
         low, high = estimate["low"], estimate["high"]
         found = str(low) if low == high else f"{low} to {high}"
-        dimension += f" ({'upper bound' if estimate['bound_only'] else 'estimated'}: {found})"
+        kinds = {"estimate": f"estimated: {found}", "bound": f"only a bound: {high}"}
+        vague = f"no cliff: {'about ' * (low == high)}{found}"
+        dimension += f" ({kinds.get(metrics['verdict']['dimension'], vague)})"
     yield "Dimension", dimension
 
     if metrics["noise"]:
@@ -22,9 +24,8 @@ def summary_rows(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Reconstruction MSE", f"{number(mse)} ({number(relative)} of the variance)"
 
     if benefit := metrics["symmetry_benefit"]:
-        verdict = "helps" if benefit["helps"] else "does not help here"
         ratios = "POD error × {pod_error:.2g}, error of the nearest snapshot × {nearest_error:.2g}"
-        yield "Symmetry reduction", f"{verdict}: {ratios.format(**benefit)}"
+        yield "Compression by the chart", ratios.format(**benefit)
 
     labels = {"aligned": "Tracking error", "baseline": "  linear baseline"}
     for name, curve in metrics["tracking"].items():
@@ -50,8 +51,8 @@ def summary_rows(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     kinds = {"finite": "finite group", "continuous": "shifts"}
     for kind, found in metrics["equivariance"].items():
         yield (
-            "Equivariance error",
-            f"{number(found['error'])} at t = {found['time']:g} ({kinds[kind]})",
+            "Equivariance of the model",
+            f"error {number(found['error'])} at t = {found['time']:g} ({kinds[kind]})",
         )
 
     if agreement := metrics["classifier_agreement"]:
@@ -62,9 +63,8 @@ def summary_rows(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
     yield (
         "Long forecasts",
-        "{count} to t = {duration:g}: {diverged} diverged, {frozen} frozen".format(
-            **metrics["forecasts"]
-        ),
+        "{count} to t = {duration:g}: {out_of_range} out of range, {diverged} diverged, "
+        "{frozen} frozen".format(**metrics["forecasts"]),
     )
     times = (
         f"{stage} {seconds:.0f}" for stage, seconds in metrics["seconds"].items() if seconds >= 0.5

@@ -1,15 +1,22 @@
 """A whole study, and the folder that it fills."""
 
+import json
 import logging
-import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
-from symred.atomic import DRAFT_PREFIX, write_text
+from symred.atomic import write_text
+from symred.config.sources import path_from
 from symred.errors import UserError
+from symred.machine import available_cores
+from symred.parts import digest
+from symred.pipeline.folders import is_empty
+from symred.registry import installed
 from symred.studies.plan import PlannedRun
 from symred.studies.report import write_report
 from symred.studies.results import tabulate, write_csv
@@ -18,32 +25,65 @@ from symred.studies.workers import run_all
 MARKER = ".study"
 
 
-def name_and_folder(
-    source: str | Path | Mapping[str, Any], out: str | Path | None
-) -> tuple[str, Path]:
-    name = "study" if isinstance(source, Mapping) else Path(source).stem
-    return name, Path(out) if out else Path("runs", f"study-{name}")
+@dataclass(frozen=True)
+class StudyFolder:
+    """Where a study's results go. A marker in it says which study they are of."""
+
+    name: str
+    path: Path
+    source: Path | Mapping[str, Any] | None
+    """A file or a table; None for a preset."""
+
+    @classmethod
+    def of(cls, source: str | Path | Mapping[str, Any], out: str | Path | None) -> Self:
+        """`out`, or else the first of runs/study-NAME, runs/study-NAME-2... that no other has."""
+        origin: Path | Mapping[str, Any] | None
+        if isinstance(source, Mapping):
+            name, origin = "study", source
+        else:
+            name, origin = (
+                Path(source).stem,
+                None if str(source) in installed().studies else Path(source),
+            )
+        paths = (Path("runs", f"study-{name}" + f"-{n}" * (n > 1)) for n in count(1))
+        folders = (cls(name, path, origin) for path in paths)
+        return cls(name, Path(out), origin) if out else next(f for f in folders if f.is_free())
+
+    def is_free(self, runs: Sequence[PlannedRun] = ()) -> bool:
+        """A file's study may go on in its folder, edited or not; so may one with all its runs."""
+        marker = self.path / MARKER
+        if not marker.is_file():
+            return is_empty(self.path)
+        own = [self._marker] + [self.name] * (
+            not isinstance(self.source, Mapping)
+        )  # As in version 0.2.
+        earlier = {path.name for path in self.path.glob("runs/*")}
+        extends = bool(runs) and earlier <= {run.folder.name for run in runs}
+        return marker.read_text(encoding="utf-8") in own or extends
+
+    def claim(self, runs: Sequence[PlannedRun]) -> None:
+        if not self.is_free(runs):
+            raise UserError(
+                f"{self.path} holds other files, which stay as they are. Choose another --out."
+            )
+        write_text(self.path / MARKER, self._marker)
+
+    @property
+    def _marker(self) -> str:
+        if isinstance(self.source, Mapping):
+            return f"{self.name}\n{digest(json.dumps(self.source, sort_keys=True, default=str))}"
+        return f"{self.name}\n{path_from(self.path, self.source) if self.source else 'preset'}"
 
 
 def execute(
-    runs: list[PlannedRun], name: str, out: Path, jobs: int | None, scheduler: str | None
+    runs: list[PlannedRun], folder: StudyFolder, jobs: int | None, scheduler: str | None
 ) -> pd.DataFrame:
     if jobs is not None and jobs < 1:
         raise UserError(f"`jobs` must be 1 or more, not {jobs}.")
-    _claim(out, name)
+    folder.claim(runs)
     for refusal, labels in {run.refusal: run.labels for run in runs if run.refusal}.items():
         logging.getLogger("symred").warning("Skipping %s and its like: %s", labels, refusal)
-    table = tabulate(runs, run_all(runs, jobs or os.cpu_count() or 1, scheduler), out)
-    write_csv(table, out / "results.csv")
-    write_report(table, name, out)
+    table = tabulate(runs, run_all(runs, jobs or available_cores(), scheduler), folder.path)
+    write_csv(table, folder.path / "results.csv")
+    write_report(table, folder.name, folder.path)
     return table
-
-
-def _claim(out: Path, name: str) -> None:
-    """A study may go on in its own folder, edited or not. It never takes over another's."""
-    marker = out / MARKER
-    if marker.is_file() and marker.read_text(encoding="utf-8") == name:
-        return
-    if out.is_file() or any(not path.name.startswith(DRAFT_PREFIX) for path in out.glob("*")):
-        raise UserError(f"{out} holds other files, which stay as they are. Choose another --out.")
-    write_text(marker, name)

@@ -15,7 +15,7 @@ from symred.config.resolve import Setup, resolve
 from symred.config.sources import Table, anchored, read_source, read_toml
 from symred.errors import UserError, unknown
 from symred.parts import digest
-from symred.pipeline.runs import config_text, is_finished
+from symred.pipeline.folders import is_finished
 from symred.pipeline.stages import Pipeline
 from symred.registry import installed
 from symred.settings import Settings
@@ -46,7 +46,7 @@ class PlannedRun:
 
     @property
     def finished(self) -> bool:
-        return self.pipeline is not None and is_finished(self.folder, config_text(self.pipeline))
+        return self.pipeline is not None and is_finished(self.folder, self.pipeline)
 
 
 def plan(source: str | Path | Mapping[str, Any], out: Path) -> list[PlannedRun]:
@@ -85,7 +85,7 @@ def plan(source: str | Path | Mapping[str, Any], out: Path) -> list[PlannedRun]:
         for seed in study.seeds:
             pipeline = Pipeline(_seeded(setup, seed)) if setup else None
             # The hash gives a changed run a new folder, so that no finished one is overwritten.
-            mark = digest(labels, pipeline and config_text(pipeline))[:8]
+            mark = digest(labels, pipeline and pipeline.key)[:8]
             words = re.sub(r"[^\w.]+", "-", "-".join(map(str, labels.values())))[:80].strip(".-")
             name = f"{words}-seed{seed}-{mark}"
             runs[name] = PlannedRun(labels | {"seed": seed}, out / "runs" / name, pipeline, refusal)

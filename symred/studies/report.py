@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
 import pandas as pd
 
 from symred.atomic import write_text
 from symred.report.page import render
-from symred.report.style import RC, Picture, canvas, plain, png
+from symred.report.style import Picture, canvas, house_style, plain, png
 from symred.report.summary import number
 from symred.studies.results import MEASURES
 
@@ -37,7 +36,7 @@ def medians(table: pd.DataFrame, measures: tuple[str, ...]) -> list[list[str]]:
 
 def write_report(table: pd.DataFrame, name: str, folder: Path) -> None:
     done, keys = table[table["status"] == "ok"], settings_of(table)
-    with matplotlib.rc_context(RC):
+    with house_style():
         pictures = list(_pictures(done, keys)) if len(done) else []
     runs = [
         (", ".join(f"{key} {row[key]}" for key in [*keys, "seed"]), row["status"], row["folder"])

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from symred.atomic import write_text
-from symred.pipeline.runs import METRICS
+from symred.pipeline.folders import METRICS
 from symred.studies.plan import PlannedRun
 
 MEASURES = {

@@ -3,23 +3,25 @@
 So a run that crashes takes no other with it, and always has one thread, however many run at once.
 """
 
-import os
 import subprocess
-import sys
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 from symred.atomic import write_text
 from symred.errors import UserError
-from symred.job import ONE_THREAD, progress
+from symred.job import progress
 from symred.pipeline.cache import cache_folder
-from symred.pipeline.runs import CONFIG, config_text
+from symred.pipeline.folders import CONFIG, config_text
+from symred.pipeline.lifeline import start
 from symred.studies.plan import PlannedRun
 
 TRIES = 2
+
+_running: set[Any] = set()
 
 
 def run_all(runs: list[PlannedRun], jobs: int, scheduler: str | None) -> dict[Path, str]:
@@ -31,7 +33,7 @@ def run_all(runs: list[PlannedRun], jobs: int, scheduler: str | None) -> dict[Pa
         futures = {}
         for run in _apart(waiting):
             assert run.pipeline
-            write_text(run.folder / CONFIG, config_text(run.pipeline))
+            write_text(run.folder / CONFIG, config_text(run.pipeline, run.folder))
             paths = (str(path.absolute()) for path in (run.folder, cache_folder()))
             futures[executor.submit(run_folder, *paths)] = run.folder
         with progress("study", len(runs), len(runs) - len(waiting)) as bar:
@@ -46,18 +48,24 @@ def run_all(runs: list[PlannedRun], jobs: int, scheduler: str | None) -> dict[Pa
 
 def run_folder(folder: str, cache: str) -> str:
     """Run the config in a folder, into it. Returns why that failed, or nothing."""
-    command = [sys.executable, "-m", "symred", "run", str(Path(folder, CONFIG)), "--out", folder]
-    environment = os.environ | ONE_THREAD | {"SYMRED_CACHE": cache, "TQDM_DISABLE": "1"}
+    environment = {"SYMRED_CACHE": cache, "TQDM_DISABLE": "1"}
+    streams = {
+        "stdout": subprocess.DEVNULL,
+        "stderr": subprocess.PIPE,
+        "text": True,
+        "errors": "replace",
+    }
     for _ in range(TRIES):  # A killed run resumes from its checkpoint.
-        done = subprocess.run(
-            command, env=environment, capture_output=True, text=True, errors="replace"
-        )
-        if done.returncode >= 0:
+        with start("symred.cli.worker", folder, environment=environment, **streams) as worker:
+            _running.add(worker)
+            errors, status = worker.stderr.read(), worker.wait()
+            _running.discard(worker)
+        if status >= 0:
             break
-    if done.returncode < 0:
-        return f"killed by signal {-done.returncode}, perhaps for lack of memory"
-    last = done.stderr.strip().rpartition("\n")[2].removeprefix("Error: ")
-    return (last or f"exit status {done.returncode}") if done.returncode else ""
+    if status < 0:
+        return f"killed by signal {-status}, perhaps for lack of memory"
+    last = errors.strip().rpartition("\n")[2].removeprefix("Error: ")
+    return (last or f"exit status {status}") if status else ""
 
 
 def _apart(runs: list[PlannedRun]) -> list[PlannedRun]:
@@ -76,7 +84,9 @@ def _executor(jobs: int, scheduler: str | None) -> Iterator[Executor]:
         try:
             yield pool
         finally:
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=False, cancel_futures=True)
+            for worker in list(_running):  # After an interrupt, the runs under way end too.
+                worker.stdin.close()
         return
     try:
         from distributed import Client

@@ -6,8 +6,9 @@ import torch
 import xarray
 
 import symred
+from symred.analysis.flows import NormalisedSolver
 from symred.config.resolve import resolve
-from symred.evaluation.flows import solver_flow
+from symred.data.normalisation import Normalisation
 from symred.orbits.loops import Loops, relation
 from symred.orbits.newton import Newton
 
@@ -54,7 +55,8 @@ def test_the_orbit_of_the_quiescent_intervals_ends_in_a_fold_before_14_4(shared)
     sample, period = torch.stack([start, -start]).double(), torch.tensor([18.5274 / 2]).double()
 
     def newton(reynolds):
-        flow = solver_flow(symred.system("kolmogorov", reynolds=reynolds), sample, 0.05)
+        system = symred.system("kolmogorov", reynolds=reynolds)
+        flow = NormalisedSolver.of(system, Normalisation.identity(), sample).flow(0.05)
         return Newton(flow, flow, symmetry, 18, float(start.norm()))
 
     element, shift, _ = relation(symmetry, sample[:1], newton(13.5).flow(sample[:1], period))

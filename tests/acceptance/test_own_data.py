@@ -7,7 +7,7 @@ import pytest
 import sympy
 
 import symred
-from symred.readers.survey import survey
+from symred.io.inspection import survey
 
 pytestmark = pytest.mark.acceptance
 
@@ -77,7 +77,7 @@ def test_the_same_rule_gives_three_for_lorenz(fit, amplitude):
 @pytest.mark.shared
 @pytest.mark.parametrize("name", SYMMETRIES)
 def test_a_public_file_goes_from_inspect_to_a_report(shared, tmp_path, name):
-    (tmp_path / "config.toml").write_text(survey(shared / "data" / name), encoding="utf-8")
+    (tmp_path / "config.toml").write_text(survey([str(shared / "data" / name)]), encoding="utf-8")
     model = symred.run(tmp_path / "config.toml", tmp_path / "run", {"symmetry": SYMMETRIES[name]})
     metrics = json.loads((tmp_path / "run" / "metrics.json").read_text())
     print(

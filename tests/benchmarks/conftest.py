@@ -50,7 +50,7 @@ def published_training(monkeypatch):
     def scale(preset, steps):
         fifth = {"data.snapshots": resolve(preset).config.data.snapshots // 5}
         pipeline, planned, trained, times = Pipeline(resolve(preset, fifth)), [], {}, []
-        data, choice = pipeline.charted, pipeline.config.reducer
+        data, choice = pipeline.fit.charted, pipeline.config.reducer
         total_steps, rate_at = Training.total_steps, Training.rate_at
 
         def shortened(self, samples):

@@ -83,7 +83,7 @@ def forecaster():
 )
 def test_forecast(forecaster, call, batch, goal):
     pipeline, theirs = forecaster({}), peer("kolmogorov", 32, KOLMOGOROV_STEPS[32], 0.5, 200)
-    model, starts = pipeline.model, pipeline.train.sample(batch).numpy()
+    model, starts = pipeline.fit.model, pipeline.train.sample(batch).numpy()
     given, turned = model.encode(starts) if call == "evolve" else starts, mirrored(starts[:200])
     own_time, _ = least_time(lambda: getattr(model, call)(given, 200), 3)
     peer_time, other = least_time(lambda: theirs(turned), 0)

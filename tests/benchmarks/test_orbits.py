@@ -14,7 +14,7 @@ pytestmark = pytest.mark.benchmark
 def test_orbits_a_minute(preset, count, tmp_path):
     model, rates = symred.run(preset, tmp_path), []
     for through_model in (True, False):
-        search, guesses = prepare(model, tmp_path, count, None)
+        search, guesses, _ = prepare(model, tmp_path, count, None)
         started = time.perf_counter()
         found = search.through_model(guesses) if through_model else search.polish(guesses)[0]
         seconds, exact = time.perf_counter() - started, sum(o.exact and o.period > 0 for o in found)

@@ -105,7 +105,7 @@ def test_a_start_that_a_symmetry_fixes_keeps_it(start, images):
         (
             [np.ones((30, 2)), np.full((30, 2), np.inf)],
             None,
-            r"\(number 1\) hold an infinite value at index \(0, 0\)",
+            r"\(number 1\).*hold an infinite value at index \(0, 0\)",
         ),
         (np.ones((30, 2)), ["x", "y"], 'must be named "time"'),
         (np.ones((30, 2)), None, "nothing to model"),

@@ -50,7 +50,7 @@ def pipeline(system, chart, reducer, dynamics, classifier=None):
 
 @pytest.mark.parametrize("chart", ["none", "augment", "slice", "fundamental"])
 @pytest.mark.parametrize("system", SYSTEMS)
-def test_the_matrix(system, chart):
+def test_the_matrix(system, chart, model_of):
     classifiers = [None, "knn", "svm"] if chart == "fundamental" else [None]
     for reducer, dynamics, classifier in product(REDUCERS, DYNAMICS, classifiers):
         if (reducer, dynamics) == ("none", "sindy") and system != "lorenz":
@@ -59,11 +59,12 @@ def test_the_matrix(system, chart):
             continue
         fitted = pipeline(system, chart, reducer, dynamics, classifier)
         starts, group = fitted.train.sample(3), fitted.setup.symmetry.finite
-        forecast = fitted.model.forecast(starts, 3)
+        model = model_of(fitted)
+        forecast = model.forecast(starts, 3)
         assert forecast.shape == (3, 4, *starts.shape[1:])
         assert np.isfinite(forecast).all(), (reducer, dynamics)
         if chart == "fundamental":
-            moved = fitted.model.forecast(group.act(1, starts), 3)[:, -1]
+            moved = model.forecast(group.act(1, starts), 3)[:, -1]
             expected = group.act(1, starts.new_tensor(forecast[:, -1]))
             np.testing.assert_allclose(
                 moved, expected, rtol=0, atol=1e-4 if system == "lorenz" else 0

@@ -10,7 +10,7 @@ from torch import Tensor
 import symred
 from symred.data.rates import Rates, clearest_width
 from symred.job import threads_for
-from symred.numerics.equations import Equations
+from symred.numerics.equations import Equations, in_variables
 from symred.numerics.library import Candidates, Library
 from symred.numerics.ode import advance
 from symred_plugins.sparse.ensemble import inclusion
@@ -19,6 +19,9 @@ from symred_plugins.sparse.regression import Optimizer, least_squares, sizes_of,
 from symred_plugins.sparse.selection import NEGLIGIBLE, SLACK, Rollouts, scored
 
 WINDOWS = 8000
+OFF_CENTRE, ONLY_CENTRED = 5, 1000
+"""Deviations from zero at which powers about the data are tried too, and at which powers about zero
+differ by too little to tell them apart."""
 
 
 class Sindy(symred.Dynamics):
@@ -56,14 +59,15 @@ class Sindy(symred.Dynamics):
         reducer = data.reducer.to(torch.float64)
 
         def encode(coordinates: Tensor) -> Tensor:
-            return reducer.encode_state(coordinates.double(), data.order)
+            latents = reducer.encode_state(coordinates.double(), data.order)
+            return in_variables(latents, reducer.origin, reducer.unit)
 
         @cache
         def windows(width: int) -> Rates:
             return Rates.of(data.charted, WINDOWS, width).through(encode)
 
         def residual(width: int) -> float:
-            libraries = affordable(settings.libraries, reducer.dimension, data.order)
+            libraries = _libraries(settings, windows(width), data.order)
             return min(
                 _dense_residual(library, windows(width), data.order) for library in libraries
             )
@@ -84,18 +88,34 @@ class Sindy(symred.Dynamics):
         equations = equations.replace(
             library=equations.library.only(used), coefficients=equations.coefficients[used]
         )
+        equations = equations.replace(origin=reducer.origin, unit=reducer.unit)
         return cls(equations=equations, dt=data.dt, substeps=rollouts.substeps(equations))
 
     def step(self, latents: Tensor) -> tuple[Tensor, Tensor]:
         state = torch.nn.functional.pad(latents, (0, len(self.equations.phase_names)))
-        state = advance(self.equations.field, state, self.dt, "rk4", self.substeps)
+        state = advance(self.equations.of_latents, state, self.dt, "rk4", self.substeps)
         return state[:, : latents.shape[1]], state[:, latents.shape[1] :]
+
+
+def _libraries(settings: Any, rates: Rates, order: int) -> list[Library]:
+    """About zero; and about the data too, if that lies so far off that its powers look alike."""
+    values = rates.values.flatten(0, 1)
+    libraries = affordable(settings.libraries, values.shape[1] // order, order)
+    deviations, means = torch.std_mean(values, 0)
+    if not (far := (means.abs() > OFF_CENTRE * deviations) & (deviations > 0)).any():
+        return libraries
+    places = deviations.log10().floor().nan_to_num(0, 0, 0).int().tolist()
+    centre = torch.tensor(
+        [round(m, -p) for m, p in zip(means.tolist(), places, strict=True)], dtype=torch.float64
+    )
+    centred = [library.replace(centre=centre * far) for library in libraries]
+    return centred if (means.abs() > ONLY_CENTRED * deviations)[far].any() else libraries + centred
 
 
 def _proposals(settings: Any, data: symred.LatentData, rates: Rates) -> list[Equations]:
     names, found = data.reducer.names(), []
     targets = rates.derivatives[:, -len(names) :]
-    for library in affordable(settings.libraries, len(names), data.order):
+    for library in _libraries(settings, rates, data.order):
         theta = rates.mean(library(rates.values))
         for mask in sparse_path(theta, targets, settings.optimizers):
             coefficients = least_squares(theta, targets, mask)

@@ -38,6 +38,12 @@ class Generator(symred.Settings):
     def check(self, layout: Layout) -> None:
         for name in (*self.reflect, *(self.swap or ()), *self.shift):
             layout.axis(name)
+        for axis in map(layout.axis, self.reflect):
+            gaps = np.diff(axis.coordinates)
+            if not np.allclose(gaps, gaps[::-1], 0.01, 0):
+                raise symred.UserError(
+                    f"Cannot reflect '{axis.name}': its points are not symmetric."
+                )
         for name in self.shift:
             if not layout.axis(name).period:
                 raise symred.UserError(f"Cannot shift along '{name}': it is not periodic.")

@@ -2,11 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from typing import Literal
+
+Kind = Literal["estimate", "range", "bound"]
 
 GAP = 1e-6
 """Singular values of the latent covariance this far below the largest carry nothing."""
 CLIFF = 10.0
 """A rise of the error by this factor means that the manifold no longer fits."""
+FITS = 1e-3
+"""A manifold that loses at most this share of the variance leaves no large motion out."""
 WORTH_MUCH, WORTH_LITTLE = 0.4, 0.25
 """Without a cliff, the range ends where further coordinates stop removing, on average, these
 shares of the error that is left."""
@@ -16,19 +21,24 @@ def upper_bound(spectrum: Sequence[float]) -> int:
     return max(1, sum(value > GAP * spectrum[0] for value in spectrum))
 
 
-def estimate(errors: Mapping[int, float]) -> tuple[int, int]:
-    """The dimension's range, from the reconstruction error at consecutive dimensions."""
+def estimate(errors: Mapping[int, float], flat: Mapping[int, float]) -> tuple[int, int, Kind]:
+    """The dimension's range and its kind, from the errors at consecutive dimensions.
+
+    `flat` holds the errors of a linear projection at the same dimensions.
+    """
     dimensions = sorted(errors)
     # A wider latent can do whatever a narrower one can, so a worse fit there is only bad luck.
     best = dict(zip(dimensions, accumulate((errors[d] for d in dimensions), min), strict=True))
     floor = best[dimensions[-1]]
     rises = {d: best[d - 1] / best[d] for d in dimensions[1:]}
-    # The cliff must also be the larger part of the way down to the floor.
+    # A curved manifold may be followed by a second cliff, where a flat one holds all its bends.
+    curved = [d for d, rise in rises.items() if rise >= CLIFF**2 and CLIFF * best[d] <= flat[d]]
+    # Any other cliff must be the larger part of the way down to the floor.
     cliffs = [d for d, rise in rises.items() if rise >= max(CLIFF, best[d] / floor)]
-    if cliffs:
-        return (steepest := max(cliffs, key=rises.__getitem__)), steepest
+    if found := [d for d in curved if best[d] <= FITS][:1] or cliffs:
+        return (steepest := max(found, key=rises.__getitem__)), steepest, "estimate"
     low, high = (
         min(dimensions, key=lambda d: best[d] / (1 - share) ** d)
         for share in (WORTH_MUCH, WORTH_LITTLE)
     )
-    return low, high
+    return low, high, "bound" if high == dimensions[-1] else "range"

@@ -85,12 +85,15 @@ class IrmaeWd(symred.Reducer):
         bound, asked = upper_bound(spectra[max(spectra)]), min(settings.dimension or 0, width)
         fits = fitting.prune(widest, bound)
         errors = {d: fitting.error(fit) for d, fit in fits.items()}
-        low, high = estimate(errors)
+        variances = principal_axes(points)[1].double().square()
+        low, high, kind = estimate(
+            errors, {d: float(variances[d:].sum() / variances.sum()) for d in errors}
+        )
 
         dimension = asked or high
         final = fitting.polish(fits.get(dimension) or widest.orthogonal(fitting.sample, dimension))
         final = final.to(torch.device("cpu")).unscaled(scaling)
-        evidence = symred.Evidence(low=low, high=high, spectra=spectra, errors=errors)
+        evidence = symred.Evidence(low=low, high=high, kind=kind, spectra=spectra, errors=errors)
         probed = settings.training.total_steps(len(targets)) > 0 or len(errors) > 1
         return cls(
             dimension=dimension,

@@ -25,9 +25,11 @@ class NoReducer(symred.Reducer):
 
     @classmethod
     def fit(cls, settings: Any, data: ChartedData, job: symred.Job) -> Self:
-        layout, size = data.basis.layout, len(data.basis.mean)
+        layout, size = data.basis.layout, data.basis.size // data.basis.layout.order
         labels = next((axis.labels for axis in layout.axes if len(axis.labels) == size), ())
-        return cls(dimension=size, labels=list(labels))
+        return cls(
+            dimension=size, labels=list(labels), origin=data.basis.origin, unit=data.basis.unit
+        )
 
     def encode(self, coordinates: Tensor) -> Tensor:
         return coordinates

@@ -83,6 +83,8 @@ def _supports(name: Optimizer, x: Any, y: Any) -> Iterator[Any]:
     else:
         most = min(x.shape[1], MOST_GREEDY_TERMS)
         greedy = (
-            pysindy.FROLS(max_iter=most, alpha=0) if name == "frols" else pysindy.SSR(alpha=1e-11)
+            pysindy.FROLS(max_iter=most, alpha=0)
+            if name == "frols"
+            else pysindy.SSR(alpha=1e-11, max_iter=x.shape[1])
         )
         yield from (np.ravel(step) != 0 for step in fitted(greedy).history_)

@@ -7,6 +7,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from symred.numerics.pod import farthest_points
+
 LANDMARKS = 300
 NEIGHBOURS = 6
 
@@ -45,9 +47,4 @@ class Cloud:
 
     @cached_property
     def _landmarks(self) -> Tensor:
-        """Farthest points, which cover rare regions as well as common ones."""
-        chosen, gaps = [0], (self.points - self.points[0]).norm(dim=1)
-        while len(chosen) < min(LANDMARKS, len(self.points)) and gaps.max() > 0:
-            chosen.append(int(gaps.argmax()))
-            gaps = gaps.minimum((self.points - self.points[chosen[-1]]).norm(dim=1))
-        return self.points[chosen]
+        return self.points[farthest_points(self.points, LANDMARKS)]

@@ -11,12 +11,12 @@ def pipeline(small):
 
 
 def test_the_basis_is_invariant_and_nearly_lossless(pipeline):
-    charted, chart = pipeline.charted, pipeline.chart
+    charted, chart = pipeline.fit.charted, pipeline.fit.chart
     identity = torch.eye(charted.basis.size).expand(8, -1, -1)
     torch.testing.assert_close(
         charted.action.matrices @ charted.action.matrices.mT, identity, atol=1e-4, rtol=0
     )
-    states = pipeline.train.read(torch.arange(len(pipeline.train)))
+    states = pipeline.fit.normalised.read(torch.arange(len(pipeline.fit.normalised)))
     rebuilt = chart.join(
         charted.basis.expand(charted.coordinates), charted.elements, charted.phases
     )
@@ -26,12 +26,14 @@ def test_the_basis_is_invariant_and_nearly_lossless(pipeline):
 @pytest.mark.parametrize("chart", ["none", "slice"])
 def test_no_symmetry_leaks_into_the_basis_of_a_baseline(small, chart):
     pipeline = Pipeline(resolve(small, {"chart": chart}))
-    patterns = pipeline.chart.align(pipeline.train.read(torch.arange(len(pipeline.train))))[0]
-    torch.testing.assert_close(pipeline.charted.basis.mean, patterns.mean(0).flatten())
+    patterns = pipeline.fit.chart.align(
+        pipeline.fit.normalised.read(torch.arange(len(pipeline.fit.normalised)))
+    )[0]
+    torch.testing.assert_close(pipeline.fit.charted.basis.mean, patterns.mean(0).flatten())
 
 
 def test_a_pair_is_mapped_by_the_element_of_its_first_snapshot(pipeline):
-    charted, chart = pipeline.charted, pipeline.chart
+    charted, chart = pipeline.fit.charted, pipeline.fit.chart
     starts = charted.runs.starts(1)
     exits = starts[charted.elements[starts] != charted.elements[starts + 1]]
     assert len(exits) > 10
@@ -39,7 +41,9 @@ def test_a_pair_is_mapped_by_the_element_of_its_first_snapshot(pipeline):
     assert chart.depths(charted.basis.expand(later)).argmax(1).equal(relative)
 
     # Undo each first snapshot's shift and element on the raw second snapshot.
-    unshifted = chart.symmetry.shift(pipeline.train.read(exits + 1), -charted.phases[exits])
+    unshifted = chart.symmetry.shift(
+        pipeline.fit.normalised.read(exits + 1), -charted.phases[exits]
+    )
     pattern, phase = chart.align(
         chart.group.act(chart.group.inverse[charted.elements[exits]], unshifted)
     )
@@ -48,15 +52,15 @@ def test_a_pair_is_mapped_by_the_element_of_its_first_snapshot(pipeline):
 
 
 def test_a_wider_overlap_takes_in_more_points(small, pipeline):
-    wide = Pipeline(resolve(small, {"chart.overlap": 0.2})).charted
-    assert len(wide.members) > len(pipeline.charted.members) > len(wide.coordinates)
+    wide = Pipeline(resolve(small, {"chart.overlap": 0.2})).fit.charted
+    assert len(wide.members) > len(pipeline.fit.charted.members) > len(wide.coordinates)
 
 
 def test_exact_derivatives_are_carried_into_the_chart(small):
     pipeline = Pipeline(
         resolve(small, {"dynamics": "sindy", "data.dt": 0.02, "data.snapshots": 240})
     )
-    charted = pipeline.charted
+    charted = pipeline.fit.charted
     middles = charted.runs.starts(2) + 1
     before, after = (
         charted.seen_from(charted.elements[middles], middles + step)[0] for step in (-1, 1)

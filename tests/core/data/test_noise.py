@@ -5,9 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import symred
+from symred.config.resolve import resolve
 from symred.data.layout import Axis, Layout
 from symred.data.noise import estimate_noise, with_noise
 from symred.job import Job
+from symred.pipeline.stages import Pipeline
 
 T = 0.05 * np.arange(3000)[:, None]
 
@@ -47,3 +49,11 @@ def test_the_basis_keeps_what_stands_above_the_noise_and_no_more():
     noisy = waves(200) + 0.02 * np.random.default_rng(0).standard_normal((len(T), 200))
     model = symred.fit(noisy, 0.05, ["time", "x"], reducer="pod", dynamics="linear")
     assert model.basis.size == 3
+
+
+def test_noisy_data_has_no_exact_derivatives():
+    noisy, clean = (
+        Pipeline(resolve("lorenz", {"data.snapshots": 250, "data.noise": n})) for n in (0.05, 0)
+    )
+    assert noisy.fit.charted.derivatives is None
+    assert clean.fit.charted.derivatives is not None

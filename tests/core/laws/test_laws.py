@@ -8,9 +8,9 @@ import torch
 
 import symred
 from symred.config.resolve import resolve
+from symred.io.objects import recording_of
 from symred.laws.model import chart_laws, model_laws
 from symred.laws.symmetry import group_laws
-from symred.pipeline.arrays import stored
 from symred.pipeline.checks import symmetry_findings
 from symred.pipeline.stages import Pipeline
 
@@ -20,10 +20,9 @@ def failed(findings):
 
 
 def verdict(runs, symmetry, **system):
-    source = stored(runs, None, system.pop("axes", None), 1) | {"name": "files", "dt": 1} | system
-    return list(symmetry_findings(Pipeline(resolve({"system": source, "symmetry": symmetry}))))[
-        -1
-    ].holds
+    recording = recording_of(runs, {"dt": 1, "order": 1} | system)
+    pipeline = Pipeline(resolve({"symmetry": symmetry}, system=recording), cache=False)
+    return list(symmetry_findings(pipeline))[-1].holds
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import symred
-from symred.model import model as model_module
+from symred.library import model as model_module
 
 
 def shift_reflect(w):
@@ -77,7 +77,9 @@ def test_a_forecast_changes_chart_without_a_jump_and_stays_in_the_domain(fit, st
     strides = np.linalg.norm(np.diff(model.decode(path), axis=1), axis=(2, 3))
     changed = np.diff(path.element) != 0
     assert strides[changed].max() < 1.5 * strides[~changed].max()
-    patterns = model.basis.expand(model.reducer.decode(torch.from_numpy(path.latent).flatten(0, 1)))
+    patterns = model.basis.expand(
+        model.reducer.decode(torch.from_numpy(path.latent).float().flatten(0, 1))
+    )
     assert model.chart.depths(patterns)[:, 0].min() > -0.02
 
 

@@ -27,7 +27,7 @@ def test_a_saved_model_forecasts_the_same(fit, states, overrides, tmp_path):
         ("model.json", lambda b: b[:200], "not JSON"),
         ("model.json", lambda b: b"[]", "no format version"),
         ("model.json", lambda b: b.replace(b'"dt": 0.5', b'"dt": 0.6'), "model.json is damaged"),
-        ("model.json", lambda b: b.replace(b'"format": 1', b'"format": 9'), "Upgrade symred"),
+        ("model.json", lambda b: b.replace(b'"format": 2', b'"format": 9'), "Upgrade symred"),
     ],
 )
 def test_damage_is_named(small_run, tmp_path, file, damage, message):
@@ -41,3 +41,10 @@ def test_saving_never_replaces_another_model(fit, model, tmp_path):
     model.save(tmp_path)
     with pytest.raises(symred.UserError, match="holds another model"):
         fit({"dynamics": "linear"}).save(tmp_path)
+
+
+def test_saving_keeps_numbers_that_are_someone_elses(model, tmp_path):
+    (tmp_path / "model.safetensors").write_bytes(b"other weights")
+    with pytest.raises(symred.UserError, match="holds another model"):
+        model.save(tmp_path)
+    assert (tmp_path / "model.safetensors").read_bytes() == b"other weights"

@@ -7,8 +7,9 @@ import torch
 import xarray
 
 import symred
+from symred.analysis.flows import NormalisedSolver
 from symred.config.resolve import resolve
-from symred.evaluation.flows import solver_flow
+from symred.data.normalisation import Normalisation
 from symred.orbits.identity import Traced, shortened, trace
 from symred.orbits.loops import Loops
 from symred.orbits.newton import Newton
@@ -118,7 +119,7 @@ def front():
     setup = resolve("kuramoto-sivashinsky", {"system.length": 12.0, "system.grid": 32})
     start = setup.system.starts(1, np.random.default_rng(0)).double().numpy()
     states = torch.from_numpy(setup.system.simulate(start, 8, 100.0)[0, 4:])
-    flow = solver_flow(setup.system, states, 0.05)
+    flow = NormalisedSolver.of(setup.system, Normalisation.identity(), states).flow(0.05)
     return Newton(flow, flow, setup.symmetry, 10, float(states[0].norm())), states
 
 

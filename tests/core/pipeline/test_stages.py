@@ -40,12 +40,12 @@ def test_a_key_covers_the_source_of_a_component(tmp_path, monkeypatch):
 
 def test_a_cached_stage_is_not_computed_again(small, model, monkeypatch):
     monkeypatch.setattr(type(model.reducer), "fit", None)
-    assert Pipeline(resolve(small)).model.dimension == 6
+    assert Pipeline(resolve(small)).fit.model.dimension == 6
 
 
 def test_the_same_seed_gives_the_same_model_in_a_fresh_cache(small, model, tmp_path, monkeypatch):
     monkeypatch.setenv("SYMRED_CACHE", str(tmp_path))
-    again = Pipeline(resolve(small)).model
+    again = Pipeline(resolve(small)).fit.model
     assert all(map(torch.equal, again.tensors(), model.tensors()))
 
 

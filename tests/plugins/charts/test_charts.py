@@ -1,16 +1,20 @@
+import numpy as np
 import pytest
 import torch
 
+import symred
 from symred import Job
 from symred.config.resolve import resolve
 from symred.pipeline.stages import Pipeline
+from symred.registry import installed
+from symred_plugins.charts.fundamental import Fundamental
 
 TEMPLATE = {"chart.indicator": "template"}
 
 
 @pytest.mark.parametrize("name", ["none", "augment", "slice", "fundamental"])
 def test_join_undoes_split(small, states, name):
-    chart, given = Pipeline(resolve(small, {"chart": name})).chart, torch.from_numpy(states)
+    chart, given = Pipeline(resolve(small, {"chart": name})).fit.chart, torch.from_numpy(states)
     torch.testing.assert_close(chart.join(*chart.split(given)), given, atol=1e-4, rtol=0)
 
 
@@ -24,8 +28,8 @@ def test_join_undoes_split(small, states, name):
 )
 def test_all_symmetric_copies_of_a_state_have_one_pattern(small, overrides):
     pipeline = Pipeline(resolve(small, overrides))
-    chart, group = pipeline.chart, pipeline.setup.symmetry.finite
-    for state in pipeline.train.sample(5):
+    chart, group = pipeline.fit.chart, pipeline.fit.normalised_symmetry.finite
+    for state in pipeline.fit.normalised.sample(5):
         copies = chart.symmetry.shift(
             group.images(state[None])[0], torch.arange(len(group))[:, None] / 3
         )
@@ -42,9 +46,47 @@ def test_the_fourier_sign_domain_is_the_positive_octant(model, states):
 
 def test_augmented_trajectories_are_still_solutions(small, flow):
     pipeline = Pipeline(resolve(small, {"chart": "augment", "chart.snapshots": 3600}))
-    data = pipeline.chart.training_data(pipeline.train, Job())
+    data = pipeline.fit.chart.training_data(pipeline.fit.normalised, Job())
     assert len(data) == 3600
     starts = data.runs.starts(1)[::200]
-    later = torch.from_numpy(flow.simulate(data.read(starts), 1, data.dt)[:, 1])
-    torch.testing.assert_close(later, data.read(starts + 1), atol=1e-3, rtol=0)
+    now, then = (pipeline.fit.normalisation.undo(data.read(starts + step)) for step in (0, 1))
+    later = torch.from_numpy(flow.simulate(now, 1, data.dt)[:, 1])
+    torch.testing.assert_close(later, then, atol=1e-3, rtol=0)
     assert not torch.allclose(*data.read(data.runs.firsts[:2]))
+
+
+class Halved(Fundamental):
+    """Its patterns are half of the usual ones."""
+
+    def split(self, states):
+        patterns, elements, phases = super().split(states)
+        return patterns / 2, elements, phases
+
+    def join(self, patterns, elements, phases):
+        return super().join(2 * patterns, elements, phases)
+
+
+class Lopsided(Fundamental):
+    def split(self, states):
+        return super().split(states / 2)
+
+
+class Plugin:
+    @symred.hook
+    def symred_components(self):
+        return [symred.Entry("chart", cls.__name__, cls) for cls in (Halved, Lopsided)]
+
+
+def test_a_charts_own_split_and_join_are_what_a_model_uses(fit, states):
+    installed().add(Plugin(), "the charts' tests")
+    plain = {"reducer": {"name": "pod", "dimension": 12}, "dynamics": "linear"}
+    usual, halved = (
+        fit(plain | {"chart": name})
+        for name in ({"name": "fundamental", "indicator": "template"}, {"name": "Halved"})
+    )
+    np.testing.assert_allclose(halved.forecast(states, 5), usual.forecast(states, 5), atol=0.02)
+    np.testing.assert_allclose(
+        abs(halved.encode(states).latent), abs(usual.encode(states).latent) / 2, atol=0.02
+    )
+    with pytest.raises(symred.UserError, match="`join` must undo `split`"):
+        fit(plain | {"chart": "Lopsided"})

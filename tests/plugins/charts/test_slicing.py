@@ -80,4 +80,4 @@ def test_the_slice_holds_on_the_public_bursting_data_with_noise(shared):
     }
     system |= LINE | {"axes": ["x", "time"], "held_out": 0}
     pipeline = Pipeline(resolve({"system": system, "symmetry": MIRROR, "data": {"noise": 1e-3}}))
-    assert torch.sum(turning(pipeline.train, pipeline.chart.modes, 10_000) > 1) <= 20
+    assert torch.sum(turning(pipeline.fit.normalised, pipeline.fit.chart.modes, 10_000) > 1) <= 20

@@ -24,8 +24,8 @@ def test_planted_sectors_are_recovered(kind, elements):
 
 def test_labels_reach_well_past_the_chart_and_are_the_indicators(small):
     pipeline = Pipeline(resolve(small, {"reducer": "pod", "dynamics": "linear"}))
-    model, inside = pipeline.model, len(pipeline.charted.members)
-    data = LatentData(pipeline.charted, model.reducer, model.chart)
+    model, inside = pipeline.fit.model, len(pipeline.fit.charted.members)
+    data = LatentData(pipeline.fit.charted, model.reducer, model.chart)
     latents, elements = (part[inside:] for part in data.labelled())
     depths = model.chart.depths(model.basis.expand(model.reducer.decode(latents)))
     assert depths[:, 0].min() < -0.4

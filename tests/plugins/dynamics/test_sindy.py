@@ -69,3 +69,8 @@ def test_the_summary_says_when_no_sparse_model_fits(command, small, tmp_path):
     assert "No sparse model fits" in printed
     assert "z1' =" not in printed
     assert not json.loads((tmp_path / "metrics.json").read_text())["equations"]["trusted"]
+
+
+def test_backward_elimination_goes_all_the_way_down(lorenz):
+    only = {"name": "sindy", "optimizers": ["ssr"], "libraries": [{"degree": 4}]}
+    assert symred.fit(lorenz, 0.01, dynamics=only).dynamics.equations.terms == 7

@@ -121,7 +121,7 @@ class LatentField(Part):
         sample = latents[spread(len(latents), METRIC_SAMPLE // latents.shape[1] + 1)]
         points = sample.chunk(data.order, 1)[0]
         jacobian = torch.func.jacfwd(lambda z: data.reducer.decode(z[None])[0])
-        jacobians = torch.func.vmap(jacobian)(points)
+        jacobians = torch.func.vmap(jacobian)(points) * data.charted.basis.lengths[:, None]
         scale = self.scale[: points.shape[1]]
         gram = (jacobians.mT @ jacobians).mean(0).double() * torch.outer(scale, scale)
         stretches, axes = torch.linalg.eigh(gram)

@@ -1,0 +1,1 @@
+"""How good a model is: its scores on trajectories, and the verdict that follows from them."""

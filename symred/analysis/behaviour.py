@@ -1,0 +1,141 @@
+"""Whether long forecasts stay in the data's range, move while it moves, and look like it."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from symred.analysis.bench import Bench
+from symred.analysis.rollouts import Rollouts
+from symred.data.trajectories import chunk_length, spread
+from symred.numerics.pod import principal_axes
+
+LATE_SAMPLES, EARLY_SAMPLES = 200, 50
+FEATURES = 8
+BEYOND, DIVERGED = 1.5, 10.0
+"""A forecast has left the data's range, or has diverged, at so many times the data's radius."""
+FROZEN = 0.01
+"""A forecast has frozen if its late variance is under this share of its truth's."""
+NEGLIGIBLE = 1e-3
+"""A variance under this share of all the data's is no motion to speak of."""
+UNLIKE = 0.25
+"""Distributions differ if, beyond what sampling explains, values must move by this share of the
+data's deviation to turn one into the other. Halving an oscillation's amplitude takes 0.5."""
+
+
+@dataclass(frozen=True)
+class Patterns:
+    """Patterns as points whose distances are those of the data's inner product."""
+
+    bench: Bench
+    """Of the training data."""
+
+    def of_snapshots(self, bench: Bench, indices: Tensor) -> Tensor:
+        chunks = map(bench.test.read, bench.test.chunks(indices.flatten()))
+        coordinates = torch.cat(
+            [bench.parts.basis.project(bench.chart.split(c)[0]) for c in chunks]
+        )
+        return self.of_coordinates(coordinates).view(*indices.shape, -1)
+
+    def of_coordinates(self, coordinates: Tensor) -> Tensor:
+        return coordinates.double() * self._lengths
+
+    @cached_property
+    def sample(self) -> Tensor:
+        return self.of_snapshots(self.bench, self.bench.test.sample_indices(2048))
+
+    @cached_property
+    def variance(self) -> float:
+        """Of the patterns; for a wave that only travels, a small part of that of the states."""
+        whole = float((self.bench.sample * self.bench.factors).var(0).sum())
+        return max(float(self.sample.var(0).sum()), NEGLIGIBLE * whole)
+
+    @cached_property
+    def axes(self) -> Tensor:
+        return principal_axes(self.sample)[2][:, :FEATURES]
+
+    @cached_property
+    def _lengths(self) -> Tensor:
+        return (self.bench.factors.view(-1, 1) * self.bench.model.basis.lengths).flatten().double()
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """How many long forecasts there are, and how many of them fail in each way."""
+
+    count: int
+    diverged: int
+    strayed: int
+    """Those that left the data's range, the diverged ones among them."""
+    frozen: int
+    unlike: bool
+    """Whether the late forecasts are distributed differently from the data."""
+
+    @classmethod
+    def of(cls, rollouts: Rollouts, patterns: Patterns, time_scale: int) -> Self:
+        """`time_scale` is in steps: how long a pattern takes to move by its own spread."""
+        bench, steps, starts = rollouts.bench, rollouts.steps, rollouts.starts[: rollouts.count]
+        most = min(LATE_SAMPLES, max(16, 32 * chunk_length(bench.test.layout) // len(starts)))
+        late = steps - spread(steps - steps // 2 + 1, most).flip(0)
+        times = torch.cat([spread(steps // 2, min(most, EARLY_SAMPLES)), late])
+        truth = patterns.of_snapshots(bench, starts[:, None] + times)
+        coordinates = bench.model.coordinates_of(rollouts.path[: len(starts), times.numpy()])
+        model = patterns.of_coordinates(coordinates).view_as(truth)
+
+        centre = patterns.sample.mean(0)
+        radii = [(points - centre).norm(dim=-1).max() for points in (patterns.sample, truth)]
+        reach = (model - centre).norm(dim=2).amax(1) / max(*radii, patterns.variance**0.5)
+        strayed = ~(reach <= BEYOND)
+
+        truth, model = truth[~strayed, -len(late) :], model[~strayed, -len(late) :]
+        true, own = (
+            points.var(1, correction=0).sum(1) if len(points) else points[:, 0, 0]
+            for points in (truth, model)
+        )
+        floor = NEGLIGIBLE * patterns.variance + 2 * bench.noise
+        # Where quiet spells come at random, the truth is as often the one that is caught in one.
+        froze = ((own < FROZEN * true) & (true > floor)).sum() - (
+            (true < FROZEN * own) & (own > floor)
+        ).sum()
+
+        unlike = False
+        if len(truth):
+            spans = torch.cat([starts.sort().values.diff(), torch.tensor([steps])]).clamp(
+                max=steps // 2 + 1
+            )
+            sampling = math.sqrt(
+                float(true.mean()) / patterns.variance * min(1, time_scale / int(spans.sum()))
+            )
+            noise = math.sqrt(
+                bench.noise / patterns.variance * min(1, FEATURES / bench.test.layout.size)
+            )
+            truth, model = (
+                (p - centre) @ patterns.axes / patterns.variance**0.5 for p in (truth, model)
+            )
+            # The distance from the centre is the sharper test, since it does not wander as they do.
+            unlike = _differ(truth, model, 2 * sampling, noise) or _differ(
+                *(points.norm(dim=2, keepdim=True) for points in (truth, model)), sampling, noise
+            )
+        counts = (
+            len(starts),
+            int((~(reach <= DIVERGED)).sum()),
+            int(strayed.sum()),
+            max(0, int(froze)),
+        )
+        return cls(*counts, unlike)
+
+
+def _differ(truth: Tensor, model: Tensor, sampling: float, noise: float) -> bool:
+    """By more than chance does, and than the truth's two halves do."""
+    half = truth.shape[1] // 2
+    drift = _distance(truth[:, :half], truth[:, -half:])
+    return _distance(truth, model) > UNLIKE + max(sampling, drift) + noise
+
+
+def _distance(first: Tensor, second: Tensor) -> float:
+    """The Wasserstein distances of each feature's values, added in quadrature."""
+    ordered = [points.flatten(0, 1).sort(0).values for points in (first, second)]
+    return float((ordered[0] - ordered[1]).abs().mean(0).norm())

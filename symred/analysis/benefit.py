@@ -1,0 +1,39 @@
+"""Whether factoring the symmetry out makes this data easier to compress. Forecasts may differ."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from symred.analysis.bench import Bench
+from symred.data.trajectories import Trajectories
+from symred.numerics.pod import pod
+
+SAMPLE = 768
+HELPS = 0.8
+"""The symmetry helps compression if it leaves at most this share of the error."""
+
+
+def symmetry_benefit(bench: Bench, train: Trajectories) -> dict[str, Any] | None:
+    """Two held-out errors in the chart over the same as recorded; None if the chart is trivial.
+
+    That of a few POD modes shows whether the data gets flatter, and that of the nearest training
+    snapshot whether it gets denser.
+    """
+    chart = bench.chart
+    if len(chart.group) == 1 and not chart.modes:
+        return None
+    known, held = train.sample(SAMPLE), bench.test.sample(SAMPLE)
+    modes = max(1, min(bench.model.dimension, train.layout.size // 2))
+    floor, recorded = 1e-8 * held.square().mean(), _errors(known, held, modes)
+    charted = _errors(chart.split(known)[0], chart.split(held)[0], modes)
+    flatter, denser = ((charted + floor) / (recorded + floor)).tolist()
+    return {"pod_error": flatter, "nearest_error": denser, "helps": min(flatter, denser) < HELPS}
+
+
+def _errors(train: Tensor, test: Tensor, count: int) -> Tensor:
+    mean = train.flatten(1).double().mean(0)
+    known, held = train.flatten(1) - mean, test.flatten(1) - mean
+    modes = pod([known], count)[1]
+    nearest = torch.cdist(held, known).amin(1).square().mean() / len(mean)
+    return torch.stack([(held - held @ modes.T @ modes).square().mean(), nearest])

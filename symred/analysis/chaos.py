@@ -1,0 +1,76 @@
+"""The leading Lyapunov exponents of a model, and of the system that it stands for."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symred.analysis.bench import Bench
+from symred.analysis.flows import NormalisedSolver, model_flow
+from symred.data.normalisation import Normalisation
+from symred.data.trajectories import Trajectories, spread
+from symred.errors import UserError
+from symred.interfaces import System
+from symred.numerics.lyapunov import Spectrum, lyapunov
+
+RUNS, STEPS_A_ROUND = 16, 10
+FEWEST_ROUNDS, MOST_ROUNDS = 5, 150
+MOST_VALUES = 2.5e7
+"""Of the snapshots that all the runs pass: larger states get shorter runs, or none."""
+PLENTY = 50_000
+"""Held-out snapshots that warrant further runs."""
+UNKNOWN = Spectrum(exponents=[], errors=[])
+
+
+def model_spectrum(bench: Bench) -> Spectrum:
+    model, flow = bench.model, model_flow(bench.model)
+    size = model.layout.order * model.dimension + len(model.chart.modes)
+    duration = torch.tensor(STEPS_A_ROUND * model.dt, dtype=torch.float64)
+    count = min(bench.settings.exponents, size)
+    return _spectrum(lambda x: flow(x, duration.expand(len(x))), bench.test, count, torch.float64)
+
+
+def true_spectrum(system: System, recorded: Trajectories, count: int) -> Spectrum:
+    """The leading `count` exponents of the system's solver, from snapshots in its own numbers."""
+    normalisation = Normalisation.fit(recorded)
+    test = normalisation.of(recorded)
+    if not (solver := NormalisedSolver.of(system, normalisation, test.sample(64))):
+        return UNKNOWN
+    inner = solver.system.starts(1, np.random.default_rng(0))
+
+    def advance(states: Tensor) -> Tensor:
+        return solver.observe(
+            next(solver.system.march(solver.infer(states), STEPS_A_ROUND * test.dt))
+        )
+
+    try:
+        return _spectrum(advance, test, min(count, inner.numel()), inner.dtype)
+    except UserError:  # The solver gave up, which is no reason to lose a fitted model.
+        return UNKNOWN
+
+
+def _spectrum(
+    advance: Callable[[Tensor], Tensor], test: Trajectories, count: int, precision: torch.dtype
+) -> Spectrum:
+    steps = min(len(test), int(MOST_VALUES / test.layout.size))
+    rounds = min(MOST_ROUNDS, steps // (RUNS * STEPS_A_ROUND))
+    if not count or rounds < FEWEST_ROUNDS:
+        return UNKNOWN
+
+    def estimate(runs: int, count: int) -> Spectrum:
+        starts, seeded = test.read(spread(len(test), runs)).to(precision), torch.Generator()
+        others = test.read(
+            torch.randint(len(test), (runs * count,), generator=seeded.manual_seed(0))
+        )
+        directions = others.unflatten(0, (runs, count)) - starts[:, None]
+        return lyapunov(advance, starts, directions, STEPS_A_ROUND * test.dt, rounds)
+
+    whole = estimate(RUNS, count)
+    if len(test) < PLENTY:
+        return whole
+    # The leading exponent matters most and scatters most, and alone it costs little.
+    leading = estimate(4 * RUNS, 1)
+    return Spectrum(
+        exponents=leading.exponents + whole.exponents[1:], errors=leading.errors + whole.errors[1:]
+    )

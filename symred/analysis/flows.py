@@ -1,0 +1,74 @@
+"""A model and a system's solver as maps of normalised states, for methods that study either."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Self
+
+from torch import Tensor
+
+from symred.data.normalisation import Normalisation
+from symred.errors import UserError
+from symred.interfaces import SimulatedSystem, System
+from symred.model import ReducedModel
+from symred.numerics.flow import Flow
+
+SOLVER_VALUES, MODEL_ROWS = 1 << 16, 512
+CONSTANT_WITHIN = 1e-5
+
+
+def model_flow(model: ReducedModel) -> Flow:
+    return Flow(model.march, model.dt, 4, MODEL_ROWS)
+
+
+@dataclass(frozen=True)
+class NormalisedSolver:
+    """A system's solver, between normalised states and its own inner ones."""
+
+    system: SimulatedSystem
+    normalisation: Normalisation
+    mean: float | None
+    """The mean of every state, if that never varies. It is then a parameter of the flow, and left
+    free it would pass for a neutral direction."""
+    rows_at_once: int
+
+    @classmethod
+    def of(cls, system: System, normalisation: Normalisation, sample: Tensor) -> Self | None:
+        """None unless a simulation can start from snapshots, such as the normalised `sample`."""
+        if not isinstance(system, SimulatedSystem):
+            return None
+        states = normalisation.undo(sample)
+        try:
+            size = system.infer(states[:1]).numel()
+        except UserError:
+            return None
+        means, noise = states.flatten(1).double().mean(1), CONSTANT_WITHIN * states.std(0).mean()
+        level = float(means.mean()) if means.mean().abs() > noise else 0.0
+        conserved = means.std() <= noise
+        return cls(
+            system, normalisation, level if conserved else None, max(1, SOLVER_VALUES // size)
+        )
+
+    def infer(self, normalised: Tensor) -> Tensor:
+        states = self.normalisation.undo(normalised)
+        if self.mean is not None:
+            states = states + self.mean - states.mean(list(range(1, states.ndim)), keepdim=True)
+        return self.system.infer(states)
+
+    def observe(self, inner: Tensor) -> Tensor:
+        return self.normalisation.apply(self.system.observe(inner)).to(inner)
+
+    def flow(self, step: float) -> Flow:
+        """In steps that do not adapt, so that the result is smooth in the start."""
+
+        def observed(inner: Tensor, rows: Tensor) -> Tensor:
+            return self.observe(inner[rows])
+
+        def march(states: Tensor) -> Iterator[Callable[[Tensor], Tensor]]:
+            first = self.infer(states)
+            return (
+                partial(observed, s) for s in chain([first], self.system.march_evenly(first, step))
+            )
+
+        return Flow(march, step, 8, self.rows_at_once)

@@ -1,0 +1,132 @@
+"""How far ahead forecasts hold, and whether simple rules do as well."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symred.analysis.bench import Bench
+from symred.analysis.rollouts import Rollouts
+from symred.data.trajectories import chunk_length, spread
+from symred.model import ReducedModel
+
+LEADS = 28
+LOST = 0.3
+"""The error at which the forecast horizon ends."""
+MOVED = 0.5
+"""A model is compared with standing still once that errs by this much, if it ever does."""
+BETTER, CLEARLY_BETTER = 0.6, 0.25
+"""Shares of a rival's error that count as beating it, and as leaving it far behind."""
+SMALL = 0.05
+"""An error that is too small to be a fault, whatever a rival achieves."""
+COMPARED_TIME_SCALES = 10
+"""Beyond this, even a good model of an oscillation loses to one that repeats the data."""
+ANALOGUES = 2048
+
+
+@dataclass(frozen=True)
+class Skill:
+    """Mean errors by lead, over the mean distance between two random training snapshots."""
+
+    leads: list[int]
+    errors: dict[str, Tensor]
+    """Of the "model", of "persistence", of the "mean" state, of repeating the nearest "analogue" in
+    the training data, and of the "baseline"; and the first two "aligned", if there are shifts."""
+    compared: int
+    """The longest lead at which rivals count."""
+
+    @classmethod
+    def of(
+        cls, rollouts: Rollouts, train: Bench, baseline: ReducedModel | None, time_scale: int
+    ) -> Self:
+        """`time_scale` is in steps: how long a pattern takes to move by its own spread."""
+        bench, starts = rollouts.bench, rollouts.starts
+        leads = sorted(set(np.geomspace(1, rollouts.steps, LEADS).round().astype(int).tolist()))
+        compared = max(1, min(COMPARED_TIME_SCALES * time_scale, max(train.test.runs.lengths) // 3))
+        first, sample = bench.test.read(starts), train.sample[spread(len(train.sample), 512)]
+        shuffled = sample[torch.randperm(len(sample), generator=torch.Generator().manual_seed(0))]
+        apart = float(train.distances(sample, shuffled).mean())
+        apart_aligned = float(train.aligned_distances(sample, shuffled).mean())
+        rivals: dict[str, Callable[[Tensor, int], Tensor]] = {
+            "persistence": lambda rows, _: first[rows],
+            "mean": lambda *_: sample.mean(0, keepdim=True),
+        }
+        early = {"analogue": _analogues(bench, train, starts, compared)}
+        if baseline:
+            plain = baseline.path_from(baseline.code_of(first), min(compared, rollouts.steps))
+            early["baseline"] = lambda rows, lead: baseline.states_of(plain[rows.numpy(), lead])
+
+        def mean(distances: Tensor, unit: float) -> Tensor:
+            clean = (distances.double().square() - bench.noise).clamp(min=0).sqrt() / unit
+            return clean.nan_to_num(2, 2).clamp(max=2).mean()
+
+        columns = []
+        for lead in leads:
+            rows = (bench.test.runs.remaining[starts] >= lead).nonzero()[:, 0]
+            truth = bench.test.read(starts[rows] + lead)
+            forecast = bench.model.states_of(rollouts.path[rows.numpy(), lead])
+            guesses = {
+                name: guess(rows, lead)
+                for name, guess in (rivals | early if lead <= compared else rivals).items()
+            }
+            column = dict.fromkeys(early, torch.tensor(math.inf, dtype=torch.float64))
+            column |= {
+                n: mean(train.distances(g, truth), apart)
+                for n, g in (guesses | {"model": forecast}).items()
+            }
+            if bench.symmetry.shifts and apart_aligned > SMALL * apart:
+                pairs = {"aligned model": forecast, "aligned persistence": first[rows]}
+                column |= {
+                    n: mean(train.aligned_distances(g, truth), apart_aligned)
+                    for n, g in pairs.items()
+                }
+            columns.append(column)
+        return cls(
+            leads, {name: torch.stack([c[name] for c in columns]) for name in columns[0]}, compared
+        )
+
+    def horizon(self, name: str = "model") -> float | None:
+        """The steps after which the error reaches `LOST`; None if it never does."""
+        errors = self.errors[name]
+        if not (lost := (errors >= LOST).nonzero()[:, 0].tolist()):
+            return None
+        pair = slice(lost[0] - 1, lost[0] + 1)
+        return float(np.interp(LOST, errors[pair], self.leads[pair])) if lost[0] else 0.0
+
+    @property
+    def beats_standing_still(self) -> bool:
+        """Whether it does clearly better than the start or the mean, once the data has moved."""
+        for prefix in ("", "aligned ") if "aligned model" in self.errors else ("",):
+            own, still = self.errors[f"{prefix}model"], self.errors[f"{prefix}persistence"]
+            lead = int((still >= min(MOVED, float(still.max()) / 2)).byte().argmax())
+            rival = float(still[lead] if prefix else still.minimum(self.errors["mean"])[lead])
+            if own[lead] > max(SMALL, BETTER * rival):
+                return False
+        return True
+
+    def is_far_behind(self, rival: str) -> bool:
+        """Whether the rival still follows the data closely when the model has nearly lost it."""
+        own, other = self.errors["model"], self.errors.get(rival)
+        return other is not None and bool(
+            ((own > 0.8 * LOST) & (other < CLEARLY_BETTER * own)).any()
+        )
+
+
+def _analogues(
+    bench: Bench, train: Bench, starts: Tensor, lead: int
+) -> Callable[[Tensor, int], Tensor]:
+    """What followed the nearest training snapshot, leaving out a start's own stretch of time."""
+    known = train.starts(lead, min(ANALOGUES, max(64, 4 * chunk_length(train.test.layout))))
+    first, others = (
+        (b.test.read(i) * train.factors).flatten(1).double()
+        for b, i in ((bench, starts), (train, known))
+    )
+    distances = torch.cdist(first, others)
+    if bench is train:
+        distances[(starts[:, None] - known).abs() <= lead // 2] = math.inf
+    nearest = known[distances.argmin(1)]
+    return lambda rows, lead: train.test.read(nearest[rows] + lead)

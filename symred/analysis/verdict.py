@@ -1,0 +1,195 @@
+"""Whether a model can be trusted, and how far ahead, in a few plain sentences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+from symred.analysis.behaviour import Behaviour, Patterns
+from symred.analysis.bench import Bench
+from symred.analysis.rollouts import Rollouts
+from symred.analysis.skill import LOST, Skill
+from symred.analysis.snapshots import squared_error
+from symred.interfaces import Finding
+from symred.model import ReducedModel
+from symred.parts import Part
+
+POOR_RECONSTRUCTION = 0.1
+LONGEST = 10_000
+FEWEST_STEPS, TIME_SCALES, TRAINING_FORECASTS = 1500, 20, 16
+"""Forecasts of the training data last this many steps or time scales, whichever is longer. They
+find what held-out data is too short or too quiet to show."""
+
+
+class Verdict(Part):
+    """The outcome of comparing a model's forecasts with data. Printing it gives its sentences."""
+
+    warnings: list[str]
+    """One sentence for each fault; none for a sound model."""
+    summary: list[str]
+    """What was found besides: the horizon, the long forecasts, the dimension and the symmetry."""
+    horizon: float | None = None
+    """The time until the mean error reaches 0.3 of the distance between two random snapshots."""
+    horizon_is_bound: bool = False
+    """True if the forecasts were still better than that when the data ended."""
+    held_out: bool = False
+    """Whether the horizon is measured on data that the fit has not seen."""
+    dimension: Literal["estimate", "range", "bound"] | None = None
+    """What the data says about the dimension; None if it was not asked."""
+    symmetry: Literal["confirmed", "untested"] | None = None
+    """None without a symmetry. One that is refuted stops the fit."""
+    equations: Literal["identified", "approximate"] | None = None
+    """None without equations. They are approximate unless they are shown to be the only law."""
+
+    @classmethod
+    def unknown(cls, warnings: list[str] | None = None) -> Self:
+        """For a model of format 1, with the warnings of its run if those are at hand."""
+        unjudged = "This model was saved without a verdict. Fit it again to get one."
+        if warnings is None:
+            return cls(warnings=[unjudged], summary=[])
+        return cls(warnings=warnings, summary=[unjudged])
+
+    @property
+    def headline(self) -> str:
+        """The first sentence, with the warnings after it."""
+        if self.warnings:
+            return " ".join(["This model is poor.", *self.warnings])
+        return "This model passes every check against the data."
+
+    def __str__(self) -> str:
+        return " ".join([self.headline, *self.summary])
+
+    __repr__ = __str__
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Forecasts of one set of trajectories, measured against the spread of the training data."""
+
+    rollouts: Rollouts
+    patterns: Patterns
+    baseline: ReducedModel | None
+    time_scale: int
+
+    @cached_property
+    def behaviour(self) -> Behaviour:
+        return Behaviour.of(self.rollouts, self.patterns, self.time_scale)
+
+    @cached_property
+    def skill(self) -> Skill:
+        return Skill.of(self.rollouts, self.patterns.bench, self.baseline, self.time_scale)
+
+    @cached_property
+    def lost_variance(self) -> float:
+        """The share that reconstruction loses, of what is not noise."""
+        bench = self.rollouts.bench
+        return (squared_error(bench, 2048) - bench.noise) / self.patterns.variance
+
+    def faults(self) -> dict[str, bool]:
+        """Each warning, and whether it applies. The numbers are in the summary."""
+        behaviour, skill = self.behaviour, self.skill
+        return {
+            "Long forecasts diverge.": behaviour.diverged > 0,
+            "Long forecasts leave the range of the data.": behaviour.strayed > behaviour.diverged,
+            "Long forecasts freeze where the data keeps moving.": behaviour.frozen > 0,
+            "Long forecasts lose the statistics of the data.": behaviour.unlike,
+            "It forecasts little better than standing still.": not skill.beats_standing_still,
+            "The baseline model forecasts far better.": skill.is_far_behind("baseline"),
+            "Repeating the training data forecasts far better.": skill.is_far_behind("analogue"),
+            f"Reconstruction loses over {POOR_RECONSTRUCTION:.0%} of the variance.": not (
+                self.lost_variance <= POOR_RECONSTRUCTION
+            ),
+        }
+
+
+def trials(
+    train: Bench, test: Bench | None, baseline: ReducedModel | None, time_scale: int
+) -> list[Trial]:
+    """On the training data, and then on the held-out data if there is any."""
+    steps = min(LONGEST, max(FEWEST_STEPS, TIME_SCALES * time_scale))
+    every = [Rollouts.of(train, TRAINING_FORECASTS, steps)]
+    every += [Rollouts.of(test, test.settings.long_forecasts, LONGEST)] if test else []
+    patterns = Patterns(train)
+    return [Trial(rollouts, patterns, baseline, time_scale) for rollouts in every]
+
+
+def judge(tried: Sequence[Trial], symmetry: Sequence[Finding]) -> Verdict:
+    """A fault in any trial counts. `symmetry` holds what the data or the solver says of that."""
+    last, faults = tried[-1], [trial.faults() for trial in tried]
+    model, steps = last.rollouts.bench.model, last.skill.horizon()
+    evidence, declared = model.reducer.evidence, model.chart.symmetry
+    open_questions = [finding.law for finding in symmetry if not finding.holds]
+    has_symmetry = len(declared.finite) > 1 or bool(declared.shifts)
+    status: Literal["confirmed", "untested"] = (
+        "untested" if open_questions or not symmetry else "confirmed"
+    )
+    sentences = [_horizon(last, len(tried) > 1), _long_forecasts(tried), _dimension(model)]
+    if has_symmetry and status == "confirmed":
+        sentences.append("The symmetry is confirmed.")
+    elif has_symmetry:
+        sentences.append(
+            "The symmetry is untested: the data neither confirms nor refutes it, so the model's "
+            "forecasts for symmetric copies of the data rest on your word."
+        )
+    return Verdict(
+        warnings=[text for text in faults[0] if any(found[text] for found in faults)],
+        summary=[sentence for sentence in sentences if sentence],
+        horizon=model.dt * (last.rollouts.steps if steps is None else steps),
+        horizon_is_bound=steps is None,
+        held_out=len(tried) > 1,
+        dimension=evidence.kind if evidence else None,
+        symmetry=status if has_symmetry else None,
+        equations="approximate" if model.dynamics.equations else None,
+    )
+
+
+def _horizon(trial: Trial, held_out: bool) -> str:
+    model, skill = trial.rollouts.bench.model, trial.skill
+    data = "held-out data" if held_out else "the training data (none was held out)"
+    measure = f"the error reaches {LOST:.0%} of the distance between two random snapshots"
+
+    def duration(steps: float) -> str:
+        time = f"{float(f'{steps * model.dt:.3g}'):g} {model.layout.time_unit or 'time units'}"
+        return (
+            f"{time} ({steps:,.0f} step{'s' * (round(steps) != 1)})"
+            if steps
+            else "less than one step"
+        )
+
+    steps, still = skill.horizon(), skill.horizon("persistence")
+    if steps is None:
+        own = f"over {duration(trial.rollouts.steps)}: the longest forecasts end before {measure}"
+    else:
+        own = f"{duration(steps)}, when {measure}"
+    rival = (
+        "The data hardly moves in that time."
+        if still is None
+        else f"Standing still holds for {duration(still)}."
+    )
+    return f"On {data}, the forecast horizon is {own}. {rival}"
+
+
+def _long_forecasts(tried: Sequence[Trial]) -> str:
+    count, strayed, frozen = (
+        sum(getattr(trial.behaviour, name) for trial in tried)
+        for name in ("count", "strayed", "frozen")
+    )
+    if strayed or frozen:
+        return f"Of {count} long forecasts, {strayed} leave the data's range and {frozen} freeze."
+    alike = "" if any(trial.behaviour.unlike for trial in tried) else ", with its statistics"
+    unlike = any(trial.behaviour.unlike for trial in tried)
+    alike = "" if unlike else ", keep its statistics,"
+    return f"All {count} long forecasts stay in the data's range{alike} and settle only with it."
+
+
+def _dimension(model: ReducedModel) -> str:
+    if not (evidence := model.reducer.evidence):
+        return ""
+    low, high = evidence.low, evidence.high
+    span = f"about {high}" if low == high else f"between {low} and {high}"
+    found = {
+        "estimate": f"The dimension is estimated as {high}, where the error falls steeply",
+        "range": f"The dimension is {span}, with no sharp answer",
+        "bound": f"The dimension is not estimated: {high} is only a bound, the most that was tried",
+    }[evidence.kind]
+    return found + ("." if model.dimension == high else f"; the model has {model.dimension}.")

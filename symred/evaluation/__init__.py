@@ -1,5 +1,0 @@
-"""How good a model is, on held-out trajectories and in the state's own units."""
-
-from symred.evaluation.evaluation import Evaluation, evaluate
-
-__all__ = ["Evaluation", "evaluate"]

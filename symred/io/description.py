@@ -1,0 +1,109 @@
+"""What a user can say about data, where its own labels do not."""
+
+from typing import Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from symred.errors import UserError, unknown
+from symred.io.clock import SECONDS, time_unit
+from symred.settings import Settings
+
+Name = str | NonNegativeInt
+TIME, TRAJECTORY, ORDER = "time", "trajectory", "order"
+
+
+class TableFormat(Settings):
+    """How a text table or a workbook is written. Whatever is left out is found from the file."""
+
+    header: PositiveInt | bool | None = None
+    """The line that holds the columns' names, counted from 1; false if none does."""
+    units: bool | None = None
+    """Whether the row below the names holds units."""
+    separator: Literal["\t", ";", "|", ",", " "] | None = None
+    """What stands between cells. A space means any run of spaces and tabs."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. The other one then groups thousands."""
+    dates: str | None = None
+    """The format of dates or clock times, such as "%d/%m/%Y" or "%M:%S"."""
+    encoding: str | None = None
+    """The text's encoding, such as "cp1251", if it is not UTF-8, UTF-16 or Windows-1252."""
+    sheet: str | None = None
+    """The sheet of a workbook, if several hold numbers."""
+
+
+class Description(Settings):
+    """How snapshots are laid out, and which of them to use."""
+
+    variable: Name | list[Name] | None = None
+    """The array, or a list of them for several fields. In a table: columns by name or index, by
+    default all that hold a changing quantity. Each cell of a MATLAB cell array is read like a
+    file."""
+    axes: list[str] | None = None
+    """The array's axes in order, if the data does not name them. "time", "trajectory", "field" and
+    "order" (value, then rate) are known names. Without "time", each file is one snapshot."""
+    time: Name | list[Name] | bool | None = None
+    """The variable or column that holds the times, which must be evenly spaced; or a column of
+    dates and one of clock times. False ignores the data's own times."""
+    dt: PositiveFloat | None = None
+    """The time between snapshots. If the data has times, it must agree with them."""
+    time_unit: str | None = None
+    """The unit of the model's time, such as "ms" or "days". By default it is that of the first
+    file, and seconds for dates."""
+    trajectory: Name | list[Name] | bool | None = None
+    """In a table, the columns that say which trajectory a row belongs to; false if none does."""
+    periodic: dict[str, PositiveFloat] = {}
+    """The length of each periodic axis. A repeated end point is noticed."""
+    coordinates: dict[str, str | list[float]] = {}
+    """For an axis, its positions or the variable that holds them. By default they are the data's
+    own, or else the variable of the axis's name."""
+    weights: str | bool | None = None
+    """The variable that holds each point's quadrature weight. By default the weights follow from
+    the coordinates; false makes them equal."""
+    fields: list[str] | None = None
+    """Names for the entries of the field axis."""
+    units: str | list[str] | None = None
+    """The unit of each field, or one for all. Fields in one unit keep their relative sizes."""
+    derivative: Name | list[Name] | None = None
+    """The time derivative of `variable`, laid out like it."""
+    order: int | None = Field(default=None, ge=1, le=2)
+    """At 2 a state is a value and its rate: along the axis "order", from `derivative`, or else
+    estimated. By default 1, unless the data is one variable that oscillates."""
+    delays: int = Field(default=1, ge=1, le=256)
+    """For data that shows only a part of the state: a state is this many snapshots, the present
+    first, along a leading axis."""
+    lag: PositiveFloat | None = None
+    """The time between those; by default, it follows the data's autocorrelation."""
+    stride: PositiveInt = 1
+    """Use every so-manieth snapshot."""
+    held_out: float = Field(default=0.2, ge=0, le=0.9)
+    """The share kept for scoring: the last whole trajectories, or else a later block."""
+    table: TableFormat = TableFormat()
+    """How a text table or a workbook is written."""
+
+    @model_validator(mode="after")
+    def _is_clear(self) -> Self:
+        axes = self.axes or []
+        if "?" in axes:
+            raise UserError('Replace each "?" in `axes` by "time" or by the name of that axis.')
+        if len(set(axes)) < len(axes):
+            raise UserError(f"`axes` names an axis twice: {axes}.")
+        if any(value is True for value in (self.time, self.trajectory, self.weights)):
+            raise UserError("`time`, `trajectory` and `weights` take a name or false, not true.")
+        if self.time_unit and not time_unit(self.time_unit):
+            raise unknown("unit of time", self.time_unit, SECONDS)
+        if ORDER in axes and self.order != 2:
+            raise UserError('An axis named "order" holds value and rate, so set order = 2.')
+        if self.delays > 1 and (self.order == 2 or "delay" in axes):
+            raise UserError('`delays` goes with neither order = 2 nor an axis "delay".')
+        if self.lag and self.delays == 1:
+            raise UserError("`lag` is the time between delays, so set `delays` too.")
+        if [] in (self.variable, self.derivative, self.time, self.trajectory):
+            raise UserError("A list of variables or columns cannot be empty.")
+        return self
+
+
+def listed(names: Name | list[Name] | bool | None) -> list[Name]:
+    """A setting that takes one name or several, as a list."""
+    if names is None or isinstance(names, bool):
+        return []
+    return names if isinstance(names, list) else [names]

@@ -1,0 +1,107 @@
+"""Trajectories written to a user's file, a block at a time."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symred.atomic import replacing, require_space
+from symred.data.layout import Layout
+from symred.data.store import Store
+from symred.errors import UserError
+
+Blocks = Iterable[tuple[int, int, NDArray[Any]]]
+"""(first trajectory, first time, states of shape (trajectories, times, *state))"""
+
+
+@dataclass(frozen=True)
+class Export:
+    """A file of shape (*batch, times, *state), where `batch` is () or (trajectories,)."""
+
+    layout: Layout
+    batch: tuple[int, ...]
+    times: int
+    dt: float
+    dtype: np.dtype[Any]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.batch, self.times, *self.layout.user_shape)
+
+    def write(self, path: Path, blocks: Blocks) -> None:
+        check_destination(path)
+        require_space(path, math.prod(self.shape) * self.dtype.itemsize)
+        with replacing(path) as draft:
+            _WRITERS[path.suffix.lower()](self, draft, blocks)
+
+    def _npy(self, path: Path, blocks: Blocks) -> None:
+        store = Store.create(path, self.shape, self.dtype, bool(self.batch))
+        for block in blocks:
+            store.write(*block)
+
+    def _npz(self, path: Path, blocks: Blocks) -> None:
+        # Blocks come in any order and a zip member is written in one, so go through a file.
+        plain = path.with_suffix(".npy")
+        try:
+            self._npy(plain, blocks)
+            np.savez(path, time=np.arange(self.times) * self.dt)
+            with ZipFile(path, "a") as archive:
+                archive.write(plain, "state.npy")
+        finally:
+            plain.unlink(missing_ok=True)
+
+    def _netcdf(self, path: Path, blocks: Blocks) -> None:
+        import h5netcdf
+
+        names = ["trajectory"] * len(self.batch) + ["time"]
+        with h5netcdf.File(path, "w") as file:
+            file.dimensions = dict(zip(names, self.shape, strict=False))
+            times = file.create_variable("time", ("time",), data=np.arange(self.times) * self.dt)
+            _set_unit(times, self.layout.time_unit)
+            states = netcdf_states(file, self.layout, names, self.dtype)
+            for run, time, block in blocks:
+                rows = slice(time, time + block.shape[1])
+                if self.batch:
+                    states[run : run + len(block), rows] = block
+                else:
+                    states[rows] = block[0]
+
+
+_WRITERS = {".npy": Export._npy, ".npz": Export._npz, ".nc": Export._netcdf, ".h5": Export._netcdf}
+
+
+def netcdf_states(file: Any, layout: Layout, leading: list[str], dtype: np.dtype[Any]) -> Any:
+    """Add the state's axes to an open file, and an empty variable `state`."""
+    import h5py
+
+    file.dimensions.update(zip(layout.names, layout.user_shape, strict=True))
+    for axis in layout.axes:
+        even = np.arange(axis.size + axis.repeats_end) * (axis.period or 0) / axis.size
+        if axis.labels:
+            file.create_variable(axis.name, (axis.name,), h5py.string_dtype())[:] = np.array(
+                axis.labels, object
+            )
+        elif axis.coordinates or axis.period:
+            points = file.create_variable(
+                axis.name, (axis.name,), data=np.array(axis.coordinates or even)
+            )
+            _set_unit(points, axis.unit)
+            points.attrs.update({"period": axis.period} if axis.period else {})
+    states = file.create_variable("state", [*leading, *layout.names], dtype)
+    states.attrs["long_name"] = layout.name
+    _set_unit(states, layout.units[0] if len(set(layout.units)) == 1 else "")
+    return states
+
+
+def _set_unit(variable: Any, unit: str) -> None:
+    variable.attrs.update({"units": unit} if unit else {})
+
+
+def check_destination(path: Path) -> None:
+    if path.suffix.lower() not in _WRITERS or path.is_dir():
+        raise UserError(f"Cannot write {path}: name a file that ends in {', '.join(_WRITERS)}.")

@@ -1,0 +1,279 @@
+"""A user's snapshots as a system: one layout, one time step, and the splits."""
+
+import hashlib
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from symred.data.layout import FIELD_AXIS, Axis, Layout, is_real
+from symred.data.store import Store
+from symred.data.trajectories import CHUNK_VALUES, Runs, Trajectories, chunk_length, spread
+from symred.errors import UserError
+from symred.interfaces import DataSettings, Plan, System
+from symred.io.completion import Slopes, default_lag, excerpt, swings, with_delays
+from symred.io.description import ORDER, Description
+from symred.io.grids import repeats_end
+from symred.io.picking import FEW_FIELDS
+from symred.io.series import Series, Sources
+from symred.io.timing import select, time_step, whole_steps
+from symred.job import Job, progress
+from symred.numerics.equations import latent_names, with_rates
+
+SAMPLE = 32
+Pieces = list[tuple[Series, range]]
+
+
+class Recording(System):
+    """Snapshots are checked and copied a piece at a time, in the precision that they have."""
+
+    Settings: ClassVar[type[Description]] = Description
+
+    def __init__(self, settings: Description, sources: Sources) -> None:
+        super().__init__(settings)
+        self.sources, found = sources, sources.series()
+        self.step: float
+        self.step, self._time_unit = time_step(found, settings)
+        self._notes = list(sources.notes)
+        self.snapshots = self._series = self._masked(found)
+        """The series as they are recorded, without delays."""
+        if settings.delays > 1:
+            lag = self._lag_in_steps()
+            self._series = [with_delays(s, settings.delays, lag, self.step) for s in self._series]
+
+    @cached_property
+    def layout(self) -> Layout:
+        first, said = self._series[0], self.settings
+        if dict(zip(first.names, first.shape, strict=True)).get(ORDER, 2) != 2:
+            raise UserError('The axis "order" must hold two entries: value, then rate.')
+        picks = spread(first.length, min(SAMPLE, 1 + 16 * CHUNK_VALUES // math.prod(first.shape)))
+        sample = np.concatenate([first.read(index, index + 1, False) for index in picks.tolist()])
+        axes = [self._axis(a, sample, i) for i, a in enumerate(first.axes, 1) if a.name != ORDER]
+        axes = axes or [Axis(name=FIELD_AXIS, size=1, labels=tuple(said.fields or ())[:1])]
+        fields = next((axis.size for axis in axes if axis.name == FIELD_AXIS), 1)
+        units = [said.units] if isinstance(said.units, str) else said.units or first.units
+        if said.units and len(units) not in (1, fields):
+            raise UserError(f"`units` must give one unit, or one for each of {fields} field(s).")
+        units = units if len(units) == fields else list(units[:1]) * fields
+        complex_ = sample.dtype.kind == "c" and self._is_complex()
+        order = said.order or 1
+        if not (said.order or complex_) and sample[0].size == 1 and swings(self._excerpt[:, 0]):
+            self._notes.append(
+                "One variable cannot oscillate by itself, so its rate joins the state."
+            )
+            order = 2
+        picked = self.sources.picked(self.sources.names[0])
+        named = (
+            len(picked.fields) == 1
+            and not picked.is_table
+            and (said.variable or picked.fields[0].dims)
+        )
+        return Layout(
+            axes=tuple(axes),
+            order=1 if order == 1 else 2,
+            name=picked.names[0] if named else "state",
+            complex=complex_,
+            units=tuple(units) if any(units) else (),
+            time_unit=self._time_unit,
+        )
+
+    @classmethod
+    def check(cls, settings: Any, plan: Plan) -> None:
+        assert isinstance(plan.system, Recording)
+        plan.system._pieces(plan.data, "train")
+
+    def notes(self) -> list[str]:
+        uneven = [axis.name for axis in self.layout.axes if axis.weights is not None]
+        weighted = (
+            f"The points along {' and '.join(uneven)} are weighted by the space they stand for."
+        )
+        return self._notes + [weighted] * bool(uneven and self.settings.weights is None)
+
+    def portrait(self) -> list[str]:
+        return self._variables[:3]
+
+    def observables(self, states: Tensor) -> dict[str, Tensor]:
+        """A few variables stand for themselves. A field has no observables of its own."""
+        return dict(zip(self._variables, states.flatten(1).T, strict=False))
+
+    @cached_property
+    def fingerprint(self) -> list[str]:
+        """Of the numbers themselves, since a file may hold only links to others."""
+        digest = hashlib.sha256(f"{self.layout.model_dump_json()} {self.step}".encode())
+        digest.update(b"" if self.weights is None else self.weights.numpy().tobytes())
+        for series in self.snapshots:
+            digest.update(f"{series.length} snapshots".encode())
+            for rates in (False, True) if self._has_derivatives else (False,):
+                for block in _blocks(series, rates):
+                    digest.update(np.ascontiguousarray(block).data.cast("B"))
+        return [digest.hexdigest()]
+
+    @cached_property
+    def weights(self) -> Tensor | None:
+        """The quadrature weights that were given in place of those of the coordinates."""
+        layout = self.layout
+        if self.settings.weights is False:
+            return torch.ones(layout.field_shape, dtype=torch.float64)
+        if (
+            given := self.sources.weights(
+                [a for a in self._series[0].axes if a.name != ORDER and not a.lag]
+            )
+        ) is None:
+            return None
+        shaped = np.broadcast_to(given, layout.user_shape[layout.order - 1 :])
+        plain = layout.model_copy(update={"order": 1})
+        return plain.tensor(shaped * (1 + 1j * layout.complex), np.float64)[0]
+
+    def record(self, settings: DataSettings, split: str, job: Job) -> Trajectories:
+        pieces, dt = self._pieces(settings, split)
+        if not pieces:
+            raise UserError("system.held_out leaves no snapshots to score the model on.")
+        runs = Runs([len(rows) for _, rows in pieces])
+        # At order 2 without an order axis, `derivative` is the rate: a part of the state.
+        whole = self.layout.order == 1 or ORDER in self._series[0].names
+        readers = [
+            self._copied(pieces, runs, split, rates, job)
+            for rates in ((False, True) if whole and self._has_derivatives else (False,))
+        ]
+        return Trajectories(self.layout, runs, dt, *readers, weights=self.weights)  # type: ignore[misc]
+
+    def _pieces(self, settings: DataSettings, split: str) -> tuple[Pieces, float]:
+        pieces, dt = select(self._series, self.step, self.settings, settings, split)
+        if split != "train" and self._estimates_rates:
+            past = len(self._slopes.backward) - 1
+            pieces = [
+                (s, rows[max(0, math.ceil((past - rows.start) / rows.step)) :])
+                for s, rows in pieces
+            ]
+        return [(series, rows) for series, rows in pieces if len(rows) > 1], dt
+
+    def _copied(self, pieces: Pieces, runs: Runs, split: str, rates: bool, job: Job) -> Any:
+        """A reader of the pieces' states: from the job's folder if it has one, or from memory."""
+        blocks, name = self._states(pieces, split, rates), "derivatives" if rates else "states"
+        if not job.folder:
+            return torch.cat(list(blocks)).__getitem__
+        store, done = Store(job.folder / f"{name}.npy"), 0
+        if not job.resume(name):
+            Store.create(store.path, (1, len(runs), *self.layout.shape), self._precision)
+            with progress("reading", len(runs)) as bar:
+                for block in blocks:
+                    store.write(0, done, block[None].numpy())
+                    done += len(block)
+                    bar.update(len(block))
+            job.checkpoint(name, True)
+        return store.read
+
+    def _states(self, pieces: Pieces, split: str, rates: bool) -> Iterator[Tensor]:
+        layout = self.layout
+        for series, all_rows in pieces:
+            size = max(1, 4 * chunk_length(layout) // all_rows.step)
+            for rows in (all_rows[first : first + size] for first in range(0, len(all_rows), size)):
+                block = series.checked(rows.start, rows[-1] + 1, rates)[:: rows.step]
+                if ORDER in series.names:
+                    block = np.moveaxis(block, 1 + series.names.index(ORDER), 1)
+                elif layout.order == 2:
+                    rate = self._rates(series, rows, all_rows[-1] + 1 if split == "train" else None)
+                    block = np.stack([block, np.where(np.isnan(block), np.nan, rate)], 1)
+                yield layout.tensor(block.reshape(len(block), *layout.user_shape), self._precision)
+
+    def _rates(self, series: Series, rows: range, stop: int | None) -> NDArray[Any]:
+        """Training sees nothing from `stop` on, and a held-out state nothing from its future."""
+        if self._has_derivatives:
+            return series.checked(rows.start, rows[-1] + 1, True)[:: rows.step]
+        if stop is None:
+            return np.asarray(self._slopes.from_the_past(series, rows) / self.step)
+        return np.asarray(self._slopes.within(series, rows, stop) / self.step)
+
+    def _masked(self, every: list[Series]) -> list[Series]:
+        """With the points that the first snapshot lacks, which all the others must lack too."""
+        first = every[0]
+        present = ~np.isnan(first.read(0, 1, False)[0])
+        if present.all():
+            return every
+        if first.length > 1:  # A gap in the first snapshot alone is no mask.
+            present |= ~np.isnan(first.read(first.length - 1, first.length, False)[0])
+        if not present.any():
+            raise UserError(f"{first.source}: the first and the last snapshot hold no value.")
+        self._notes.append(
+            f"{(~present).sum():,} of a snapshot's {present.size:,} values are always missing. "
+            "They are left out of the model, and are NaN in its results."
+        )
+        return [replace(series, present=present) for series in every]
+
+    def _axis(self, axis: Axis, sample: NDArray[Any], dim: int) -> Axis:
+        said = self.settings
+        if axis.name == FIELD_AXIS and said.fields:
+            if len(set(said.fields)) != axis.size:
+                raise UserError(
+                    f"`fields` must give {axis.size} different name(s), one for each field."
+                )
+            if sorted(said.fields) == sorted(axis.labels) and tuple(said.fields) != axis.labels:
+                raise UserError(
+                    f"`fields` is {said.fields}, but the data calls them {list(axis.labels)}."
+                )
+            axis = axis.model_copy(update={"labels": tuple(said.fields)})
+        if not (period := said.periodic.get(axis.name)):
+            return axis
+        if repeated := repeats_end(sample, dim):
+            self._notes.append(
+                f"The last point along {axis.name} repeats the first, and is not counted twice."
+            )
+        return axis.model_copy(
+            update={"size": axis.size - repeated, "period": period, "repeats_end": repeated}
+        )
+
+    def _is_complex(self) -> bool:
+        if all(is_real(block) for series in self.snapshots for block in _blocks(series, False)):
+            self._notes.append("The imaginary part is only numerical noise, and is dropped.")
+            return False
+        return True
+
+    def _lag_in_steps(self) -> int:
+        said: Description = self.settings
+        if said.lag:
+            return whole_steps(said.lag, self.step, "system.lag")
+        return said.stride * max(1, round(default_lag(self._excerpt, said.delays) / said.stride))
+
+    @cached_property
+    def _excerpt(self) -> NDArray[Any]:
+        """Of the training data alone, since what is chosen from it reaches the fit."""
+        return excerpt(select(self.snapshots, self.step, self.settings, DataSettings(), "train")[0])
+
+    @cached_property
+    def _slopes(self) -> Slopes:
+        return Slopes.suiting(self._excerpt)
+
+    @cached_property
+    def _precision(self) -> Any:
+        kinds = {series.read(0, 1, False).real.dtype for series in self.snapshots[:SAMPLE]}
+        return np.float32 if kinds == {np.dtype(np.float32)} else np.float64
+
+    @cached_property
+    def _has_derivatives(self) -> bool:
+        return self.settings.derivative is not None
+
+    @property
+    def _estimates_rates(self) -> bool:
+        given = self._has_derivatives or ORDER in self._series[0].names
+        return self.layout.order == 2 and not given
+
+    @cached_property
+    def _variables(self) -> list[str]:
+        """A name for each entry of a state, if it has few."""
+        layout = self.layout
+        if layout.size > FEW_FIELDS or layout.complex or self._series[0].present is not None:
+            return []
+        labels = layout.axes[0].labels if len(layout.axes) == 1 else ()
+        return with_rates(labels or latent_names(layout.size // layout.order), layout.order)
+
+
+def _blocks(series: Series, rates: bool) -> Iterator[NDArray[Any]]:
+    size = 1 + 4 * CHUNK_VALUES // math.prod(series.shape)
+    for start in range(0, series.length, size):
+        yield series.read(start, min(start + size, series.length), rates)

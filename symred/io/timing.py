@@ -1,0 +1,119 @@
+"""How far apart the snapshots are, and which of them belong to a split."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from symred.data.trajectories import Runs
+from symred.errors import UserError
+from symred.interfaces import DataSettings
+from symred.io.clock import SECONDS, elapsed, is_dated, time_unit
+from symred.io.description import Description
+from symred.io.grids import is_counter, is_even
+from symred.io.series import Series
+
+FEWEST_SNAPSHOTS = 12
+"""With fewer, a fifth of them would not hold one step to score a model on."""
+SAME_STEP_WITHIN = 2e-3
+
+
+def time_step(every: Sequence[Series], said: Description) -> tuple[float, str]:
+    """The one step between the snapshots, and its unit: "" if the data names none."""
+    moving = [series for series in every if series.length > 1]
+    if not moving:
+        raise UserError('Too few snapshots: no trajectory has two. Is an axis named "time"?')
+    wanted = time_unit(said.time_unit or "")
+    timed = [(s, s.times) for s in moving if s.times]
+    if said.dt:  # Times that only number the snapshots say nothing against it.
+        timed = [(s, times) for s, times in timed if times.unit or not is_counter(times.values)]
+    if not timed or (len(timed) < len(moving) and not said.dt):
+        if not said.dt:
+            raise UserError(
+                "The time between snapshots is not known. Give `dt`, or name the variable or "
+                "column of times in `time`."
+            )
+        return said.dt, wanted
+    own = {series.source: _step_of(series) for series, _ in timed}
+    unit = wanted or next((unit for _, unit in own.values() if unit), "")
+    steps = {
+        source: step * (SECONDS[its] / SECONDS[unit] if its else 1)
+        for source, (step, its) in own.items()
+    }
+    shortest, longest = min(steps, key=steps.__getitem__), max(steps, key=steps.__getitem__)
+    if not _same(steps[shortest], steps[longest]):
+        raise UserError(
+            f"The time step is {with_unit(*own[shortest])} in {shortest}, but "
+            f"{with_unit(*own[longest])} in {longest}. Resample them alike."
+        )
+    step = float(f"{np.median(list(steps.values())):.10g}")
+    if not said.dt or _same(step, said.dt):
+        return said.dt or step, unit
+    # Dates have no unit of their own, so a `dt` of 1 for daily ones only chooses days.
+    for name, seconds in SECONDS.items() if is_dated(timed[0][1]) and not wanted else ():
+        if _same(step * SECONDS[unit], said.dt * seconds):
+            return said.dt, name
+    raise UserError(
+        f"dt = {said.dt:g} contradicts the data's own times, which step by "
+        f"{with_unit(step, unit)}. Leave `dt` out, or set `time` to false if those are wrong."
+    )
+
+
+def with_unit(time: float, unit: str) -> str:
+    """A time as messages show it."""
+    return f"{time:g} {unit}".strip()
+
+
+def whole_steps(time: float, step: float, name: str) -> int:
+    """A time that the setting `name` gives, in steps."""
+    count = round(time / step)
+    if not math.isclose(count * step, time, rel_tol=1e-3):
+        raise UserError(f"{name} = {time:g} is no multiple of the data's step {step:g}.")
+    return count
+
+
+def select(
+    every: Sequence[Series], step: float, said: Description, data: DataSettings, split: str
+) -> tuple[list[tuple[Series, range]], float]:
+    """The split's rows of each series, and the time between those."""
+    stride = whole_steps(data.dt, step, "data.dt") if data.dt else said.stride
+    skipped = math.ceil(data.transient / step - 1e-6)
+    kept = [(s, rows) for s in every if len(rows := range(skipped, s.length, stride)) > 1]
+    runs = Runs([len(rows) for _, rows in kept])
+    if len(runs) < FEWEST_SNAPSHOTS:
+        raise UserError(
+            f"Too few snapshots: {len(runs)} are left after the transient and the stride, and a "
+            f'model needs {FEWEST_SNAPSHOTS} at the very least. Is the right axis named "time"?'
+        )
+    border = runs.later_share(said.held_out) if said.held_out else len(runs)
+    if (data.snapshots or 0) > border:
+        raise UserError(
+            f"data.snapshots = {data.snapshots:,}, but the data leaves {border:,} for training."
+        )
+    start, stop = (0, data.snapshots or border) if split == "train" else (border, len(runs))
+    cut = [
+        (series, rows[max(0, start - first) : max(0, stop - first)])
+        for (series, rows), first in zip(kept, runs.firsts.tolist(), strict=True)
+    ]
+    return [(series, rows) for series, rows in cut if len(rows) > 1], stride * step
+
+
+def _same(first: float, second: float) -> bool:
+    return math.isclose(first, second, rel_tol=SAME_STEP_WITHIN)
+
+
+def _step_of(series: Series) -> tuple[float, str]:
+    assert series.times
+    times, unit = elapsed(series.times)
+    if not np.isfinite(times).all():
+        missing = int(np.isfinite(times).argmin())
+        raise UserError(f"{series.source}: the time of snapshot {missing} is missing.")
+    if not is_even(times):
+        gaps = np.diff(times.astype(float))
+        worst = int(abs(gaps - (usual := np.median(gaps))).argmax())
+        raise UserError(
+            f"{series.source}: the times must rise in even steps, but from snapshot {worst} the "
+            f"step is {with_unit(gaps[worst], unit)}, against a usual {with_unit(usual, unit)}. "
+            "Resample the data, or split it at its gaps."
+        )
+    return float(times[-1:].astype(float)[0] - times[0]) / (len(times) - 1), unit

@@ -1,0 +1,1 @@
+"""What Python users hold in their hands: functions and objects that work in memory."""

@@ -1,0 +1,51 @@
+"""The cores and the memory that this process may use, which can be far less than the host has."""
+
+import os
+from pathlib import Path
+
+import psutil
+
+from symred.errors import UserError
+
+CONTROL_GROUPS, MEMBERSHIPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
+
+def available_cores() -> int:
+    """As limited by the processor affinity, a container's quota or a Slurm allocation."""
+    import loky
+
+    return int(min(loky.cpu_count(), _slurm("SLURM_CPUS_PER_TASK") or loky.cpu_count()))
+
+
+def available_memory() -> int:
+    """In bytes, as limited by a container or a Slurm allocation."""
+    return min([psutil.virtual_memory().total, *_memory_limits()])
+
+
+def require_memory(size: int, what: str) -> None:
+    """Refuse a request of `size` bytes that cannot fit."""
+    # Small requests are the most frequent, and no limit is so low that symred starts within it.
+    if size > 10**8 and size > (total := available_memory()):
+        raise UserError(
+            f"{what} needs {size / 1e9:,.1f} GB of memory, and this process may use "
+            f"{total / 1e9:,.1f} GB. Ask for less at a time."
+        )
+
+
+def _slurm(variable: str) -> int:
+    value = os.environ.get(variable, "")
+    return int(value) if value.isdigit() else 0
+
+
+def _memory_limits() -> list[int]:
+    """Those of the process's control groups and of all above them, in either version."""
+    lines = MEMBERSHIPS.read_text(encoding="utf-8").splitlines() if MEMBERSHIPS.exists() else []
+    groups = [Path(line.split(":", 2)[-1].lstrip("/")) for line in lines]
+    folders = {folder for group in groups for folder in (group, *group.parents)}
+    files = [CONTROL_GROUPS / folder / "memory.max" for folder in folders]
+    files += [CONTROL_GROUPS / "memory" / folder / "memory.limit_in_bytes" for folder in folders]
+    texts = [file.read_text(encoding="utf-8").strip() for file in files if os.access(file, os.R_OK)]
+    megabytes = _slurm("SLURM_MEM_PER_NODE") or _slurm("SLURM_MEM_PER_CPU") * _slurm(
+        "SLURM_CPUS_ON_NODE"
+    )
+    return [int(text) for text in texts if text.isdigit()] + [megabytes * 2**20] * bool(megabytes)

@@ -1,0 +1,119 @@
+"""One pass over the snapshots, which leaves them in the chart and in the basis."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from symred.data.basis import Basis, BasisSettings
+from symred.data.charted import ChartedData
+from symred.data.normalisation import Normalisation
+from symred.data.trajectories import Trajectories
+from symred.errors import UserError
+from symred.interfaces import Chart
+from symred.interfaces.indicator import just_outside
+from symred.job import progress
+from symred.machine import require_memory
+from symred.numerics.fourier import wrap
+
+BASIS_SAMPLE = 16_384
+LAWFUL_WITHIN = 1e-4
+
+
+def require_lawful(chart: Chart) -> None:
+    """Refuse a chart whose own `split` and `join` disagree with each other or with its group."""
+    chart, states = chart.to(torch.float64), chart.symmetry.probes(8)
+    patterns, elements, phases = chart.split(states)
+    if phases.shape != (len(states), len(chart.modes)) or elements.max() >= len(chart.group):
+        raise UserError(
+            "A chart must give one phase for each of its `modes`, and elements of its `group`."
+        )
+    moved = chart.group.act(last := len(chart.group) - 1, patterns)
+    laws = {
+        "`join` must undo `split`": (chart.join(patterns, elements, phases), states),
+        "patterns must lie in its slice": (chart.align(patterns)[0], patterns),
+        "`join` must act with an element as its `group` does": (
+            chart.join(moved, 0 * elements, phases),
+            chart.join(patterns, 0 * elements + last, phases),
+        ),
+    }
+    for law, (found, expected) in laws.items():
+        if not (found - expected).norm() <= LAWFUL_WITHIN * expected.norm():
+            raise UserError(f"The chart {type(chart).__name__} is broken: its {law}.")
+
+
+def split_along(
+    chart: Chart, data: Trajectories, indices: Tensor, before: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor, Any]:
+    """`chart.split` with phases that do not jump; and any rates of patterns and phases."""
+    states = data.read(indices)
+    followed = chart.follow(states, before)
+    # On a higher mode, that phase may differ from the chart's own by a part of a turn.
+    turned = any(mode.mode > 1 for mode in chart.modes)
+
+    def split(states: Tensor) -> tuple[tuple[Tensor, Tensor], Tensor]:
+        patterns, elements, phases = chart.split(
+            chart.symmetry.shift(states, -followed) if turned else states
+        )
+        return (patterns, phases), elements
+
+    if data.derivatives:
+        tangents = (states.contiguous(),), (data.derivatives(indices).contiguous(),)
+        (patterns, phases), rates, elements = torch.func.jvp(split, *tangents, has_aux=True)  # type: ignore[misc]
+    else:
+        ((patterns, phases), elements), rates = split(states), None
+    return patterns, elements, followed + (phases if turned else wrap(phases - followed)), rates
+
+
+def fit_basis(
+    settings: BasisSettings,
+    chart: Chart,
+    data: Trajectories,
+    noise: Tensor,
+    normalisation: Normalisation,
+) -> Basis:
+    """Fit to a sample of the patterns; `noise` is the deviation at each of their entries."""
+    pieces = [split_along(chart, data, c) for c in data.chunks(data.sample_indices(BASIS_SAMPLE))]
+    patterns = torch.cat([piece[0] for piece in pieces])
+    rates = torch.cat([piece[3][0] for piece in pieces]) if data.derivatives else None
+    return Basis.fit(settings, patterns, rates, data.layout, chart.group, noise, normalisation)
+
+
+def chart_data(chart: Chart, basis: Basis, data: Trajectories) -> ChartedData:
+    action = basis.action(chart.group)
+    require_memory(3 * 4 * len(data) * basis.size, f"Fitting to {len(data):,} snapshots")
+    coordinates = torch.empty(len(data), basis.size)
+    derivatives = torch.empty(len(data) if data.derivatives else 0, basis.size + len(chart.modes))
+    elements, overlap = [], []
+    phases: list[Tensor] = []
+    with progress("charting", len(data)) as bar:
+        for indices in data.chunks():
+            patterns, element, phase, rates = split_along(
+                chart, data, indices, phases[-1] if phases else None
+            )
+            coordinates[indices] = basis.project(patterns)
+            if rates:
+                drift = (chart.turns[chart.group.inverse[element]] * rates[1][:, None]).sum(2)
+                derivatives[indices] = torch.cat(
+                    [basis.project_linearly(rates[0]), drift.float()], 1
+                )
+            elements.append(element)
+            phases.append(phase.double())
+            rows, beyond = just_outside(chart.depths(patterns), chart.overlap).T
+            overlap.append(
+                torch.stack([indices[rows], chart.group.table[element[rows], beyond]], 1)
+            )
+            bar.update(len(indices))
+    return ChartedData(
+        basis=basis,
+        action=action,
+        table=chart.group.table,
+        turns=chart.turns,
+        lengths=list(data.runs.lengths),
+        dt=data.dt,
+        coordinates=coordinates,
+        elements=torch.cat(elements),
+        phases=torch.cat(phases),
+        overlap=torch.cat(overlap),
+        derivatives=derivatives if data.derivatives else None,
+    )

@@ -1,0 +1,172 @@
+"""Fitting components to trajectories, one stage after another."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from symred.data.basis import BasisSettings
+from symred.data.charted import ChartedData
+from symred.data.layout import FIELD_AXIS
+from symred.data.noise import estimate_noise, share_of
+from symred.data.normalisation import Normalisation, quantities_of
+from symred.data.trajectories import Trajectories, spread
+from symred.interfaces import Chart, Classifier, Dynamics, LatentData, Reducer, SymmetryGroup
+from symred.job import Job
+from symred.model.charting import chart_data, fit_basis, require_lawful
+from symred.model.reduced import DOUBLE_BITS, SINGLE_BITS, ReducedModel
+from symred.parts import Part
+from symred.settings import Choice
+
+BITS_A_STEP = 18
+"""Rounding a latent changes a typical step by a few parts in a million, far below a fit's error."""
+SAMPLE = 2048
+
+Result = TypeVar("Result", bound=Part)
+Keep = Callable[[str, type[Any], Callable[[Job], Any]], Any]
+"""From a stage's name, the type of its result and a function that computes that, to the result."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """The components to fit, each with its settings."""
+
+    chart: Choice
+    basis: BasisSettings
+    reducer: Choice
+    dynamics: Choice
+    classifier: Choice | None = None
+    """None asks the chart's indicator."""
+    scales: list[float] | None = None
+    """The relative sizes of the fields; by default they follow from the data."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Trajectories → normalisation → chart → basis → reducer → dynamics and classifier → model.
+
+    Each stage is computed when it is first asked for, through `keep` if one is given.
+    """
+
+    data: Trajectories
+    """In the user's own numbers."""
+    symmetry: SymmetryGroup
+    method: Method
+    job: Job
+    keep: Keep | None = None
+
+    @cached_property
+    def normalisation(self) -> Normalisation:
+        group, shifts = self.symmetry.finite, self.symmetry.shifts
+        return Normalisation.fit(self.data, group, shifts, self.method.scales)
+
+    @cached_property
+    def normalised(self) -> Trajectories:
+        """What the components are fitted to, in single precision."""
+        return self.normalisation.of(self.data, torch.float32)
+
+    @cached_property
+    def normalised_symmetry(self) -> SymmetryGroup:
+        return self.symmetry.replace(scale=self.normalisation.scale)
+
+    @cached_property
+    def chart(self) -> Chart:
+        chart = self._fit(
+            "chart", Chart, self.method.chart, self.normalised, self.normalised_symmetry
+        )
+        require_lawful(chart)
+        return chart
+
+    @cached_property
+    def charted(self) -> ChartedData:
+        chart, users = self.chart, (self.method.reducer.component, self.method.dynamics.component)
+        wanted = any(component.uses_derivatives for component in users)
+
+        def compute(job: Job) -> ChartedData:
+            data = self.normalised if wanted else replace(self.normalised, derivatives=None)
+            data, noise = chart.training_data(data, job), estimate_noise(self.data)
+            levels = self.normalisation.apply_linearly(noise).float()
+            basis = fit_basis(self.method.basis, chart, data, levels, self.normalisation)
+            return chart_data(chart, basis, data).replace(noise=share_of(noise, self.data))
+
+        return self._stage("basis", ChartedData, compute)
+
+    @cached_property
+    def model(self) -> ReducedModel:
+        method = self.method
+        reducer = self._fit("reducer", Reducer, method.reducer, self.charted)
+        data = LatentData(self.charted, reducer, self.chart)
+        dynamics = self._fit("dynamics", Dynamics, method.dynamics, data)
+        classifier = None
+        if method.classifier and len(self.chart.group) > 1:
+            classifier = self._fit("classifier", Classifier, method.classifier, data)
+        return self._assembled(data, dynamics, classifier)
+
+    def baseline(self, reducer: Choice, dynamics: Choice) -> ReducedModel:
+        """A simple model on the same chart and, if its reducer has that setting, dimension."""
+        job, settings = Job(self.job.seed), reducer.settings
+        if "dimension" in type(settings).model_fields:
+            size = min(self.model.dimension, self.charted.basis.size // self.data.layout.order)
+            settings = settings.model_copy(update={"dimension": size})
+        data = LatentData(
+            self.charted, reducer.component.fit(settings, self.charted, job), self.chart
+        )
+        return self._assembled(data, dynamics.component.fit(dynamics.settings, data, job), None)
+
+    def notes(self) -> list[str]:
+        """How the fields were scaled, where that decides what a compression keeps."""
+        layout = self.data.layout
+        if (
+            self.method.scales
+            or not self.method.basis.compress
+            or len(set(quantities_of(layout))) < 2
+        ):
+            return []
+        sizes = self.normalisation.sizes.flatten()
+        names = layout.axis(FIELD_AXIS).labels or [f"field {i}" for i in range(len(sizes))]
+        factors = [
+            f"{name} × {sizes.max() / size:.3g}" for name, size in zip(names, sizes, strict=True)
+        ]
+        return [
+            "The fields are not known to share a unit, so each is scaled to the same size before "
+            f"compression: {', '.join(factors[:8] + ['…'] * bool(factors[8:]))}. To keep their "
+            "sizes, give them one unit in `units`, or set data.scales."
+        ]
+
+    def _assembled(
+        self, data: LatentData, dynamics: Dynamics, classifier: Classifier | None
+    ) -> ReducedModel:
+        return ReducedModel(
+            dt=self.charted.dt,
+            normalisation=self.normalisation,
+            chart=self.chart,
+            basis=self.charted.basis,
+            action=self.charted.action,
+            reducer=data.reducer,
+            dynamics=dynamics,
+            classifier=classifier,
+            margin=self.chart.overlap / 2,
+            bits=_bits(data),
+        )
+
+    def _fit(self, name: str, kind: type[Result], choice: Choice, *inputs: Any) -> Result:
+        return self._stage(
+            name, kind, lambda job: choice.component.fit(choice.settings, *inputs, job)
+        )
+
+    def _stage(self, name: str, kind: type[Result], compute: Callable[[Job], Result]) -> Result:
+        return self.keep(name, kind, compute) if self.keep else compute(self.job)
+
+
+def _bits(data: LatentData) -> Tensor:
+    """As many as single precision has, or more where a step is a small part of the latent."""
+    starts = data.charted.runs.starts(1)
+    starts = starts[spread(len(starts), SAMPLE)]
+    now, later = (
+        data.seen_from(data.charted.elements[starts], starts + n)[0].double() for n in (0, 1)
+    )
+    ratios: Tensor = (now.norm(dim=0) / (later - now).norm(dim=0)).nan_to_num(1)
+    return (ratios.log2().ceil() + BITS_A_STEP).clamp(SINGLE_BITS, DOUBLE_BITS - 1).long()

@@ -1,0 +1,163 @@
+"""The fitted components, and the forecast loop that joins them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from symred.data.basis import Action, Basis
+from symred.data.layout import Layout
+from symred.data.normalisation import Normalisation
+from symred.data.trajectories import chunk_length
+from symred.interfaces import Chart, Classifier, Dynamics, Reducer
+from symred.job import threads_for
+from symred.model.code import Code
+from symred.model.stepping import Stepper
+from symred.model.ties import Ties
+from symred.parts import Part
+
+OPERATIONS_A_LATENT = 100_000
+SINGLE_BITS, DOUBLE_BITS = 24, 53
+
+
+class ReducedModel(Part):
+    """A model as the analyses see it: its methods take and give batches of normalised states.
+
+    Latents are computed in double precision and rounded to `bits` after each step. The last bits
+    of a matrix product vary with the batch around it, and chaos would grow them; rounding them
+    away makes a forecast the same alone and in any batch.
+    """
+
+    dt: float
+    normalisation: Normalisation = Normalisation.identity()
+    chart: Chart
+    basis: Basis
+    action: Action
+    reducer: Reducer
+    dynamics: Dynamics
+    classifier: Classifier | None = None
+    """None asks the chart's indicator about the decoded latent."""
+    margin: float = 0.0
+    """How far past its domain a forecast goes before it changes chart. One that ran along the edge
+    would change at every step, and the error of decoding and encoding it would pile up."""
+    bits: Tensor = torch.tensor(SINGLE_BITS)
+    """Binary digits that each latent keeps: more where a step changes it little."""
+
+    @property
+    def dimension(self) -> int:
+        """The size of the latent, without phases (and at order 2, without rates)."""
+        return self.reducer.dimension
+
+    @property
+    def layout(self) -> Layout:
+        """What the entries of a state mean."""
+        return self.basis.layout
+
+    def in_precision(self, precision: torch.dtype) -> Self:
+        """The model whose components take states of this type."""
+        return self._double if precision == torch.float64 else self
+
+    def code_of(self, states: Tensor) -> Code:
+        """The codes of a flat batch. They decode to states of the same precision."""
+        chunks = states.split(chunk_length(self.layout))
+        pieces = zip(*(self._double._encode(chunk.double()) for chunk in chunks), strict=True)
+        latent, *rest, ties = (torch.cat(piece) for piece in pieces)
+        ties = ties if self._ties.any(ties).any() else ties[:, :0]
+        code = Code.of((self._rounded(latent), *rest, ties), (len(states),))
+        return replace(code, single=states.dtype == torch.float32)
+
+    def path_from(self, code: Code, steps: int) -> Code:
+        """The codes from `code` on, with time as one more batch axis."""
+        start = code.flat()
+        paths = [part.unsqueeze(1).repeat_interleave(steps + 1, 1) for part in start]
+        (latent, element, phase), filled = start[:3], [path.numpy() for path in paths[:3]]
+        latent = latent.double()
+        with torch.no_grad(), threads_for(OPERATIONS_A_LATENT * len(latent)):
+            for step in range(1, steps + 1):
+                latent, element, phase = self._stepper.step(latent, element, phase)
+                latent = self._rounded(latent)
+                for path, part in zip(filled, (latent, element, phase), strict=True):
+                    path[:, step] = part.numpy()
+        whole = Code.of(tuple(path.flatten(0, 1) for path in paths), (*code.shape, steps + 1))
+        return replace(whole, single=code.single)
+
+    def states_of(
+        self, code: Code, finish: Callable[[Tensor, Tensor], object] | None = None
+    ) -> Tensor:
+        """The states of a code, as one flat batch. `finish(states, out)` writes each chunk."""
+        latent, *rest = code.flat()
+        precision = torch.float32 if code.single else torch.float64
+        model, size = self.in_precision(precision), chunk_length(self.layout)
+        states = torch.empty(len(latent), *self.layout.shape, dtype=precision)
+        chunks = (tensor.split(size) for tensor in (states, latent.to(precision), *rest))
+        for into, *chunk in zip(*chunks, strict=True):
+            decoded = model._decode(*chunk)
+            finish(decoded, into) if finish else into.copy_(decoded)
+        return states
+
+    def coordinates_of(self, code: Code) -> Tensor:
+        """The basis coordinates of a code's patterns, as one flat batch in double precision."""
+        return self._double.reducer.decode_state(code.flat()[0].double(), self.layout.order)
+
+    def march(self, states: Tensor) -> Iterator[Callable[[Tensor], Tensor]]:
+        """A forecast without rounding, which finite differences can probe; see `numerics.flow`."""
+        model = self._double
+        parts = model._reduce(states)
+
+        def build(parts: tuple[Tensor, ...], rows: Tensor) -> Tensor:
+            return model._expand(*(part[rows] for part in parts))
+
+        while True:
+            yield partial(build, parts)
+            parts = self._stepper.step(*parts)
+
+    def classify(self, latents: Tensor) -> Tensor:
+        """The element whose domain holds each latent: 0 unless it has left the fundamental one."""
+        return self._stepper.classify(latents.double())
+
+    def _rounded(self, latent: Tensor) -> Tensor:
+        """Veltkamp's splitting, which rounds to fewer bits within the range of double precision."""
+        stretched = latent * self._splitter
+        return stretched - (stretched - latent)
+
+    def _encode(self, states: Tensor) -> tuple[Tensor, ...]:
+        frames, frame = self.chart.frames, self._ties.frames(states)
+        states = frames.act(frames.inverse[frame], states)
+        return *self._reduce(states), frame, self._ties.find(states)
+
+    def _reduce(self, states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        pattern, element, phase = self.chart.split(states)
+        latent = self.reducer.encode_state(self.basis.project(pattern), self.layout.order)
+        return latent, element, phase
+
+    def _expand(self, latent: Tensor, element: Tensor, phase: Tensor) -> Tensor:
+        # The element acts on a few coordinates more cheaply than `join` does on the whole pattern.
+        coordinates = self.action(element, self.reducer.decode_state(latent, self.layout.order))
+        return self.chart.join(self.basis.expand(coordinates), torch.zeros_like(element), phase)
+
+    def _decode(
+        self, latent: Tensor, element: Tensor, phase: Tensor, frame: Tensor, ties: Tensor
+    ) -> Tensor:
+        states = self._expand(latent, element, phase)
+        if ties.numel() and (tied := self._ties.any(ties)).any():
+            states[tied] = self._ties.keep(ties[tied], states[tied])
+        return self.chart.frames.act(frame, states)
+
+    @cached_property
+    def _splitter(self) -> Tensor:
+        return 2 ** (DOUBLE_BITS - self.bits.double()) + 1
+
+    @cached_property
+    def _double(self) -> Self:
+        return self.to(torch.float64)
+
+    @cached_property
+    def _stepper(self) -> Stepper:
+        return Stepper(self._double, rough=Stepper(self))
+
+    @cached_property
+    def _ties(self) -> Ties:
+        return Ties(self.chart)

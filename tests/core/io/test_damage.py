@@ -1,0 +1,104 @@
+"""Generated damage to each kind of input: a result or a clear error, and never a traceback."""
+
+from contextlib import suppress
+
+import h5py
+import hdf5storage
+import numpy as np
+import pandas
+import pytest
+import scipy.io
+import xarray
+from hypothesis import given
+from hypothesis import strategies as st
+
+import symred
+from symred.config.resolve import resolve
+from symred.io.files import read_file
+from symred.io.inspection import survey
+from symred.studies.plan import plan
+
+ARRAY = np.arange(60.0).reshape(20, 3)
+CONFIG = """base = "lorenz"
+seed = 1
+[system]
+name = "equations"
+equations = ["x' = s*(y - x)", "y' = -x^2 + sin(y)"]
+parameters = { s = 10 }
+starts = { x = [-1, 1], y = [-1, 1] }
+[data]
+dt = 0.02
+[reducer]
+name = "pod"
+"""
+STUDY = """base = ["lorenz"]
+seeds = [0, 1]
+[set]
+"data.snapshots" = 500
+[vary]
+reducer = ["pod", { name = "irmae-wd", width = 8 }]
+[only.lorenz]
+reducer.dimension = 3
+"""
+
+
+def hdf5(path):
+    with h5py.File(path, "w") as file:
+        file["run/u"] = ARRAY
+
+
+WRITERS = {
+    "a.npy": lambda path: np.save(path, ARRAY),
+    "a.npz": lambda path: np.savez_compressed(path, u=ARRAY),
+    "a.h5": hdf5,
+    "a.nc": lambda path: xarray.Dataset({"u": (("time", "x"), ARRAY)}).to_netcdf(path),
+    "v5.mat": lambda path: scipy.io.savemat(path, {"u": ARRAY}, do_compression=True),
+    "v7.mat": lambda path: hdf5storage.savemat(str(path), {"u": ARRAY}),
+    "a.xlsx": lambda path: pandas.DataFrame(ARRAY, columns=list("txy")).to_excel(path),
+    "a.csv": lambda path: np.savetxt(path, ARRAY, "%g", ",", header="t,x,y", comments=""),
+}
+
+PLACES = st.floats(0, 1)
+
+
+def spliced(content, place, length, other):
+    start = int(place * len(content))
+    return content[:start] + other + content[start + length :]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("damage")
+    for name, write in WRITERS.items():
+        write(folder / name)
+    return folder
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@given(place=PLACES, length=st.sampled_from([1, 8, 10**6]), other=st.binary(max_size=8))
+def test_a_damaged_file(folder, tmp_path_factory, name, place, length, other):
+    path = tmp_path_factory.mktemp("file") / name
+    path.write_bytes(spliced((folder / name).read_bytes(), place, length, other))
+    with suppress(symred.UserError):
+        assert "[system]" in survey([str(path)])
+        if name in ("a.npz", "v5.mat"):  # These carry checksums, so what is read must be right.
+            (variable,) = read_file(path).values()
+            np.testing.assert_array_equal(variable.parts[0][...], ARRAY)
+
+
+def test_a_matlab_file_that_crashes_scipy(tmp_path, folder):
+    scipy.io.savemat(path := tmp_path / "a.mat", {"u": ARRAY})
+    content = bytearray(path.read_bytes())
+    content[-ARRAY.nbytes - 8] = 14  # The numbers' type, now that of a nested matrix.
+    path.write_bytes(content)
+    with pytest.raises(symred.UserError, match="damaged"):
+        read_file(path)
+    np.testing.assert_array_equal(read_file(folder / "v5.mat")["u"].parts[0][...], ARRAY)
+
+
+@pytest.mark.parametrize("text", [CONFIG, STUDY], ids=["config", "study"])
+@given(place=PLACES, length=st.integers(0, 9), other=st.text("\"'=[]{},.-*^(09ex \n", max_size=4))
+def test_a_damaged_text(folder, text, place, length, other):
+    (path := folder / "damaged.toml").write_text(spliced(text, place, length, other))
+    with suppress(symred.UserError):
+        assert resolve(path).system.layout.size if text is CONFIG else plan(path, folder / "out")
