@@ -24,7 +24,7 @@ bench: $(READY)  ## The benchmarks; run them on an idle machine
 	$(BIN)/pytest -s -m benchmark tests/benchmarks
 
 docs: $(READY)  ## Regenerate the reference of settings
-	$(BIN)/python -c "from symred.config.reference import *; print(reference_page(), end='')" > docs/settings.md
+	$(BIN)/python -c "from symred.app.config.reference import *; print(reference_page(), end='')" > docs/settings.md
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

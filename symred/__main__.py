@@ -1,5 +1,5 @@
 """`python -m symred`."""
 
-from symred.cli import main
+from symred.app.cli import main
 
 main()

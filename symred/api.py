@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symred.config.resolve import make_system, resolve
-from symred.config.sources import override
+from symred.app.config.resolve import make_system, resolve
+from symred.app.config.sources import override
 from symred.errors import warn
 from symred.interfaces import Finding
 from symred.job import available_threads, torch_defaults
@@ -16,8 +16,8 @@ from symred.library.model import Model
 from symred.registry import installed
 
 if TYPE_CHECKING:
+    from symred.analysis.orbits.orbit import Orbit
     from symred.io.recording import Recording
-    from symred.orbits.orbit import Orbit
 
 
 def system(name: str, /, **settings: Any) -> Any:
@@ -35,7 +35,7 @@ def run(
 
     `overrides` maps dotted keys to values. `out` is by default a free folder under runs/.
     """
-    from symred.pipeline.runs import execute
+    from symred.app.pipeline.runs import execute
 
     setup = resolve(config, {**(overrides or {}), **({} if seed is None else {"seed": seed})})
     return _announced(execute(setup, None if out is None else Path(out), Path(config).stem).model)
@@ -69,10 +69,10 @@ def fit(
     out and a run folder with a report is written there; without, all the data is fitted, and the
     verdict is reached on that. A poor model issues a `ModelWarning`.
     """
+    from symred.app.pipeline.checks import require_symmetry
+    from symred.app.pipeline.judging import announce, judged
+    from symred.app.pipeline.stages import Pipeline
     from symred.io.objects import recording_of
-    from symred.pipeline.checks import require_symmetry
-    from symred.pipeline.judging import announce, judged
-    from symred.pipeline.stages import Pipeline
 
     positions = {name: np.asarray(given).tolist() for name, given in (coordinates or {}).items()}
     said = {"dt": dt, "axes": axes, "periodic": dict(periodic or {}), "coordinates": positions}
@@ -92,8 +92,8 @@ def fit(
 
 
 def _run_on(recording: "Recording", table: dict[str, Any], out: Path) -> Model:
-    from symred.pipeline.runs import execute
-    from symred.pipeline.snapshots import kept_in
+    from symred.app.pipeline.runs import execute
+    from symred.app.pipeline.snapshots import kept_in
 
     for note in recording.sources.notes:
         logging.getLogger("symred").warning("%s", note)
@@ -124,7 +124,7 @@ def find_orbits(
 
     It tries `guesses` near-recurrences, of periods up to `longest`: by default 400 steps.
     """
-    from symred.pipeline.orbits import find_orbits
+    from symred.app.pipeline.orbits import find_orbits
 
     return find_orbits(load(run, plugins), Path(run), guesses, longest)
 
@@ -136,8 +136,8 @@ def study(
     scheduler: str | None = None,
 ) -> Any:
     """Run a study preset, file or table, as `symred study` does; returns a pandas table."""
-    from symred.studies.execute import StudyFolder, execute
-    from symred.studies.plan import plan
+    from symred.app.studies.execute import StudyFolder, execute
+    from symred.app.studies.plan import plan
 
     folder = StudyFolder.of(source, out)
     return execute(plan(source, folder.path), folder, jobs, scheduler)
@@ -145,6 +145,6 @@ def study(
 
 def check(config: str | Path, overrides: Mapping[str, Any] | None = None) -> list[Finding]:
     """What `symred check` finds. In a test, assert that no finding's `holds` is False."""
-    from symred.pipeline.checks import all_findings
+    from symred.app.pipeline.checks import all_findings
 
     return all_findings(resolve(config, overrides))

@@ -8,7 +8,7 @@ import torch
 from hypothesis import settings
 
 import symred
-from symred.cli import main
+from symred.app.cli import main
 
 SHARED = Path(__file__).parents[2] / "shared"
 SMALL = Path(__file__).parent / "small.toml"
@@ -80,8 +80,8 @@ def model_of():
 @pytest.fixture
 def fit():
     """The model of the small config with some overrides, without scores or report."""
-    from symred.config.resolve import resolve
-    from symred.pipeline.stages import Pipeline
+    from symred.app.config.resolve import resolve
+    from symred.app.pipeline.stages import Pipeline
 
     return lambda overrides, source=SMALL: unjudged(Pipeline(resolve(source, overrides)))
 
@@ -199,8 +199,8 @@ def lorenz(solved):
 @pytest.fixture
 def read():
     """The training trajectories and the system of some `files` settings, with nothing held out."""
-    from symred.config.resolve import resolve
-    from symred.pipeline.stages import Pipeline
+    from symred.app.config.resolve import resolve
+    from symred.app.pipeline.stages import Pipeline
 
     def trajectories(path, **settings):
         system = {"name": "files", "path": str(path), "held_out": 0} | settings

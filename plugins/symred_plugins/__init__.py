@@ -39,13 +39,13 @@ _COMPONENTS = {
     },
     "reducer": {
         "irmae-wd": ("reducers.irmae_wd:IrmaeWd", "An autoencoder that finds its own dimension"),
-        "sindy-ae": ("reducers.sindy_ae:SindyAe", "Coordinates in which the equations are sparse"),
+        "sindy-ae": ("sindy.autoencoder:SindyAe", "Coordinates in which the equations are sparse"),
         "none": ("reducers.none:NoReducer", "The state's own variables, names and units"),
         "pod": ("reducers.pod:Pod", "The leading POD modes"),
     },
     "dynamics": {
         "neural-ode": ("dynamics.neural_ode:NeuralOde", "A stabilised neural ODE"),
-        "sindy": ("dynamics.sindy:Sindy", "Sparse, readable equations"),
+        "sindy": ("sindy.dynamics:Sindy", "Sparse, readable equations"),
         "linear": ("dynamics.linear:Linear", "An affine map fitted by least squares"),
     },
     "classifier": {

@@ -8,7 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from symred.analysis.bench import Bench
+from symred.analysis.evaluation_data import EvaluationData
 from symred.analysis.rollouts import Rollouts
 from symred.data.trajectories import chunk_length, spread
 from symred.numerics.pod import principal_axes
@@ -30,10 +30,10 @@ data's deviation to turn one into the other. Halving an oscillation's amplitude 
 class Patterns:
     """Patterns as points whose distances are those of the data's inner product."""
 
-    bench: Bench
+    bench: EvaluationData
     """Of the training data."""
 
-    def of_snapshots(self, bench: Bench, indices: Tensor) -> Tensor:
+    def of_snapshots(self, bench: EvaluationData, indices: Tensor) -> Tensor:
         chunks = map(bench.test.read, bench.test.chunks(indices.flatten()))
         coordinates = torch.cat(
             [bench.parts.basis.project(bench.chart.split(c)[0]) for c in chunks]

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from symred.analysis.bench import Bench
+from symred.analysis.evaluation_data import EvaluationData
 from symred.data.trajectories import Trajectories
 from symred.numerics.pod import pod
 
@@ -14,7 +14,7 @@ HELPS = 0.8
 """The symmetry helps compression if it leaves at most this share of the error."""
 
 
-def symmetry_benefit(bench: Bench, train: Trajectories) -> dict[str, Any] | None:
+def symmetry_benefit(bench: EvaluationData, train: Trajectories) -> dict[str, Any] | None:
     """Two held-out errors in the chart over the same as recorded; None if the chart is trivial.
 
     That of a few POD modes shows whether the data gets flatter, and that of the nearest training

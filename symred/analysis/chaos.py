@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from symred.analysis.bench import Bench
+from symred.analysis.evaluation_data import EvaluationData
 from symred.analysis.flows import NormalisedSolver, model_flow
 from symred.data.normalisation import Normalisation
 from symred.data.trajectories import Trajectories, spread
@@ -23,7 +23,7 @@ PLENTY = 50_000
 UNKNOWN = Spectrum(exponents=[], errors=[])
 
 
-def model_spectrum(bench: Bench) -> Spectrum:
+def model_spectrum(bench: EvaluationData) -> Spectrum:
     model, flow = bench.model, model_flow(bench.model)
     size = model.layout.order * model.dimension + len(model.chart.modes)
     duration = torch.tensor(STEPS_A_ROUND * model.dt, dtype=torch.float64)

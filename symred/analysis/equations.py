@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from symred.analysis.bench import Bench
+from symred.analysis.evaluation_data import EvaluationData
 from symred.data.trajectories import Trajectories, spread
 from symred.model import ReducedModel
 from symred.numerics.equations import Equations
-from symred.numerics.ode import carry
+from symred.numerics.ode import jvp
 from symred.numerics.pod import affine_fit
 
 SNAPSHOTS = 25_000
@@ -71,7 +71,9 @@ class EquationFindings:
         }
 
 
-def judge_equations(bench: Bench, tests: dict[str, Trajectories]) -> EquationFindings | None:
+def judge_equations(
+    bench: EvaluationData, tests: dict[str, Trajectories]
+) -> EquationFindings | None:
     if not (equations := bench.model.dynamics.equations):
         return None
     left = [(name, equations.order) for name in equations.names]
@@ -99,12 +101,12 @@ def _errors(model: ReducedModel, equations: Equations, data: Trajectories) -> di
         return model.basis.expand(model.reducer.decode_state(latents, order))
 
     for indices in data.chunks(spread(len(data), SNAPSHOTS)):
-        x, x_rate = carry(
+        x, x_rate = jvp(
             lambda s: model.chart.split(s)[0], data.read(indices), data.derivatives(indices)
         )
-        z, z_rate = carry(encode, x, x_rate)
+        z, z_rate = jvp(encode, x, x_rate)
         predicted = equations.of_latents(z)[:, : z.shape[1]]
-        decoded, decoded_rate = carry(decode, z, predicted)
+        decoded, decoded_rate = jvp(decode, z, predicted)
         states = [normalisation.undo(values.double()).nan_to_num() for values in (decoded, x)]
         rates = [values * normalisation.scale for values in (decoded_rate, x_rate)]
         pairs = ((states[0], states[1], 0), (rates[0], rates[1], -1), (predicted, z_rate, -1))
@@ -117,7 +119,7 @@ def _errors(model: ReducedModel, equations: Equations, data: Trajectories) -> di
     return dict(zip(names, (sums[:, 0] / sums[:, 1]).tolist(), strict=True))
 
 
-def _in_true_coordinates(bench: Bench, equations: Equations) -> Readable | None:
+def _in_true_coordinates(bench: EvaluationData, equations: Equations) -> Readable | None:
     import sympy
 
     model, size, order = bench.parts, len(equations.names), equations.order

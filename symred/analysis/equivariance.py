@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
-from symred.analysis.bench import Bench
+from symred.analysis.evaluation_data import EvaluationData
 
 STARTS = 4
 LONG_STEPS = 2000
 SHIFT = 1.0
 
 
-def equivariance(bench: Bench) -> dict[str, dict[str, float]]:
+def equivariance(bench: EvaluationData) -> dict[str, dict[str, float]]:
     """The worst error under the finite elements, late, and under a shift, early."""
     symmetry, group = bench.symmetry, bench.symmetry.finite
     starts = bench.test.read(bench.starts(0, STARTS)).double()
@@ -30,11 +30,11 @@ def equivariance(bench: Bench) -> dict[str, dict[str, float]]:
     return errors
 
 
-def _forecast(bench: Bench, starts: Tensor, steps: int) -> Tensor:
+def _forecast(bench: EvaluationData, starts: Tensor, steps: int) -> Tensor:
     model = bench.model
     return model.states_of(model.path_from(model.code_of(starts), steps)[:, -1])
 
 
-def _error(bench: Bench, found: Tensor, expected: Tensor, steps: int) -> dict[str, float]:
+def _error(bench: EvaluationData, found: Tensor, expected: Tensor, steps: int) -> dict[str, float]:
     relative = bench.distances(found, expected) / bench.distances(expected, 0 * expected)
     return {"error": float(relative.max()), "time": steps * bench.test.dt}

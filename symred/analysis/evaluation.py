@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from symred.analysis.bench import Bench
 from symred.analysis.benefit import symmetry_benefit
 from symred.analysis.chaos import model_spectrum
 from symred.analysis.equations import EquationFindings, judge_equations
 from symred.analysis.equivariance import equivariance
+from symred.analysis.evaluation_data import EvaluationData
 from symred.analysis.long_time import LongTime, long_time, phase_msd
 from symred.analysis.snapshots import classifier_agreement, reconstruction
 from symred.analysis.tracking import Tracking, track
@@ -32,7 +32,7 @@ class Evaluation:
     spectra: dict[str, Spectrum]
 
     @property
-    def bench(self) -> Bench:
+    def bench(self) -> EvaluationData:
         return self.trial.rollouts.bench
 
     def metrics(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from symred.analysis.bench import Series
+from symred.analysis.evaluation_data import Series
 from symred.analysis.rollouts import Rollouts
 from symred.data.trajectories import Runs, Trajectories, chunk_length
 from symred.interfaces import JointPdf

@@ -7,7 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from symred.analysis.bench import Bench
+from symred.analysis.evaluation_data import EvaluationData
 from symred.data.trajectories import chunk_length, spread
 from symred.model import Code
 
@@ -21,7 +21,7 @@ FURTHER_STARTS = 48
 class Rollouts:
     """The first `count` forecasts have a truth throughout. Further ones start all over the data."""
 
-    bench: Bench
+    bench: EvaluationData
     starts: Tensor
     count: int
     path: Code
@@ -29,7 +29,7 @@ class Rollouts:
     """The processor time that the forecasts took, in the latent."""
 
     @classmethod
-    def of(cls, bench: Bench, count: int, most_steps: int) -> Self:
+    def of(cls, bench: EvaluationData, count: int, most_steps: int) -> Self:
         """`count` long forecasts, or as many as the data has starts for."""
         runs = bench.test.runs
         steps = min(most_steps, max(runs.lengths) - 1)

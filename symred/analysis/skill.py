@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from symred.analysis.bench import Bench
+from symred.analysis.evaluation_data import EvaluationData
 from symred.analysis.rollouts import Rollouts
 from symred.data.trajectories import chunk_length, spread
 from symred.model import ReducedModel
@@ -41,7 +41,11 @@ class Skill:
 
     @classmethod
     def of(
-        cls, rollouts: Rollouts, train: Bench, baseline: ReducedModel | None, time_scale: int
+        cls,
+        rollouts: Rollouts,
+        train: EvaluationData,
+        baseline: ReducedModel | None,
+        time_scale: int,
     ) -> Self:
         """`time_scale` is in steps: how long a pattern takes to move by its own spread."""
         bench, starts = rollouts.bench, rollouts.starts
@@ -117,7 +121,7 @@ class Skill:
 
 
 def _analogues(
-    bench: Bench, train: Bench, starts: Tensor, lead: int
+    bench: EvaluationData, train: EvaluationData, starts: Tensor, lead: int
 ) -> Callable[[Tensor, int], Tensor]:
     """What followed the nearest training snapshot, leaving out a start's own stretch of time."""
     known = train.starts(lead, min(ANALOGUES, max(64, 4 * chunk_length(train.test.layout))))

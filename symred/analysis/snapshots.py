@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from symred.analysis.bench import Bench
+from symred.analysis.evaluation_data import EvaluationData
 from symred.interfaces.indicator import deepest
 
 SNAPSHOTS = 20_000
 TIED = 1e-4
 
 
-def squared_error(bench: Bench, most: int) -> float:
+def squared_error(bench: EvaluationData, most: int) -> float:
     """The mean square of the distance from a snapshot to its reconstruction."""
     return float(
         sum((miss * bench.factors).square().sum() for miss in _misses(bench, most))
@@ -20,7 +20,7 @@ def squared_error(bench: Bench, most: int) -> float:
     )
 
 
-def reconstruction(bench: Bench) -> dict[str, float]:
+def reconstruction(bench: EvaluationData) -> dict[str, float]:
     """The mean squared error in the state's units, and its share of the phase-aligned variance."""
     normalisation, layout = bench.model.normalisation, bench.test.layout
     squares = sum(miss.double().square().sum(0) for miss in _misses(bench, SNAPSHOTS)) / min(
@@ -35,12 +35,12 @@ def reconstruction(bench: Bench) -> dict[str, float]:
     }
 
 
-def _misses(bench: Bench, most: int) -> Iterator[Tensor]:
+def _misses(bench: EvaluationData, most: int) -> Iterator[Tensor]:
     for states in map(bench.test.read, bench.test.chunks(bench.starts(0, most))):
         yield bench.model.states_of(bench.model.code_of(states)) - states
 
 
-def classifier_agreement(bench: Bench) -> dict[str, float]:
+def classifier_agreement(bench: EvaluationData) -> dict[str, float]:
     """How often the classifier names the indicator's element, one step after an interior state."""
     model, chart = bench.parts, bench.chart
     named, true = [], []

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import max_pool1d
 
-from symred.analysis.bench import Bench
+from symred.analysis.evaluation_data import EvaluationData
 from symred.model import ReducedModel
 
 CURVE_POINTS = 20
@@ -22,7 +22,7 @@ class Tracking:
     """The snapshot whose forecast has the median error, among the bursting ones if any are."""
 
 
-def track(bench: Bench, baseline: ReducedModel | None) -> Tracking:
+def track(bench: EvaluationData, baseline: ReducedModel | None) -> Tracking:
     horizon, aligned = bench.report_steps[-1], bench.symmetry.aligned
     steps = sorted({*range(0, horizon, max(1, horizon // CURVE_POINTS)), *bench.report_steps})
     starts = bench.starts(horizon, bench.settings.starts)
@@ -52,7 +52,7 @@ def track(bench: Bench, baseline: ReducedModel | None) -> Tracking:
 
 
 def _errors(
-    bench: Bench, baseline: ReducedModel | None, starts: Tensor, steps: list[int]
+    bench: EvaluationData, baseline: ReducedModel | None, starts: Tensor, steps: list[int]
 ) -> dict[str, Tensor]:
     model, first, columns = bench.model, bench.test.read(starts), []
     path = model.path_from(model.code_of(first), steps[-1])
@@ -70,7 +70,7 @@ def _errors(
     return {name: torch.stack([column[name] for column in columns], 1) for name in columns[0]}
 
 
-def _bursting(bench: Bench) -> Tensor | None:
+def _bursting(bench: EvaluationData) -> Tensor | None:
     if not (bursts := bench.system.bursts()):
         return None
     reach = bench.steps(bursts.window)

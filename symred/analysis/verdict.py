@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Literal, Self
 
 from symred.analysis.behaviour import Behaviour, Patterns
-from symred.analysis.bench import Bench
+from symred.analysis.evaluation_data import EvaluationData
 from symred.analysis.rollouts import Rollouts
 from symred.analysis.skill import LOST, Skill
 from symred.analysis.snapshots import squared_error
+from symred.fitted import Fitted
 from symred.interfaces import Finding
 from symred.model import ReducedModel
-from symred.parts import Part
 
 POOR_RECONSTRUCTION = 0.1
 LONGEST = 10_000
@@ -21,7 +21,7 @@ FEWEST_STEPS, TIME_SCALES, TRAINING_FORECASTS = 1500, 20, 16
 find what held-out data is too short or too quiet to show."""
 
 
-class Verdict(Part):
+class Verdict(Fitted):
     """The outcome of comparing a model's forecasts with data. Printing it gives its sentences."""
 
     warnings: list[str]
@@ -103,7 +103,10 @@ class Trial:
 
 
 def trials(
-    train: Bench, test: Bench | None, baseline: ReducedModel | None, time_scale: int
+    train: EvaluationData,
+    test: EvaluationData | None,
+    baseline: ReducedModel | None,
+    time_scale: int,
 ) -> list[Trial]:
     """On the training data, and then on the held-out data if there is any."""
     steps = min(LONGEST, max(FEWEST_STEPS, TIME_SCALES * time_scale))

@@ -10,10 +10,10 @@ from torch import Tensor
 from symred.data.layout import Layout
 from symred.data.normalisation import Normalisation
 from symred.errors import UserError
-from symred.numerics.finite_group import FiniteGroup
+from symred.fitted import Fitted
 from symred.numerics.pod import modes_needed, past_ties, pod
-from symred.parts import Part
 from symred.settings import Settings
+from symred.symmetry.finite_group import FiniteGroup
 
 MOST_UNCOMPRESSED = 4096
 FAR_FROM_ZERO = 30
@@ -36,7 +36,7 @@ class BasisSettings(Settings):
     """A cap on the modes, whatever is lost. A few more stay if a symmetry ties them."""
 
 
-class Basis(Part):
+class Basis(Fitted):
     """pattern = mean + coordinates @ modes / gains. At order 2, the rate's coordinates follow."""
 
     layout: Layout
@@ -169,7 +169,7 @@ class Basis(Part):
         return torch.nn.functional.pad(self.mean, (0, self.layout.size - len(self.mean)))
 
 
-class Action(Part):
+class Action(Fitted):
     """Element g sends the coordinates c to c @ matrices[g] + offsets[g]."""
 
     matrices: Tensor

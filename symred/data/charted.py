@@ -7,14 +7,14 @@ from torch import Tensor
 
 from symred.data.basis import Action, Basis
 from symred.data.trajectories import Runs, spread
-from symred.parts import Part
+from symred.fitted import Fitted
 
 VALIDATION_SHARE = 0.1
 STEPS_AHEAD = 2
 MOST_VALUES, FEWEST_ROWS = 1 << 24, 100_000
 
 
-class ChartedData(Part):
+class ChartedData(Fitted):
     """Snapshot i is shift(elements[i] · pattern i, phases[i]), its pattern in the domain."""
 
     basis: Basis

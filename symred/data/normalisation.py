@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from symred.data.layout import FIELD_AXIS, Layout
-from symred.data.slice_mode import ROTATION
 from symred.data.trajectories import Trajectories, chunk_length, spread
 from symred.errors import UserError
-from symred.numerics.finite_group import FiniteGroup
-from symred.parts import Part
+from symred.fitted import Fitted
+from symred.symmetry.finite_group import FiniteGroup
+from symred.symmetry.slices import ROTATION
 
 SAMPLE = 2048
 LEAST_WEIGHT = 1e-6
@@ -27,7 +27,7 @@ DWARFED = 30
 """A field this much smaller than the largest, and without any memory, is left-over rounding."""
 
 
-class Normalisation(Part):
+class Normalisation(Fitted):
     """state = offset + scale · normalised, entry by entry, with scale = size / √weight.
 
     So the plain inner product of normalised states is the quadrature of the fields' products, each

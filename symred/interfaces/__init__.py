@@ -3,7 +3,7 @@
 from symred.interfaces.chart import Chart
 from symred.interfaces.classifier import Classifier
 from symred.interfaces.component import Component, Plan
-from symred.interfaces.dynamics import Dynamics
+from symred.interfaces.dynamics import Conditions, Dynamics
 from symred.interfaces.group import SymmetryGroup
 from symred.interfaces.indicator import Indicator, LinearIndicator
 from symred.interfaces.latent_data import LatentData
@@ -16,6 +16,7 @@ __all__ = [
     "Chart",
     "Classifier",
     "Component",
+    "Conditions",
     "DataSettings",
     "Dynamics",
     "Evidence",

@@ -8,19 +8,19 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from symred.data.slice_mode import SliceMode, phases_of
 from symred.data.trajectories import Trajectories
+from symred.fitted import Fitted
 from symred.interfaces.component import Component
 from symred.interfaces.group import SymmetryGroup
 from symred.interfaces.indicator import Indicator, deepest
 from symred.job import Job
-from symred.numerics.finite_group import FiniteGroup
 from symred.numerics.fourier import unwrap, wrap
-from symred.parts import Part
 from symred.settings import Choice
+from symred.symmetry.finite_group import FiniteGroup
+from symred.symmetry.slices import SliceMode, phases_of
 
 
-class Chart(Part, Component):
+class Chart(Fitted, Component):
     """state = shift(element · pattern, phases). As it stands, it factors nothing out.
 
     To factor out shifts, give `modes`. To factor out the finite part, give an `indicator`,

@@ -5,13 +5,13 @@ from typing import Any, Self
 
 from torch import Tensor
 
+from symred.fitted import Fitted
 from symred.interfaces.component import Component
 from symred.interfaces.latent_data import LatentData
 from symred.job import Job
-from symred.parts import Part
 
 
-class Classifier(Part, Component):
+class Classifier(Fitted, Component):
     """A stand-in for decoding the latent and asking the chart's indicator."""
 
     @classmethod

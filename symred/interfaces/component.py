@@ -33,3 +33,11 @@ class Component(ABC):  # noqa: B024 - each interface adds its own abstract membe
     @classmethod  # noqa: B027 - most components fit with everything
     def check(cls, settings: Any, plan: Plan) -> None:
         """Raise `UserError` with the reason if this component makes no sense in the plan."""
+
+    @classmethod
+    def migrated(cls, section: dict[str, Any]) -> dict[str, Any]:
+        """Today's form of this component's section in the config of a run of format 1.
+
+        The section holds `name`, which may be changed, and every setting of that time.
+        """
+        return section

@@ -1,27 +1,83 @@
 """The law of motion in latent coordinates."""
 
 from abc import abstractmethod
-from typing import Any, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
 
 from torch import Tensor
 
+from symred.data.samples import Samples
+from symred.errors import UserError
+from symred.fitted import Fitted
 from symred.interfaces.component import Component
 from symred.interfaces.latent_data import LatentData
 from symred.job import Job
 from symred.numerics.equations import Equations
-from symred.parts import Part
 
 
-class Dynamics(Part, Component):
-    """Moves latents within the one chart. The model deals with elements and their signs."""
+@dataclass(frozen=True)
+class Conditions:
+    """What one step of the dynamics knows besides the latents.
+
+    Example:
+        >>> Conditions(dt=0.05, fraction=0.5).fraction
+        0.5
+    """
+
+    dt: float
+    """The time to advance by."""
+    fraction: float = 1.0
+    """`dt` over the time between the training snapshots. It is 1 unless the dynamics is
+    `continuous`."""
+    parameters: Mapping[str, Tensor] = field(default_factory=dict)
+    """The constants of each run by name, each of shape (batch,). Empty if the data has none."""
+    inputs: Mapping[str, Tensor] = field(default_factory=dict)
+    """Each forcing by name at the start and the end of the step, of shape (batch, 2). Empty if
+    the data has none."""
+
+
+class Dynamics(Fitted, Component):
+    """The law that moves the latent z and the phases φ: (z, φ) → (F(z), φ + Δφ(z)).
+
+    Write `fit`, and either `step` or, to know the step's `Conditions`, `advance`. The dynamics sees
+    only patterns in the fundamental domain. The model takes care of the group's elements, which is
+    what makes any dynamics equivariant.
+
+    Example:
+        >>> class Still(Dynamics):
+        ...     shifts: int
+        ...
+        ...     @classmethod
+        ...     def fit(cls, settings, data, job):
+        ...         return cls(shifts=len(data.chart.modes))
+        ...
+        ...     def step(self, latents):
+        ...         return latents, latents.new_zeros(len(latents), self.shifts)
+    """
+
+    continuous: ClassVar[bool] = False
+    """Whether `advance` honours any fraction of a step. If not, forecasts at times between two
+    steps are interpolated."""
+    takes_samples: ClassVar[bool] = False
+    """Whether it fits to `LatentData.samples`, and so takes uneven times and missing values."""
 
     equations: Equations | None = None
     """The law in readable form, if it has one."""
 
     @classmethod
     @abstractmethod
-    def fit(cls, settings: Any, data: LatentData, job: Job) -> Self: ...
+    def fit(cls, settings: Any, data: LatentData, job: Job) -> Self:
+        """Fit the law to the training data in latent coordinates."""
 
-    @abstractmethod
     def step(self, latents: Tensor) -> tuple[Tensor, Tensor]:
-        """The latents one time step on, and the change (batch, shift) in the phases."""
+        """The latents (batch, size) one time step on, and the change (batch, shift) in phase."""
+        raise UserError(f"The dynamics {type(self).__name__} needs `step` or `advance`.")
+
+    def advance(self, latents: Tensor, conditions: Conditions) -> tuple[Tensor, Tensor]:
+        """`step` under the given conditions. This is what a forecast calls."""
+        return self.step(latents)
+
+    def estimate(self, samples: Samples) -> Tensor:
+        """The latents (time, size) that best explain one noisy or gappy series of latents."""
+        raise UserError("This model's dynamics cannot estimate states. Fit it with `sindy`.")

@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 
 from symred.data.layout import Layout
-from symred.data.slice_mode import ROTATION, SliceMode, phases_of
 from symred.errors import UserError
+from symred.fitted import Fitted
 from symred.interfaces.component import Component
 from symred.interfaces.system import System
-from symred.numerics.finite_group import FiniteGroup, Map
 from symred.numerics.fourier import translate, wrap
-from symred.parts import Part
+from symred.symmetry.finite_group import FiniteGroup, Map
+from symred.symmetry.slices import ROTATION, SliceMode, phases_of
 
 
-class SymmetryGroup(Part, Component):
+class SymmetryGroup(Fitted, Component):
     """Needs `build` and `generators`. The elements, their table and their turns are derived."""
 
     layout: Layout

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from symred.data.basis import Basis
 from symred.data.layout import Layout
+from symred.fitted import Fitted
 from symred.interfaces.component import Component
 from symred.job import Job
-from symred.numerics.finite_group import FiniteGroup
-from symred.parts import Part
+from symred.symmetry.finite_group import FiniteGroup
 
 ON_THE_EDGE = 1e-5
 
@@ -26,7 +26,7 @@ def just_outside(depths: Tensor, reach: float) -> Tensor:
     return ((depths <= 0) & (depths > -reach)).nonzero()
 
 
-class Indicator(Part, Component):
+class Indicator(Fitted, Component):
     """Cuts the phase-aligned states into one domain for each element of a group."""
 
     @classmethod

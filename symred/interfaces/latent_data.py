@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from symred.data.charted import ChartedData
+from symred.data.samples import Samples
 from symred.data.trajectories import chunk_length, spread
 from symred.interfaces.chart import Chart
 from symred.interfaces.indicator import deepest, just_outside
@@ -42,6 +43,18 @@ class LatentData:
         latents = [self.seen_from(charts, starts + step)[0] for step in range(steps + 1)]
         phases = [self.charted.phase_change(starts, step) for step in range(steps + 1)]
         return torch.stack(latents, 1), torch.stack(phases, 1)
+
+    def samples(self) -> list[Samples]:
+        """The latents (time, size) of each trajectory, cut wherever it changes chart."""
+        charted, reducer = self.charted, self.reducer.to(torch.float64)
+        pieces = charted.coordinates.double().split(ROWS_AT_ONCE)
+        latents = torch.cat([reducer.encode_state(rows, self.order) for rows in pieces])
+        changes = charted.elements.diff().nonzero()[:, 0] + 1
+        cuts = torch.cat([charted.runs.firsts[1:], changes]).unique()
+        return [
+            Samples(self.dt * torch.arange(len(run), dtype=torch.float64), run)
+            for run in latents.tensor_split(cuts)
+        ]
 
     def labelled(self) -> tuple[Tensor, Tensor]:
         """Latents in the chart and well beyond it, and the element of each: 0 inside the domain.

@@ -7,17 +7,17 @@ from pydantic import BeforeValidator, PositiveInt
 from torch import Tensor
 
 from symred.data.charted import ChartedData
+from symred.fitted import Fitted
 from symred.interfaces.component import Component
 from symred.job import Job
 from symred.numerics.equations import Equations, latent_names
 from symred.numerics.ode import on_states
-from symred.parts import Part
 
 Dimension = Annotated[PositiveInt | None, BeforeValidator(lambda v: None if v == "auto" else v)]
 """The type of a `dimension` setting. TOML has no None, so "auto" undoes a preset's choice."""
 
 
-class Evidence(Part):
+class Evidence(Fitted):
     """An estimate of the dimension, `low` to `high`, and what it rests on."""
 
     low: int
@@ -30,7 +30,7 @@ class Evidence(Part):
     """The share of the validation data's variance that is lost, by dimension."""
 
 
-class Reducer(Part, Component):
+class Reducer(Fitted, Component):
     """`encode` and `decode` map rows to rows, and are differentiable."""
 
     dimension: int

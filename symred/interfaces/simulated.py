@@ -20,7 +20,7 @@ from symred.interfaces.component import Plan
 from symred.interfaces.system import DataSettings, System
 from symred.job import Job, progress, threads_for, torch_defaults
 from symred.machine import require_memory
-from symred.numerics.ode import advance, carry, solve
+from symred.numerics.ode import advance, jvp, solve
 
 DEFAULT_SNAPSHOTS = 20_000
 BLOCK_VALUES = 1 << 24
@@ -126,7 +126,7 @@ class SimulatedSystem(System):
 
         def derivatives(indices: Tensor) -> Tensor:
             inner = store.read(indices)
-            return carry(self.observe, inner, self.derivative(inner))[1]
+            return jvp(self.observe, inner, self.derivative(inner))[1]
 
         known = type(self).derivative is not SimulatedSystem.derivative
         runs = Runs([length] * count)

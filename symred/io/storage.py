@@ -10,16 +10,16 @@ from pydantic import ValidationError
 
 from symred.atomic import replacing, write_text
 from symred.errors import UserError
-from symred.parts import Part, digest, pack, unpack
+from symred.fitted import Fitted, digest, pack, unpack
 
 FORMAT = 2
 """Format 1 has no normalisation, verdict or extent, and reads with their defaults."""
 STRUCTURE, NUMBERS = "model.json", "model.safetensors"
 
-Stored = TypeVar("Stored", bound=Part)
+Stored = TypeVar("Stored", bound=Fitted)
 
 
-def write_model(model: Part, folder: Path) -> None:
+def write_model(model: Fitted, folder: Path) -> None:
     skeleton, tensors = pack(model)
     numbers = safetensors.torch.save(tensors)
     checksums = {NUMBERS: hashlib.sha256(numbers).hexdigest(), STRUCTURE: digest(skeleton)}

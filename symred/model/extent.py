@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from symred.data.normalisation import balance
+from symred.fitted import Fitted
 from symred.model.code import Code
 from symred.model.reduced import ReducedModel
 from symred.numerics.pod import farthest_points
-from symred.parts import Part
 
 LANDMARKS = 256
 FAR, MARGIN = 0.5, 2.0
@@ -19,7 +19,7 @@ LOST = 3.0
 """A forecast has diverged once it is this many radii from all the data."""
 
 
-class Extent(Part):
+class Extent(Fitted):
     """Landmarks among the training patterns, and how far training states are from them."""
 
     factors: Tensor

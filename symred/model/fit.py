@@ -14,18 +14,18 @@ from symred.data.layout import FIELD_AXIS
 from symred.data.noise import estimate_noise, share_of
 from symred.data.normalisation import Normalisation, quantities_of
 from symred.data.trajectories import Trajectories, spread
+from symred.fitted import Fitted
 from symred.interfaces import Chart, Classifier, Dynamics, LatentData, Reducer, SymmetryGroup
 from symred.job import Job
 from symred.model.charting import chart_data, fit_basis, require_lawful
 from symred.model.reduced import DOUBLE_BITS, SINGLE_BITS, ReducedModel
-from symred.parts import Part
 from symred.settings import Choice
 
 BITS_A_STEP = 18
 """Rounding a latent changes a typical step by a few parts in a million, far below a fit's error."""
 SAMPLE = 2048
 
-Result = TypeVar("Result", bound=Part)
+Result = TypeVar("Result", bound=Fitted)
 Keep = Callable[[str, type[Any], Callable[[Job], Any]], Any]
 """From a stage's name, the type of its result and a function that computes that, to the result."""
 

@@ -12,18 +12,18 @@ from symred.data.basis import Action, Basis
 from symred.data.layout import Layout
 from symred.data.normalisation import Normalisation
 from symred.data.trajectories import chunk_length
+from symred.fitted import Fitted
 from symred.interfaces import Chart, Classifier, Dynamics, Reducer
 from symred.job import threads_for
 from symred.model.code import Code
 from symred.model.stepping import Stepper
-from symred.model.ties import Ties
-from symred.parts import Part
+from symred.symmetry.isotropy import Isotropy
 
 OPERATIONS_A_LATENT = 100_000
 SINGLE_BITS, DOUBLE_BITS = 24, 53
 
 
-class ReducedModel(Part):
+class ReducedModel(Fitted):
     """A model as the analyses see it: its methods take and give batches of normalised states.
 
     Latents are computed in double precision and rounded to `bits` after each step. The last bits
@@ -159,5 +159,5 @@ class ReducedModel(Part):
         return Stepper(self._double, rough=Stepper(self))
 
     @cached_property
-    def _ties(self) -> Ties:
-        return Ties(self.chart)
+    def _ties(self) -> Isotropy:
+        return Isotropy(self.chart)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from symred.interfaces import Conditions
 from symred.interfaces.indicator import deepest
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ class Stepper:
 
     def step(self, latent: Tensor, element: Tensor, phase: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         model, group = self.model, self.model.chart.group
-        latent, drift = model.dynamics.step(latent)
+        latent, drift = model.dynamics.advance(latent, Conditions(model.dt))
         phase = phase + (model.chart.turns.index_select(0, element) * drift.unsqueeze(1)).sum(2)
         if len(group) > 1 and (exits := self.classify(latent, model.margin)).any():
             rows = exits.nonzero()[:, 0]

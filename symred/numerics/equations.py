@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from symred.fitted import Fitted
 from symred.numerics.library import Library
-from symred.parts import Part
 
 WELL_FITTED = 0.01
 MOST_TERMS_EACH = 8
@@ -33,7 +33,7 @@ def in_variables(latents: Tensor, origin: Tensor | None, unit: Tensor | None) ->
     )
 
 
-class Equations(Part):
+class Equations(Fitted):
     library: Library
     coefficients: Tensor
     """Ξ: (term, equation). The latents' equations come first, then the phases'."""

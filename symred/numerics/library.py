@@ -8,7 +8,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from symred.parts import Part
+from symred.fitted import Fitted
 from symred.settings import Settings
 
 
@@ -22,7 +22,7 @@ class Candidates(Settings):
     """At order 2, treat rates like other variables. Otherwise they enter at most linearly."""
 
 
-class Library(Part):
+class Library(Fitted):
     """Each term is a product of factors, picked by index from (1, variables, sines, cosines)."""
 
     variables: int

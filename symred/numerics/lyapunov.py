@@ -6,13 +6,13 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from symred.parts import Part
+from symred.fitted import Fitted
 
 SETTLING = 0.2
 """The share of each run in which the perturbations find their directions."""
 
 
-class Spectrum(Part):
+class Spectrum(Fitted):
     """Exponents in falling order, and their errors: of sampling, and of a finite time."""
 
     exponents: list[float]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from symred.parts import Part
+from symred.fitted import Fitted
 
 Activation = Literal["silu", "relu", "sigmoid", "tanh"]
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -34,7 +34,7 @@ _SLOPES: dict[str, Callable[[Tensor, Tensor], tuple[Tensor, Callable[[], Tensor]
 }
 
 
-class Network(Part):
+class Network(Fitted):
     """A multilayer perceptron on rows, plus an optional linear `bypass` from input to output."""
 
     weights: list[Tensor]

@@ -46,9 +46,7 @@ def solve(field: Field, states: Tensor, dt: float) -> Tensor:
     return torch.as_tensor(path[-1])
 
 
-def carry(
-    function: Callable[[Tensor], Image], values: Tensor, rates: Tensor
-) -> tuple[Image, Image]:
+def jvp(function: Callable[[Tensor], Image], values: Tensor, rates: Tensor) -> tuple[Image, Image]:
     """f(y), and its time derivative when y changes at `rates`."""
     image, rate, *_ = torch.func.jvp(function, (values.contiguous(),), (rates.contiguous(),))
     return image, rate
@@ -56,7 +54,7 @@ def carry(
 
 def on_states(function: Field, rows: Tensor, order: int) -> Tensor:
     """Apply a map of values to states, whose rows at order 2 are a value and then its rate."""
-    return function(rows) if order == 1 else torch.cat(carry(function, *rows.chunk(2, 1)), 1)
+    return function(rows) if order == 1 else torch.cat(jvp(function, *rows.chunk(2, 1)), 1)
 
 
 def torchdiffeq_advance(

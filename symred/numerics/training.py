@@ -11,8 +11,8 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from torch import Tensor
 
 from symred.errors import UserError
+from symred.fitted import map_tensors
 from symred.job import Job, progress, threads_for
-from symred.parts import map_tensors
 from symred.settings import Settings
 
 CHECKPOINT_SECONDS = 10.0

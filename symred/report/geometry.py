@@ -11,8 +11,8 @@ from matplotlib.patches import FancyArrowPatch
 from matplotlib.ticker import MaxNLocator
 from torch import Tensor
 
-from symred.analysis.bench import Bench
 from symred.analysis.evaluation import Evaluation
+from symred.analysis.evaluation_data import EvaluationData
 from symred.analysis.long_time import transitions
 from symred.report.style import MODEL, OTHER, TRUTH, Picture, canvas, plain, png
 
@@ -140,7 +140,7 @@ def _graph(panel: Axes, weights: Tensor, names: list[str]) -> None:
     panel.set_axis_off()
 
 
-def _portrait(bench: Bench, states: Tensor) -> dict[str, Tensor]:
+def _portrait(bench: EvaluationData, states: Tensor) -> dict[str, Tensor]:
     if names := bench.system.portrait():
         observables = bench.observables(states)
         return {name: observables[name] for name in names}

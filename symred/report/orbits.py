@@ -7,10 +7,10 @@ import torch
 from matplotlib.axes import Axes
 from torch import Tensor
 
-from symred.analysis.bench import Bench
+from symred.analysis.evaluation_data import EvaluationData
+from symred.analysis.orbits.orbit import Orbit
 from symred.atomic import write_text
 from symred.interfaces import SymmetryGroup
-from symred.orbits.orbit import Orbit
 from symred.report.page import PAGE, render, save, with_orbits
 from symred.report.style import MODEL, MUTED, OTHER, Picture, canvas, house_style, plain, png
 from symred.report.summary import number
@@ -41,7 +41,7 @@ def orbit_rows(orbits: Sequence[Orbit], symmetry: SymmetryGroup) -> list[list[st
     return rows
 
 
-def add_orbits(orbits: Sequence[Orbit], bench: Bench, folder: Path) -> None:
+def add_orbits(orbits: Sequence[Orbit], bench: EvaluationData, folder: Path) -> None:
     with house_style():
         pictures = _pictures(orbits, bench) if orbits else []
     save(pictures, folder)
@@ -51,7 +51,7 @@ def add_orbits(orbits: Sequence[Orbit], bench: Bench, folder: Path) -> None:
         write_text(page, with_orbits(page.read_text(encoding="utf-8"), section))
 
 
-def _pictures(orbits: Sequence[Orbit], bench: Bench) -> list[Picture]:
+def _pictures(orbits: Sequence[Orbit], bench: EvaluationData) -> list[Picture]:
     system, layout = bench.system, bench.model.layout
     cloud = bench.observables(bench.sample)
     names = list(cloud)

@@ -7,10 +7,10 @@ import xarray
 
 import symred
 from symred.analysis.flows import NormalisedSolver
-from symred.config.resolve import resolve
+from symred.analysis.orbits.loops import Loops, relation
+from symred.analysis.orbits.newton import Newton
+from symred.app.config.resolve import resolve
 from symred.data.normalisation import Normalisation
-from symred.orbits.loops import Loops, relation
-from symred.orbits.newton import Newton
 
 pytestmark = pytest.mark.acceptance
 

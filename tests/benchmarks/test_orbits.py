@@ -5,7 +5,7 @@ import time
 import pytest
 
 import symred
-from symred.pipeline.orbits import prepare
+from symred.app.pipeline.orbits import prepare
 
 pytestmark = pytest.mark.benchmark
 

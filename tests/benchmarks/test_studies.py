@@ -3,7 +3,7 @@ import time
 import pytest
 
 import symred
-from symred.studies.plan import plan
+from symred.app.studies.plan import plan
 
 pytestmark = pytest.mark.benchmark
 

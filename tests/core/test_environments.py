@@ -12,7 +12,7 @@ import torch
 
 import symred
 from symred import machine
-from symred.pipeline.cache import cache_folder
+from symred.app.pipeline.cache import cache_folder
 
 T = 0.1 * np.arange(100)[:, None]
 WAVE = np.cos(np.linspace(0, 6, 16) - T)

@@ -36,7 +36,7 @@ def test_a_misspelt_hook_is_not_ignored():
 def test_listing_imports_no_torch():
     code = (
         "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules));"
-        "from symred.cli import main; main(['list'])"
+        "from symred.app.cli import main; main(['list'])"
     )
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "irmae-wd" in printed

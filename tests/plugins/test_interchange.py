@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import symred
-from symred.config.resolve import resolve
-from symred.pipeline.stages import Pipeline
+from symred.app.config.resolve import resolve
+from symred.app.pipeline.stages import Pipeline
 
 BRIEF = {"steps": 5, "batch": 32}
 SYSTEMS = {

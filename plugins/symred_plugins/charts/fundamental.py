@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 import symred
-from symred.numerics.finite_group import FiniteGroup
 from symred.settings import WRITES_CHOICE, Choice, reads
+from symred.symmetry.finite_group import FiniteGroup
 from symred_plugins.charts.slice import Slice
 
 

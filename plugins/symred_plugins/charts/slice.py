@@ -8,10 +8,10 @@ from pydantic import Field, PositiveInt
 from torch import Tensor
 
 import symred
-from symred.data.slice_mode import ROTATION
 from symred.data.trajectories import Trajectories
-from symred.numerics.finite_group import FiniteGroup, Map
 from symred.settings import Choice
+from symred.symmetry.finite_group import FiniteGroup, Map
+from symred.symmetry.slices import ROTATION
 from symred_plugins.charts.slicing import choose_slice
 
 INDICATOR_SAMPLE = 8192

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 
 import symred
-from symred.data.slice_mode import ROTATION, SliceMode, phases_of, turning
 from symred.data.trajectories import Trajectories
-from symred.numerics.finite_group import FiniteGroup, Map
 from symred.numerics.fourier import wrap
+from symred.symmetry.finite_group import FiniteGroup, Map
+from symred.symmetry.slices import ROTATION, SliceMode, phases_of, turning
 
 logger = logging.getLogger("symred")
 

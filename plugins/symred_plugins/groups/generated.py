@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any, Self
 
 import symred
-from symred.data.slice_mode import ROTATION
-from symred.numerics.finite_group import Map
+from symred.symmetry.finite_group import Map
+from symred.symmetry.slices import ROTATION
 from symred_plugins.groups.generator import Generator
 
 

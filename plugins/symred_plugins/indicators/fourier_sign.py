@@ -8,7 +8,7 @@ from torch import Tensor
 
 import symred
 from symred.data.layout import Layout
-from symred.numerics.finite_group import FiniteGroup
+from symred.symmetry.finite_group import FiniteGroup
 
 PROBES = 64
 

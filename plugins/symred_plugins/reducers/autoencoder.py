@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from symred.fitted import Fitted
 from symred.numerics.network import Activation, Network
 from symred.numerics.pod import principal_axes
-from symred.parts import Part
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Scaling:
         return targets[..., : len(self.gains)] * self.gains.to(targets)
 
 
-class Autoencoder(Part):
+class Autoencoder(Fitted):
     encoder: Network
     decoder: Network
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from symred.analysis.bench import Bench, Series
 from symred.analysis.evaluation import evaluate
+from symred.analysis.evaluation_data import EvaluationData, Series
 from symred.analysis.long_time import phase_msd, total_variation, transitions
 from symred.analysis.verdict import judge, trials
-from symred.config.resolve import resolve
+from symred.app.config.resolve import resolve
+from symred.app.pipeline.stages import Pipeline
 from symred.data.trajectories import Runs
-from symred.pipeline.stages import Pipeline
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def metrics(pipeline, model):
         pipeline.setup.system,
         pipeline.config.evaluation,
     )
-    benches = (Bench(model, system, data, settings) for data in (pipeline.train, test))
+    benches = (EvaluationData(model, system, data, settings) for data in (pipeline.train, test))
     tried = trials(*benches, None, pipeline.fit.charted.time_scale)
     return evaluate(tried[-1], judge(tried, []), {"test": test}, pipeline.true_spectrum()).metrics()
 

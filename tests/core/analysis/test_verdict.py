@@ -11,7 +11,7 @@ import torch
 import symred
 from symred.registry import installed
 from symred_plugins.dynamics.linear import Linear
-from symred_plugins.dynamics.sindy import Sindy
+from symred_plugins.sindy.dynamics import Sindy
 
 X = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 T = 0.1 * np.arange(1200)[:, None]

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from symred.config.resolve import resolve
-from symred.pipeline.stages import Pipeline
+from symred.app.config.resolve import resolve
+from symred.app.pipeline.stages import Pipeline
 
 
 @pytest.fixture(scope="module")

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import symred
-from symred.config.resolve import resolve
+from symred.app.config.resolve import resolve
+from symred.app.pipeline.stages import Pipeline
 from symred.data.layout import Axis, Layout
 from symred.data.noise import estimate_noise, with_noise
 from symred.job import Job
-from symred.pipeline.stages import Pipeline
 
 T = 0.05 * np.arange(3000)[:, None]
 

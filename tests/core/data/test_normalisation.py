@@ -20,10 +20,8 @@ SCALES = st.floats(-25, 20).map(lambda power: 10**power)
 OFFSETS = st.sampled_from([0, -3, 50, 1e3, 2e7])
 
 
-def forecast(fields, start, **options):
-    return symred.fit(fields, 0.1, ["time", "field", "x"], **TRUNCATED, **options).forecast(
-        start, 50
-    )
+def forecast(runs, start, **options):
+    return symred.fit(runs, 0.1, ["time", "field", "x"], **TRUNCATED, **options).forecast(start, 50)
 
 
 @FEW

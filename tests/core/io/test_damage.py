@@ -13,10 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import symred
-from symred.config.resolve import resolve
+from symred.app.config.resolve import resolve
+from symred.app.studies.plan import plan
 from symred.io.files import read_file
 from symred.io.inspection import survey
-from symred.studies.plan import plan
 
 ARRAY = np.arange(60.0).reshape(20, 3)
 CONFIG = """base = "lorenz"

@@ -7,8 +7,8 @@ import xarray
 from scipy.io import savemat
 
 import symred
-from symred.config.resolve import resolve
-from symred.pipeline.stages import Pipeline
+from symred.app.config.resolve import resolve
+from symred.app.pipeline.stages import Pipeline
 
 TIMES = 7 + 0.5 * np.arange(40)
 DATA = np.random.default_rng(0).standard_normal((2, 40, 3, 5)).astype(np.float32)

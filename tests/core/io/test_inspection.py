@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from symred.config.resolve import resolve
+from symred.app.config.resolve import resolve
 from symred.io.inspection import survey
 
 X, T = np.linspace(0, 4, 33), 5 + 0.1 * np.arange(50)

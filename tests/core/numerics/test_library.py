@@ -6,7 +6,7 @@ import torch
 
 from symred.numerics.library import Candidates, Library
 from symred.numerics.network import Network
-from symred.numerics.ode import carry
+from symred.numerics.ode import jvp
 
 POINTS = np.random.default_rng(0).standard_normal((7, 3))
 
@@ -46,9 +46,9 @@ def test_derivatives_carried_by_hand_equal_automatic_ones(activation):
     )
 
     def with_rate(both):
-        return torch.stack(carry(network, *both))
+        return torch.stack(jvp(network, *both))
 
-    (value, first), (_, second) = carry(
+    (value, first), (_, second) = jvp(
         with_rate, torch.stack([x, rate]), torch.stack([rate, acceleration])
     )
     torch.testing.assert_close(

@@ -4,8 +4,8 @@ import torch
 
 import symred
 from symred import Job
-from symred.config.resolve import resolve
-from symred.pipeline.stages import Pipeline
+from symred.app.config.resolve import resolve
+from symred.app.pipeline.stages import Pipeline
 from symred.registry import installed
 from symred_plugins.charts.fundamental import Fundamental
 
@@ -79,7 +79,7 @@ class Plugin:
 
 def test_a_charts_own_split_and_join_are_what_a_model_uses(fit, states):
     installed().add(Plugin(), "the charts' tests")
-    plain = {"reducer": {"name": "pod", "dimension": 12}, "dynamics": "linear"}
+    plain = {"reducer": "pod", "reducer.dimension": 12, "dynamics": "linear"}
     usual, halved = (
         fit(plain | {"chart": name})
         for name in ({"name": "fundamental", "indicator": "template"}, {"name": "Halved"})

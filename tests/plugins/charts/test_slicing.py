@@ -3,9 +3,9 @@ import pytest
 import torch
 
 import symred
-from symred.config.resolve import resolve
-from symred.data.slice_mode import turning
-from symred.pipeline.stages import Pipeline
+from symred.app.config.resolve import resolve
+from symred.app.pipeline.stages import Pipeline
+from symred.symmetry.slices import turning
 
 X, T = np.arange(16) * np.pi / 8, 0.1 * np.arange(400)[:, None]
 LINE = {"axes": ["time", "x"], "periodic": {"x": 2 * np.pi}}

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from symred import Job, LatentData
-from symred.config.resolve import resolve
-from symred.pipeline.stages import Pipeline
+from symred.app.config.resolve import resolve
+from symred.app.pipeline.stages import Pipeline
 from symred_plugins.classifiers.knn import Knn
 from symred_plugins.classifiers.svm import Svm
 

@@ -35,16 +35,17 @@ def test_a_curved_sheet_has_dimension_two_in_any_units(planted, unit):
 @pytest.mark.parametrize(
     ("errors", "expected"),
     [
-        ([1, 0.3, 0.1, 1e-3, 9e-4], (4, 4)),
-        ([1, 0.3, 1e-3, 0.2, 9e-4], (3, 3)),  # One unlucky fit makes no cliff.
-        ([1, 0.05, 0.02, 1e-5], (4, 4)),
-        ([1, 0.4, 0.15, 0.1, 0.07, 0.06, 0.055], (3, 5)),
-        ([0.1], (1, 1)),
+        ([1, 0.3, 0.1, 1e-3, 9e-4], (4, 4, "estimate")),
+        ([1, 0.3, 1e-3, 0.2, 9e-4], (3, 3, "estimate")),  # One unlucky fit makes no cliff.
+        ([1, 0.05, 0.02, 1e-5], (4, 4, "estimate")),
+        ([1, 0.4, 0.15, 0.1, 0.07, 0.06, 0.055], (3, 5, "range")),
+        ([0.23, 0.038, 7.3e-5, 3e-5, 2.1e-8], (3, 3, "estimate")),  # A torus, flat in five.
+        ([1, 0.5, 0.25, 0.12], (4, 4, "bound")),
+        ([0.1], (1, 1, "bound")),
     ],
 )
 def test_the_estimate_is_the_foot_of_a_cliff_or_else_a_range(errors, expected):
-    for unit in (1, 1e-6):
-        assert estimate({d: unit * error for d, error in enumerate(errors, 1)}) == expected
+    assert estimate(dict(enumerate(errors, 1)), dict.fromkeys(range(1, 9), 0.01)) == expected
 
 
 def test_the_paper_preset_builds_the_published_networks(fit):

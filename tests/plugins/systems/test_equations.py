@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import symred
-from symred.config.resolve import resolve
-from symred_plugins.systems.equations.parser import parse
+from symred.app.config.resolve import resolve
+from symred.numerics.formulas import parse
 
 x, y = sympy.symbols("x y", real=True)
 NAMES = {"x": x, "y": y, "lambda": sympy.Integer(3), "E": sympy.Integer(5), "β": sympy.Integer(2)}

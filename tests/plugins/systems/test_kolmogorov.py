@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import symred
-from symred.config.resolve import resolve
+from symred.app.config.resolve import resolve
 
 
 def start(flow, count=2):

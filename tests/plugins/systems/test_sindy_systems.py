@@ -5,8 +5,8 @@ from scipy.integrate import solve_ivp
 from scipy.special import ellipk
 
 import symred
-from symred.config.resolve import resolve
-from symred.pipeline.stages import Pipeline
+from symred.app.config.resolve import resolve
+from symred.app.pipeline.stages import Pipeline
 
 SMALL = {
     "lorenz": {},

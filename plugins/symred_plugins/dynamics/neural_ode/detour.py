@@ -14,11 +14,11 @@ import symred
 from symred.data.basis import Basis
 from symred.data.charted import ChartedData
 from symred.data.trajectories import chunk_length, spread
+from symred.fitted import Fitted
 from symred.job import CPU
 from symred.numerics.network import Network
 from symred.numerics.pod import modes_needed, pod
 from symred.numerics.training import train
-from symred.parts import Part
 from symred_plugins.dynamics.neural_ode.field import box_around, mean_length
 
 SWING, SWINGING = 0.5, 1e-3
@@ -32,7 +32,7 @@ def has_close_passes(data: ChartedData) -> bool:
     return bool((turns > SWING + turns.median(0).values).any(1).double().mean() >= SWINGING)
 
 
-class Detour(Part):
+class Detour(Fitted):
     """The way from a latent through the full state and back."""
 
     chart: symred.Chart

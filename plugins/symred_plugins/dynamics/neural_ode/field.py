@@ -8,17 +8,17 @@ from torch import Tensor
 
 import symred
 from symred.data.trajectories import spread
+from symred.fitted import Fitted
 from symred.numerics.network import Network
 from symred.numerics.ode import Solver, advance
 from symred.numerics.training import train
-from symred.parts import Part
 
 MARGIN = 0.25
 """The network sees latents clipped to the data's box, widened by this share on each side."""
 METRIC_SAMPLE = 10_000
 
 
-class LatentField(Part):
+class LatentField(Fitted):
     """Works on h = (latent - mean) / scale, with time in steps.
 
     The network's input is clipped, so g is bounded and the damping brings any state back.

@@ -16,7 +16,7 @@ import symred
 from symred.data.layout import FIELD_AXIS, Axis, Layout
 from symred.errors import unknown
 from symred.numerics.equations import with_rates
-from symred_plugins.systems.equations.parser import FUNCTIONS, parse, split_equation
+from symred.numerics.formulas import FUNCTIONS, parse, split_equation
 from symred_plugins.systems.equations.proof import prove
 
 _TORCH = {function: getattr(torch, name) for name, function in FUNCTIONS.items()}

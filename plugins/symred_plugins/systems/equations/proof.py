@@ -9,7 +9,7 @@ import sympy
 import torch
 
 import symred
-from symred.numerics.finite_group import Map
+from symred.symmetry.finite_group import Map
 
 MOST_EXPANDED_TERMS = 2000
 

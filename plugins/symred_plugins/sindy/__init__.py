@@ -1,0 +1,1 @@
+"""Sparse identification of nonlinear dynamics: the dynamics `sindy` and its autoencoders."""

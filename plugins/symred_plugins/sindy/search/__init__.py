@@ -1,0 +1,1 @@
+"""The search for coordinates in which the equations are sparse."""

@@ -1,1 +1,0 @@
-"""The search for sparse equations that `sindy` and `sindy-ae` share."""

@@ -1,0 +1,1 @@
+"""The application: configs, the cache, run folders, studies and the command line."""

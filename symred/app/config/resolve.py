@@ -1,0 +1,139 @@
+"""Filling in defaults, and refusing what makes no sense before any work starts."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, reduce
+from pathlib import Path
+from typing import Annotated, Any
+
+import torch
+
+from symred.app.config.schema import Config
+from symred.app.config.sources import Table, anchored, merge, override, read_source
+from symred.errors import UserError, unknown
+from symred.interfaces import Plan, SymmetryGroup, System
+from symred.job import torch_defaults
+from symred.machine import require_memory
+from symred.registry import installed
+from symred.settings import Choice, Settings, reads
+
+STATES_AT_ONCE = 512
+
+
+@dataclass(frozen=True)
+class ResolvedConfig:
+    """A complete, checked config, with the system and the symmetry that it describes."""
+
+    config: Config
+    system: System
+    symmetry: SymmetryGroup
+
+    @property
+    def device(self) -> torch.device:
+        cuda = self.config.device != "cpu" and torch.cuda.is_available()
+        return torch.device("cuda" if cuda else "cpu")
+
+
+_warn_once = cache(logging.getLogger("symred").warning)
+
+
+class _Plugins(Settings):
+    plugins: list[str]
+
+
+class _SystemSection(Settings):
+    system: Annotated[Choice, reads("system")]
+
+
+@torch_defaults()
+def make_system(section: Any) -> System:
+    choice = _SystemSection.parse({"system": section}).system
+    system: System = choice.component(choice.settings)
+    return system
+
+
+@torch_defaults()
+def resolve(
+    source: str | Path | Table,
+    overrides: Mapping[str, Any] | None = None,
+    fits: bool = True,
+    plugins: Sequence[Path] = (),
+    system: System | None = None,
+) -> ResolvedConfig:
+    """Unless a model `fits`, only the system has to make sense, whatever the other components.
+
+    A `system` that is built already takes the place of the config's section.
+    """
+    for path in plugins:  # First, since one may offer the preset.
+        installed().add_file(path)
+    given = source if isinstance(source, dict) else read_source(source)
+    table = override(given, overrides or {})
+    if plugins:
+        table = table | {"plugins": [*table.get("plugins", []), *plugins]}
+    table = anchored(table, Path())
+    for key in table:
+        if key not in Config.model_fields:
+            raise unknown("section or key", key, [*Config.model_fields, "base"])
+    for name in _Plugins.parse({"plugins": table.get("plugins", [])}).plugins:
+        installed().add_file(Path(name))
+    if system:
+        table = table | {"system": Choice("system", "memory", system.settings)}
+    if "system" not in table:
+        raise UserError('The config needs a [system] section, or a line like base = "PRESET".')
+    system = system or make_system(table["system"])
+    for problem in installed().problems:
+        _warn_once(problem)
+    require_memory(
+        STATES_AT_ONCE * 8 * system.layout.size, f"A state of shape {system.layout.shape}"
+    )
+    # A section without a name is the default component's, and outlasts an override that names it.
+    nameless = {k: v for k, v in given.items() if isinstance(v, Mapping) and "name" not in v}
+    layers = [installed().defaults(system.layout), system.defaults(), nameless, table]
+    config = Config.parse(reduce(merge, layers))
+    config = _following_the_classifier(config)
+    compress = config.basis.compress and config.reducer.component.compressed
+    basis = config.basis.model_copy(update={"compress": compress})
+    config = config.model_copy(
+        update={"classifier": _classifier(config) if fits else None, "basis": basis}
+    )
+    symmetry = config.symmetry.component.build(config.symmetry.settings, system)
+    symmetry.turns(symmetry.finite)
+    if config.device == "cuda" and not torch.cuda.is_available():
+        raise UserError('device = "cuda", but PyTorch finds no CUDA device. Use "auto" or "cpu".')
+    plan = Plan(system, symmetry, config.data, config.choices)
+    if baseline := config.evaluation.baseline:
+        rivals = {kind: Choice.of(kind, name) for kind, name in baseline}
+        for rival in rivals.values() if fits else ():
+            rival.component.check(rival.settings, replace(plan, choices=config.choices | rivals))
+    system.check(system.settings, plan)
+    for section, choice in config.choices.items():
+        if choice.kind == section != "system" and fits:
+            choice.component.check(choice.settings, plan)
+    return ResolvedConfig(config, system, symmetry)
+
+
+def _following_the_classifier(config: Config) -> Config:
+    """An indicator named as the classifier becomes the chart's, unless that names its own."""
+    chart, chosen = config.chart, config.classifier
+    left_open = type(chart.settings).model_fields.keys() - chart.settings.model_fields_set
+    if not (chosen and chosen.kind == "indicator" and "indicator" in left_open):
+        return config
+    table = chart.as_table() | {"indicator": chosen.name}
+    return config.model_copy(update={"chart": Choice.of("chart", table)})
+
+
+def _classifier(config: Config) -> Choice | None:
+    indicator = config.chart.component.indicator_choice(config.chart.settings)
+    chosen = config.classifier
+    if indicator is None:
+        return None
+    if chosen is None:
+        return Choice("indicator", indicator.name, Settings())
+    if chosen.kind == "indicator" and chosen.name != indicator.name:
+        raise UserError(
+            f"The classifier '{chosen.name}' is an indicator, and the chart's is "
+            f"'{indicator.name}': their domains differ. Leave the classifier out, or set "
+            f"chart.indicator={chosen.name}."
+        )
+    return chosen

@@ -1,0 +1,65 @@
+"""Running the laws on a config: the cheap ones before any run, and all for `symred check`."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from symred.analysis.checks.data import data_checks
+from symred.analysis.checks.model import chart_checks, model_checks
+from symred.analysis.checks.symmetry import group_checks, stepper_checks
+from symred.app.config.resolve import ResolvedConfig
+from symred.app.pipeline.judging import announce
+from symred.app.pipeline.stages import Pipeline
+from symred.errors import UserError
+from symred.interfaces import Finding, SimulatedSystem
+from symred.job import torch_defaults
+
+REHEARSAL_SNAPSHOTS, REHEARSAL_LENGTH, REHEARSAL_STEPS = 2000, 250, 3
+
+
+def symmetry_findings(pipeline: Pipeline) -> Iterator[Finding]:
+    """What the system's solver, or else its data, says of the declared symmetry."""
+    setup = pipeline.setup
+    yield from stepper_checks(setup.system, setup.symmetry, setup.config.data.dt)
+    if not isinstance(setup.system, SimulatedSystem):
+        yield from data_checks(pipeline.train, setup.symmetry, pipeline.fit.normalisation)
+
+
+def require_symmetry(pipeline: Pipeline) -> list[Finding]:
+    """The `symmetry_findings`, unless one refutes the symmetry or it is no group."""
+
+    def upheld(finding: Finding) -> Finding:
+        if finding.holds is False:
+            raise UserError(
+                f"The declared symmetry is refuted. This does not hold: {finding.law} "
+                f"({finding.detail}). Mend or remove it under [symmetry]."
+            )
+        return finding
+
+    for finding in group_checks(pipeline.setup.symmetry):
+        upheld(finding)
+    return list(map(upheld, symmetry_findings(pipeline)))
+
+
+@torch_defaults()
+def all_findings(setup: ResolvedConfig) -> list[Finding]:
+    """Rehearses the whole fit on little data and a few training steps, in a cache of its own."""
+    data = setup.config.data
+    if isinstance(setup.system, SimulatedSystem):
+        snapshots = min(data.snapshots or REHEARSAL_SNAPSHOTS, REHEARSAL_SNAPSHOTS)
+        data = data.model_copy(
+            update={"snapshots": snapshots, "length": min(data.length, REHEARSAL_LENGTH)}
+        )
+    small = replace(setup, config=setup.config.model_copy(update={"data": data}))
+    with tempfile.TemporaryDirectory() as cache:
+        pipeline = Pipeline(small, Path(cache), REHEARSAL_STEPS)
+        announce(pipeline)
+        findings = [*group_checks(setup.symmetry), *symmetry_findings(pipeline)]
+        if all(finding.holds is not False for finding in findings):
+            fit = pipeline.fit
+            findings += [
+                *chart_checks(fit.chart, fit.normalised),
+                *model_checks(fit.model, fit.normalised),
+            ]
+    return findings

@@ -1,0 +1,100 @@
+"""Simulations and forecasts streamed to a file."""
+
+import glob
+import logging
+from pathlib import Path
+
+import torch
+
+from symred.app.config.resolve import ResolvedConfig
+from symred.app.config.sources import Table, read_source
+from symred.app.pipeline.folders import CONFIG
+from symred.app.pipeline.stages import Pipeline
+from symred.data.layout import require_count
+from symred.errors import UserError
+from symred.io.export import Blocks, Export, check_destination
+from symred.io.states import read_states
+from symred.job import progress
+from symred.library.model import Model
+
+
+def export_simulation(setup: ResolvedConfig, out: Path, overwrite: bool = False) -> tuple[int, ...]:
+    """Write the training trajectories, and return their shape."""
+    _require_unused(out, overwrite, {"the data itself": _data_files(setup.config.as_table())})
+    for note in setup.system.notes():
+        logging.getLogger("symred").warning("%s", note)
+    data = Pipeline(setup).train
+    count, length = len(data.runs.lengths), data.runs.lengths[0]
+    if set(data.runs.lengths) != {length}:
+        raise UserError("These trajectories differ in length, so they do not form one array.")
+
+    def blocks() -> Blocks:
+        for run, first in enumerate(data.runs.firsts):
+            for indices in data.chunks(first + torch.arange(length)):
+                yield (
+                    run,
+                    int(indices[0] - first),
+                    data.layout.write(data.read(indices), (1, len(indices))),
+                )
+
+    kind = data.layout.write(data.read(torch.arange(1)), ()).dtype
+    export = Export(data.layout, (count,), length, data.dt, kind)
+    export.write(out, blocks())
+    return export.shape
+
+
+def export_forecast(
+    model: Model, run: Path, initial: Path, steps: int, out: Path, overwrite: bool = False
+) -> tuple[int, ...]:
+    """Write the forecasts of the model in the folder `run`, and return their shape."""
+    inputs = {
+        "the initial states": [initial],
+        "the run's training data": _data_files(read_source(run / CONFIG))
+        if (run / CONFIG).is_file()
+        else [],
+        "the run's orbits": [run / "orbits.nc"],
+    }
+    _require_unused(out, overwrite, inputs)
+    try:
+        states, batch = model.layout.read(
+            read_states(initial, model.layout), model.normalisation.present
+        )
+    except UserError as error:
+        raise UserError(f"--initial {initial}: {error}") from None
+    if len(batch) > 1:
+        raise UserError(
+            f"--initial {initial} has the axes {batch} before the state's. Give one state, or a "
+            "batch along one axis: from trajectories, pick a time first."
+        )
+    starts = model.layout.write(states, (len(states),))
+
+    def blocks() -> Blocks:
+        time = 0
+        with progress("forecasting", steps + 1) as bar:
+            for block in model.stream(starts, steps):
+                yield 0, time, block
+                time += block.shape[1]
+                bar.update(block.shape[1])
+
+    export = Export(model.layout, batch, require_count(steps, "steps") + 1, model.dt, starts.dtype)
+    export.write(out, blocks())
+    return export.shape
+
+
+def _data_files(config: Table) -> list[Path]:
+    system = config.get("system")
+    named = system.get("path", []) if isinstance(system, dict) else []
+    patterns = [named] if isinstance(named, str) else named
+    return [Path(name) for p in patterns for name in (p, *glob.glob(p, recursive=True))]  # noqa: PTH207
+
+
+def _require_unused(out: Path, overwrite: bool, inputs: dict[str, list[Path]]) -> None:
+    """An existing file stays unless the user says otherwise, and an input stays in any case."""
+    check_destination(out)
+    if not out.exists():
+        return
+    for what, paths in inputs.items():
+        if any(path.exists() and out.samefile(path) for path in paths):
+            raise UserError(f"--out {out} would replace {what}. Name another file.")
+    if not overwrite:
+        raise UserError(f"{out} exists, and stays as it is. Name another file, or add --force.")

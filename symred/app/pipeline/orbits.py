@@ -1,0 +1,61 @@
+"""The search for the orbits of a finished run, and what it adds to the run's folder."""
+
+from pathlib import Path
+
+import torch
+
+from symred.analysis.evaluation_data import EvaluationData
+from symred.analysis.orbits.files import write_orbits
+from symred.analysis.orbits.loops import Loops
+from symred.analysis.orbits.orbit import Orbit
+from symred.analysis.orbits.recurrences import FEWEST_STEPS, Recurrences
+from symred.analysis.orbits.search import Search
+from symred.app.config.resolve import resolve
+from symred.app.config.sources import read_source
+from symred.app.pipeline.folders import CONFIG, require_same_data
+from symred.app.pipeline.stages import Pipeline
+from symred.data.layout import require_count
+from symred.errors import UserError
+from symred.job import torch_defaults
+from symred.model import ReducedModel
+from symred.report.orbits import add_orbits
+
+LONGEST_STEPS, MOST_STEPS = 400, 5000
+FEWEST_GUESSES, MOST_GUESSES = 20, 600
+"""By default. Large states get fewer, since each costs more."""
+SAMPLE = 4000
+
+
+def prepare(
+    model: ReducedModel, folder: Path, count: int | None, longest: float | None
+) -> tuple[Search, list[Loops], EvaluationData]:
+    """A search, guesses with the most promising first, and the training data that gave them."""
+    least, most = FEWEST_STEPS * model.dt, MOST_STEPS * model.dt
+    longest = LONGEST_STEPS * model.dt if longest is None else longest
+    if not least <= longest <= most:
+        raise UserError(f"`longest` must be from {least:g} to {most:g}, not {longest:g}.")
+    if not (folder / CONFIG).is_file():
+        raise UserError(f"{folder} has no {CONFIG}, which says where the run's data is.")
+    # As in loading, a folder's local plugins are run only if the user names them.
+    setup = resolve(read_source(folder / CONFIG) | {"plugins": [], "device": "cpu"})
+    require_same_data(folder, pipeline := Pipeline(setup))
+    bench = EvaluationData(model, setup.system, pipeline.train, setup.config.evaluation)
+    if count is None:
+        count = min(MOST_GUESSES, max(FEWEST_GUESSES, round(5000 / model.layout.size**0.5)))
+    recurrences = Recurrences.of(
+        model.normalisation.of(pipeline.train, torch.float32), bench.symmetry, model
+    )
+    periodic = recurrences.periodic(require_count(count, "guesses"), round(longest / model.dt))
+    search = Search(model, setup.system, bench.test.sample(SAMPLE).double())
+    return search, recurrences.steady() + periodic, bench
+
+
+@torch_defaults()
+def find_orbits(
+    model: ReducedModel, folder: Path, count: int | None, longest: float | None
+) -> list[Orbit]:
+    search, guesses, bench = prepare(model, folder, count, longest)
+    orbits = sorted(search.through_model(guesses), key=lambda o: (not o.exact, o.period))
+    write_orbits(orbits, search.symmetry, folder)
+    add_orbits(orbits, bench, folder)
+    return orbits

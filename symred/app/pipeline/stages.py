@@ -1,0 +1,151 @@
+"""The stages of a run, each computed when first asked for and kept in the cache."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from symred.analysis.chaos import true_spectrum
+from symred.app.config.resolve import ResolvedConfig
+from symred.app.config.sources import without_paths
+from symred.app.pipeline.cache import Result, Stage, cache_folder
+from symred.data.noise import with_noise
+from symred.data.trajectories import Trajectories
+from symred.fitted import digest
+from symred.job import Job
+from symred.model import ReducedModel
+from symred.model.fit import Fit, Method
+from symred.numerics.lyapunov import Spectrum
+from symred.settings import Choice
+
+
+class Pipeline:
+    """A system's trajectories and the `Fit` to them.
+
+    A stage's key covers the keys before it, so all are known before any work is done.
+    """
+
+    def __init__(
+        self, setup: ResolvedConfig, cache: Path | bool = True, most_steps: int | None = None
+    ) -> None:
+        """`cache` is a folder, or whether to use the user's own."""
+        self.setup, self.config = setup, setup.config
+        folder = cache if isinstance(cache, Path) else cache_folder() if cache else None
+        self.job = Job(setup.config.seed, setup.device, folder, most_steps)
+        self.seconds: dict[str, float] = {}
+
+    @cached_property
+    def data_key(self) -> str:
+        """Of the system's settings and its data, wherever that is kept, and not of any code."""
+        settings = without_paths({"system": self.config.system.as_table()})
+        return digest(settings, self.setup.system.fingerprint)[:16]
+
+    @cached_property
+    def stages(self) -> dict[str, Stage]:
+        config, system = self.config, self.setup.system
+        for_train = {"seed", "dt", "snapshots", "length", "transient"}
+        for_tests = {
+            "seed",
+            "dt",
+            "transient",
+            "test_trajectories",
+            "test_length",
+            "test_transient",
+        }
+        stages = {}
+        for split in ("train", "test", *system.extra_tests()):
+            settings = config.data.model_dump(include=for_train if split == "train" else for_tests)
+            stages[split] = Stage.of(split, [self.data_key, settings], [type(system)])
+        stages["exponents"] = Stage.of(
+            "exponents", [stages["test"].key, config.evaluation.exponents]
+        )
+
+        def plan(name: str, after: str, *choices: Choice, also: Any = None) -> None:
+            nested = [
+                value for c in choices for _, value in c.settings if isinstance(value, Choice)
+            ]
+            inputs = [stages[after].key, config.seed, [c.as_table() for c in choices], also]
+            stages[name] = Stage.of(name, inputs, [c.component for c in (*choices, *nested)])
+
+        users = (config.reducer.component, config.dynamics.component)
+        exact = config.data.exact_derivatives and any(c.uses_derivatives for c in users)
+        plan(
+            "chart",
+            "train",
+            config.chart,
+            config.symmetry,
+            also=[config.data.noise, config.data.scales],
+        )
+        plan("basis", "chart", also=[config.basis.model_dump(), exact])
+        plan("reducer", "basis", config.reducer)
+        plan("dynamics", "reducer", config.dynamics)
+        if self._classifier:
+            plan("classifier", "reducer", self._classifier)
+        return stages
+
+    @property
+    def key(self) -> str:
+        """Tells this run from one with other settings, data or code."""
+        settings = without_paths(self.config.as_table())
+        return digest({name: stage.key for name, stage in self.stages.items()}, settings)[:16]
+
+    def trajectories(self, split: str) -> Trajectories:
+        """A split of the system's data, in the user's own numbers."""
+        settings, system = self.config.data, self.setup.system
+        job = replace(self.job, seed=settings.seed)
+        if job.folder:
+            with self.stages[split].working(job) as job:
+                data = system.record(settings, split, job)
+        else:
+            data = system.record(settings, split, job)
+        if split != "train":
+            return data
+        data = data if settings.exact_derivatives else replace(data, derivatives=None)
+        return with_noise(data, settings.noise, job) if settings.noise else data
+
+    @cached_property
+    def train(self) -> Trajectories:
+        return self.trajectories("train")
+
+    @cached_property
+    def fit(self) -> Fit:
+        config = self.config
+        method = Method(
+            config.chart,
+            config.basis,
+            config.reducer,
+            config.dynamics,
+            self._classifier,
+            config.data.scales,
+        )
+        return Fit(
+            self.train,
+            self.setup.symmetry,
+            method,
+            self.job,
+            self._kept if self.job.folder else None,
+        )
+
+    def true_spectrum(self) -> Spectrum:
+        test, count = self.trajectories("test"), self.config.evaluation.exponents
+        stage = self.stages["exponents"]
+        return stage.result(
+            Spectrum, lambda _: true_spectrum(self.setup.system, test, count), self.job
+        )[0]
+
+    def baseline(self) -> ReducedModel | None:
+        if not (names := self.config.evaluation.baseline):
+            return None
+        return self.fit.baseline(
+            Choice.of("reducer", names.reducer), Choice.of("dynamics", names.dynamics)
+        )
+
+    @property
+    def _classifier(self) -> Choice | None:
+        chosen = self.config.classifier
+        return chosen if chosen and chosen.kind == "classifier" else None
+
+    def _kept(self, name: str, kind: type[Result], compute: Callable[[Job], Result]) -> Result:
+        value, self.seconds[name] = self.stages[name].result(kind, compute, self.job)
+        return value

@@ -1,0 +1,1 @@
+"""Symmetry groups, and how they act on states. Public."""
