@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import SymLogNorm
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from symred.analysis.equations import Readable
 from symred.analysis.evaluation import Evaluation
 from symred.numerics.equations import Equations
-from symred.report.style import DIVERGING, MODEL, MUTED, TRUTH, Picture, canvas, plain, png
+from symred.report.style import DIVERGING, MODEL, MUTED, TRUTH, Picture, canvas, plain
 
 MOST_LABELS = 30
 ATTRACTOR_STEPS = 2000
@@ -48,12 +49,10 @@ def equation_pictures(evaluation: Evaluation) -> Iterator[Picture]:
     caption = (
         "" if equations.trusted else "No sparse model fits: these are the best equations found."
     )
-    yield Picture(
-        "sparsity.png", "Coefficients, latent attractor and sparsity", caption, png(figure)
-    )
+    yield Picture("sparsity.png", "Coefficients, latent attractor and sparsity", caption, figure)
 
 
-def _typeset(blocks: dict[str, Readable | None]) -> bytes:
+def _typeset(blocks: dict[str, Readable | None]) -> Figure:
     import sympy
 
     lines: list[tuple[str, dict[str, Any]]] = []
@@ -70,7 +69,7 @@ def _typeset(blocks: dict[str, Readable | None]) -> bytes:
         panel.text(0.02, row + 0.5, text, va="center", in_layout=False, **style)
     panel.set_ylim(len(lines), 0)
     panel.set_axis_off()
-    return png(figure)
+    return figure
 
 
 def _latex(name: str) -> str:

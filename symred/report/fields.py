@@ -6,12 +6,13 @@ from io import BytesIO
 import numpy as np
 import torch
 from matplotlib import colormaps
+from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from symred.analysis.evaluation import Evaluation
 from symred.data.layout import FIELD_AXIS, Layout
-from symred.report.style import DIVERGING, MODEL, TRUTH, Picture, canvas, plain, png
+from symred.report.style import DIVERGING, MODEL, TRUTH, Picture, canvas, plain
 
 COLUMNS = 6
 MOST_FRAMES = 51
@@ -60,7 +61,7 @@ def field_pictures(evaluation: Evaluation) -> Iterator[Picture]:
     width, height = (axis.period or axis.size for axis in spatial[:2])
     yield Picture("fields.png", title, caption, _snapshots(panels, times, limit, height / width))
     animation = _animation(panels, times, limit, height / width)
-    yield Picture("fields.gif", "The same forecast, in motion", "", animation)
+    yield Picture("fields.gif", "The same forecast, in motion", "", None, animation)
 
 
 def _section(states: Tensor, layout: Layout) -> Tensor:
@@ -75,7 +76,7 @@ def _section(states: Tensor, layout: Layout) -> Tensor:
     return values
 
 
-def _variables(pair: Tensor, times: Tensor, layout: Layout) -> bytes:
+def _variables(pair: Tensor, times: Tensor, layout: Layout) -> Figure:
     count = min(pair.shape[2], MOST_VARIABLES)
     labels = layout.axes[0].labels if len(layout.axes) == 1 and not layout.complex else ()
     figure, axes = canvas(0.8 + 1.1 * count, count, 1, sharex=True)
@@ -88,10 +89,10 @@ def _variables(pair: Tensor, times: Tensor, layout: Layout) -> bytes:
         panel.set_ylabel(plain(labels[index]) if labels else f"entry {index}")
     axes[-1, 0].set_xlabel("time")
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
-    return png(figure)
+    return figure
 
 
-def _space_time(panels: Tensor, times: Tensor, limit: float, axis: str) -> bytes:
+def _space_time(panels: Tensor, times: Tensor, limit: float, axis: str) -> Figure:
     figure, axes = canvas(5, 3, 1, sharex=True)
     extent = (0, float(times[-1]), 0, panels.shape[2])
     for panel, values, name in zip(axes[:, 0], panels, ROWS, strict=True):
@@ -107,10 +108,10 @@ def _space_time(panels: Tensor, times: Tensor, limit: float, axis: str) -> bytes
         panel.set_ylabel(f"{name}\n{plain(axis)} (index)")
     axes[-1, 0].set_xlabel("time")
     figure.colorbar(image, ax=axes, shrink=0.7)
-    return png(figure)
+    return figure
 
 
-def _snapshots(panels: Tensor, times: Tensor, limit: float, tallness: float) -> bytes:
+def _snapshots(panels: Tensor, times: Tensor, limit: float, tallness: float) -> Figure:
     shown = torch.linspace(0, len(times) - 1, min(COLUMNS, len(times))).round().long()
     figure, axes = canvas(0.5 + 4.3 * min(tallness, 2), 3, len(shown))
     for row, name in enumerate(ROWS):
@@ -128,7 +129,7 @@ def _snapshots(panels: Tensor, times: Tensor, limit: float, tallness: float) -> 
             panel.set_title(f"t = {times[index]:.3g}" if row == 0 else "")
         axes[row, 0].set_ylabel(name)
     figure.colorbar(image, ax=axes, shrink=0.7)
-    return png(figure)
+    return figure
 
 
 def _animation(panels: Tensor, times: Tensor, limit: float, tallness: float) -> bytes:

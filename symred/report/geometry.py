@@ -14,7 +14,7 @@ from torch import Tensor
 from symred.analysis.evaluation import Evaluation
 from symred.analysis.evaluation_data import EvaluationData
 from symred.analysis.long_time import transitions
-from symred.report.style import MODEL, OTHER, TRUTH, Picture, canvas, plain, png
+from symred.report.style import MODEL, OTHER, TRUTH, Picture, canvas, plain
 
 MOST_DRAWN_ELEMENTS = 16
 
@@ -45,7 +45,7 @@ def domain_pictures(evaluation: Evaluation) -> Iterator[Picture]:
         else ". This chart uses no finite group."
     )
     title = "The data in the fundamental domain" if charted else "The data"
-    yield Picture("domain.png", title, caption, png(figure))
+    yield Picture("domain.png", title, caption, figure)
 
 
 def dimension_pictures(evaluation: Evaluation) -> Iterator[Picture]:
@@ -80,7 +80,7 @@ def dimension_pictures(evaluation: Evaluation) -> Iterator[Picture]:
         "A gap in the spectrum bounds the dimension from above. The estimate is the foot of a "
         "cliff in the validation error or, where there is none, the range in which it levels off."
     )
-    yield Picture("dimension.png", "The dimension", caption, png(figure))
+    yield Picture("dimension.png", "The dimension", caption, figure)
 
 
 def transition_pictures(evaluation: Evaluation) -> Iterator[Picture]:
@@ -105,7 +105,7 @@ def transition_pictures(evaluation: Evaluation) -> Iterator[Picture]:
     caption = (
         f"Heavier marks are likelier moves; the heaviest has a chance of {largest:.1%} a step."
     )
-    yield Picture("transitions.png", "Moves between charts", caption, png(figure))
+    yield Picture("transitions.png", "Moves between charts", caption, figure)
 
 
 def _graph(panel: Axes, weights: Tensor, names: list[str]) -> None:

@@ -12,7 +12,7 @@ from symred.analysis.orbits.orbit import Orbit
 from symred.atomic import write_text
 from symred.interfaces import SymmetryGroup
 from symred.report.page import PAGE, render, save, with_orbits
-from symred.report.style import MODEL, MUTED, OTHER, Picture, canvas, house_style, plain, png
+from symred.report.style import MODEL, MUTED, OTHER, Picture, canvas, house_style, plain
 from symred.report.summary import number
 
 COLUMNS, MOST_PANELS = 4, 12
@@ -82,7 +82,7 @@ def _pictures(orbits: Sequence[Orbit], bench: EvaluationData) -> list[Picture]:
         panel.set(xlabel=plain(x), ylabel=plain(y))
     caption = "Over the training data, in grey; dots are steady or travelling states. "
     caption += "One copy of each exact orbit." if exact else "All are of the model alone."
-    pictures = [Picture("orbits.png", "Orbits over the attractor", caption, png(figure))]
+    pictures = [Picture("orbits.png", "Orbits over the attractor", caption, figure)]
 
     if periodic := [index for index, orbit in enumerate(orbits) if orbit.period][:MOST_PANELS]:
         rows = -(-len(periodic) // COLUMNS)
@@ -95,7 +95,7 @@ def _pictures(orbits: Sequence[Orbit], bench: EvaluationData) -> list[Picture]:
         figure.supxlabel(plain(pairs[0][0]), fontsize=10)
         figure.supylabel(plain(pairs[0][1]), fontsize=10)
         caption = "Dashed ones exist in the model only."
-        pictures.append(Picture("shortest-orbits.png", "The shortest", caption, png(figure)))
+        pictures.append(Picture("shortest-orbits.png", "The shortest", caption, figure))
     return pictures
 
 

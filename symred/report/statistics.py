@@ -7,7 +7,7 @@ from matplotlib.colors import LogNorm
 
 from symred.analysis.evaluation import Evaluation
 from symred.analysis.long_time import phase_msd
-from symred.report.style import MODEL, MUTED, OTHER, SEQUENTIAL, TRUTH, Picture, canvas, plain, png
+from symred.report.style import MODEL, MUTED, OTHER, SEQUENTIAL, TRUTH, Picture, canvas, plain
 from symred.report.summary import number
 
 SERIES_STEPS = 2000
@@ -37,7 +37,7 @@ def tracking_pictures(evaluation: Evaluation) -> Iterator[Picture]:
         "The mean distance from forecast to truth, over that between two random snapshots: at 1, "
         "nothing is left of the start. The baseline has the same chart and dimension."
     )
-    yield Picture("tracking.png", "Tracking error", caption, png(figure))
+    yield Picture("tracking.png", "Tracking error", caption, figure)
 
 
 def distribution_pictures(evaluation: Evaluation) -> Iterator[Picture]:
@@ -55,7 +55,7 @@ def distribution_pictures(evaluation: Evaluation) -> Iterator[Picture]:
             panel.set(xlabel=plain(found.pdf.x), ylabel=plain(found.pdf.y), title=title)
     figure.colorbar(image, ax=axes, label="share of snapshots", pad=0.01)
     caption = "Over all the long forecasts. The distance is the total variation, from 0 to 1."
-    yield Picture("distributions.png", "Joint distributions", caption, png(figure))
+    yield Picture("distributions.png", "Joint distributions", caption, figure)
 
 
 def series_pictures(evaluation: Evaluation) -> Iterator[Picture]:
@@ -72,7 +72,7 @@ def series_pictures(evaluation: Evaluation) -> Iterator[Picture]:
     panel.set(xlabel="time", ylabel=plain(name))
     figure.legend(loc="outside right center")
     caption = "The first held-out trajectory. Under chaos the two must part, but should stay alike."
-    yield Picture("series.png", "A long forecast", caption, png(figure))
+    yield Picture("series.png", "A long forecast", caption, figure)
 
 
 def phase_pictures(evaluation: Evaluation) -> Iterator[Picture]:
@@ -92,4 +92,4 @@ def phase_pictures(evaluation: Evaluation) -> Iterator[Picture]:
     panel.set(xlabel="time", ylabel="MSD of the phase (rad²)")
     panel.legend()
     caption = "The phase's mean squared displacement: slope 2 is steady drift, 1 a random walk."
-    yield Picture("phase.png", "Phase diffusion", caption, png(figure))
+    yield Picture("phase.png", "Phase diffusion", caption, figure)

@@ -2,7 +2,9 @@
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from io import BytesIO
+from pathlib import PurePath
 from typing import Any
 
 import matplotlib.style
@@ -10,7 +12,7 @@ from matplotlib.figure import Figure
 
 TRUTH, MODEL, OTHER, MUTED = "#222222", "#d1495b", "#00798c", "#9aa0a6"
 DIVERGING, SEQUENTIAL = "RdBu_r", "magma_r"
-WIDTH = 10.0
+WIDTH, DOTS_PER_INCH = 10.0, 130
 
 RC: Any = {
     "font.size": 9.5,
@@ -24,10 +26,35 @@ RC: Any = {
 
 @dataclass(frozen=True)
 class Picture:
+    """One illustration of a report.
+
+    Attributes:
+        file: The name under which it is saved. Its stem names the picture, such as "tracking".
+        title: The heading above it.
+        caption: Sentences on how to read it.
+        figure: The matplotlib figure, or None for an animation.
+        animation: An animation, as the bytes of a GIF.
+    """
+
     file: str
     title: str
     caption: str
-    content: bytes
+    figure: Figure | None
+    animation: bytes = b""
+
+    @property
+    def name(self) -> str:
+        return PurePath(self.file).stem
+
+    @cached_property
+    def content(self) -> bytes:
+        """The bytes of the file: the figure as a PNG, or else the animation."""
+        if self.figure is None:
+            return self.animation
+        buffer = BytesIO()
+        with house_style():
+            self.figure.savefig(buffer, format="png", dpi=DOTS_PER_INCH)
+        return buffer.getvalue()
 
 
 def house_style() -> AbstractContextManager[None]:
@@ -39,12 +66,6 @@ def canvas(height: float, *grid: int, **options: Any) -> tuple[Figure, Any]:
     """A figure of the page's width, and its axes as a two-dimensional array."""
     figure = Figure(figsize=(WIDTH, height), layout="constrained")
     return figure, figure.subplots(*grid, squeeze=False, **options)
-
-
-def png(figure: Figure) -> bytes:
-    buffer = BytesIO()
-    figure.savefig(buffer, format="png", dpi=130)
-    return buffer.getvalue()
 
 
 def plain(text: str) -> str:

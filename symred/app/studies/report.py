@@ -10,7 +10,7 @@ import pandas as pd
 from symred.app.studies.results import MEASURES
 from symred.atomic import write_text
 from symred.report.page import render
-from symred.report.style import Picture, canvas, house_style, plain, png
+from symred.report.style import Picture, canvas, house_style, plain
 from symred.report.summary import number
 
 PLOTTED = ("relative_mse", "error_early", "distribution_distance")
@@ -74,7 +74,7 @@ def _pictures(done: pd.DataFrame, keys: list[str]) -> Iterator[Picture]:
     if len(arms) <= MOST_LEGEND_ENTRIES:
         figure.legend(loc="outside right center")
     caption = "One point a run. A shared stage counts in full for each run that uses it."
-    yield Picture("cost.png", "Cost against accuracy", caption, png(figure))
+    yield Picture("cost.png", "Cost against accuracy", caption, figure)
 
 
 def _by_setting(done: pd.DataFrame, key: str, others: list[str], measures: list[str]) -> Picture:
@@ -102,7 +102,7 @@ def _by_setting(done: pd.DataFrame, key: str, others: list[str], measures: list[
         entries = panels[0, 0].get_legend_handles_labels()
         title, columns = plain(", ".join(others)), min(3, len(lines))
         figure.legend(*entries, loc="outside lower center", ncols=columns, title=title)
-    return Picture("setting.png", f"By {key}", "Medians, with the range over seeds.", png(figure))
+    return Picture("setting.png", f"By {key}", "Medians, with the range over seeds.", figure)
 
 
 def _style(index: int, arm: tuple[Any, ...]) -> dict[str, Any]:
