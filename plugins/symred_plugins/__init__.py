@@ -40,6 +40,10 @@ _COMPONENTS = {
     "reducer": {
         "irmae-wd": ("reducers.irmae_wd:IrmaeWd", "An autoencoder that finds its own dimension"),
         "sindy-ae": ("sindy.autoencoder:SindyAe", "Coordinates in which the equations are sparse"),
+        "sindy-ae-published": (
+            "sindy.published:PublishedSindyAe",
+            "The SINDy autoencoder as Champion et al. (2019) train it",
+        ),
         "none": ("reducers.none:NoReducer", "The state's own variables, names and units"),
         "pod": ("reducers.pod:Pod", "The leading POD modes"),
     },
