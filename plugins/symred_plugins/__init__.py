@@ -18,7 +18,7 @@ _COMPONENTS = {
         "reaction-diffusion": ("systems.reaction_diffusion:ReactionDiffusion", "A spiral wave"),
         "kuramoto-sivashinsky": (
             "systems.kuramoto_sivashinsky:KuramotoSivashinsky",
-            "A chaotic flame front",
+            "Spatio-temporal chaos on a periodic line",
         ),
         "equations": ("systems.equations:TypedEquations", "An ODE typed into the config"),
         "files": ("systems.files:Files", "Your own snapshots"),
@@ -49,6 +49,10 @@ _COMPONENTS = {
     },
     "dynamics": {
         "neural-ode": ("dynamics.neural_ode:NeuralOde", "A stabilised neural ODE"),
+        "neural-map": (
+            "dynamics.neural_map:NeuralMap",
+            "A neural map of the whole state, for data near the border of a slice",
+        ),
         "sindy": ("sindy.dynamics:Sindy", "Sparse, readable equations"),
         "linear": ("dynamics.linear:Linear", "An affine map fitted by least squares"),
     },

@@ -20,6 +20,8 @@ FIXED_STEP = ("euler", "midpoint", "rk4", "heun3")
 
 def advance(field: Field, states: Tensor, dt: float, solver: Solver, substeps: int = 1) -> Tensor:
     """Integrate y' = field(y) over `dt`. Adaptive solvers choose their own steps."""
+    if dt == 0:
+        return states
     if solver not in _BY_HAND:
         return torchdiffeq_advance(field, states, dt, solver, substeps)
     for _ in range(substeps):

@@ -32,6 +32,7 @@ REDUCERS = {
 DYNAMICS = {
     "linear": {},
     "neural-ode": {"hidden": [8], "training": BRIEF},
+    "neural-map": {"hidden": [8], "training": BRIEF},
     "sindy": {"libraries": [{"degree": 1}], "optimizers": ["frols"]},
 }
 

@@ -60,5 +60,5 @@ def test_the_paper_preset_builds_the_published_networks(fit):
     assert widths(model.reducer.encoder) == [1024, 2048, 256, 10]
     assert widths(model.reducer.decoder) == [10, 256, 2048, 1024]
     assert len(model.reducer.evidence.spectra[2]) == 40
-    assert widths(model.dynamics.law.network) == [10, 500, 500, 500, 10]
-    assert widths(model.dynamics.law.phase_network) == [10, 500, 500, 500, 1]
+    assert widths(model.dynamics.network) == [10, 500, 500, 500, 10]
+    assert widths(model.dynamics.phase_network) == [10, 500, 500, 500, 1]

@@ -1,0 +1,24 @@
+"""What the two neural dynamics, `neural-ode` and `neural-map`, share."""
+
+import torch
+from torch import Tensor
+
+BOX_MARGIN = 0.25
+"""The share of the data's range that is added on each side of its box. It is a convention: wide
+enough that held-out data is seldom clipped, and narrow enough to keep a network near its data."""
+SMOOTHING = 1e-12
+"""Added under a square root, so that its gradient is finite at zero. Errors are of order one."""
+
+
+def box_around(points: Tensor) -> Tensor:
+    """The lower and upper corners (2, size) of a widened box around the points (row, size)."""
+    low, high = points.aminmax(dim=0)
+    return torch.stack([low - BOX_MARGIN * (high - low), high + BOX_MARGIN * (high - low)])
+
+
+def mean_length(rows: Tensor) -> Tensor:
+    """The mean of ‖row‖ over the rows (row, size).
+
+    As a loss, it keeps rare fast events from drowning the rest, as they do in a mean of squares.
+    """
+    return (rows.square().sum(1) + SMOOTHING).sqrt().mean()

@@ -1,0 +1,133 @@
+"""A neural map that steps the whole state, for data that passes near the border of a slice.
+
+The border is where the Fourier mode that fixes the phase vanishes. Near it, the phase and the
+aligned pattern swing without bound, and no smooth latent ODE can follow them. The state itself
+moves smoothly all the while. So here a network gives the change of the unaligned state, and the
+swing comes from aligning the result.
+"""
+
+from typing import Self
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+
+import symred
+from symred.data.basis import Basis
+from symred.data.charted import ChartedData
+from symred.data.trajectories import chunk_length, spread
+from symred.job import CPU
+from symred.numerics.network import Activation, Network
+from symred.numerics.pod import modes_needed, pod
+from symred.numerics.training import Training, train
+from symred_plugins.dynamics.neural import box_around, mean_length
+
+PHASE_JUMP = 0.5
+"""A step jumps if it turns a phase by this many radians more than the median step does. The phase
+turns by nearly π in a close pass, and varies by far less elsewhere; the value is a convention."""
+JUMP_SHARE = 1e-3
+"""The share of steps that must jump. It is a convention: a stray step should not decide the
+method, while a jump in every thousand steps is met by any long forecast."""
+OUTPUT_GAIN = 0.1
+"""The last layer starts this small, so that training starts near the map that changes nothing."""
+ENERGY_LOST = 1e-7
+"""The share of the changes' energy that their POD may lose: far less than a network's error."""
+POD_BLOCK, MOST_POD_ROWS = 512, 4096
+"""The POD reads a sample of the changes, a block at a time. These bound its memory and its time."""
+
+
+def passes_near_border(data: ChartedData) -> bool:
+    """Whether the phases jump often enough that a latent ODE cannot follow the data."""
+    turns = data.phase_change(data.runs.starts(1), 1).abs()
+    jumps = (turns > PHASE_JUMP + turns.median(0).values).any(1)
+    return bool(jumps.double().mean() >= JUMP_SHARE)
+
+
+class NeuralMap(symred.Dynamics):
+    """A map over one time step that goes from the latent through the whole state and back.
+
+    With the decoder D, the encoder E and a network N, the state moves to u = D(z) + N(z). Aligning
+    u gives the new pattern p and the change in phase, and the latent moves to z + E(p) - E(D(z)).
+    Taking that difference keeps the autoencoder's own error from piling up. Each step builds the
+    whole state, so it costs more than a step of `neural-ode`.
+
+    Example:
+        >>> NeuralMap.Settings(hidden=[64, 64], training={"steps": 500}).training.steps
+        500
+    """
+
+    class Settings(symred.Settings):
+        """The network, and how it is trained."""
+
+        hidden: list[PositiveInt] = [128, 128, 128]
+        """The widths of the hidden layers."""
+        activation: Activation = "silu"
+        """The nonlinearity of the hidden layers."""
+        training: Training = Training(steps=7000, rate=8e-3)
+        """How the network is trained."""
+
+    chart: symred.Chart
+    basis: Basis
+    reducer: symred.Reducer
+    directions: Tensor
+    """Rows (direction, value) that span the changes of a flattened state over one step."""
+    network: Network
+    """From a latent to the state's change along those directions."""
+    box: Tensor
+    """The corners (2, size) of the box that the latents are kept in."""
+
+    @classmethod
+    def fit(cls, settings: Settings, data: symred.LatentData, job: symred.Job) -> Self:
+        """Train the network to lower the mean distance to each step's change of the state."""
+        starts = data.charted.runs.starts(1)
+        starts = starts[spread(len(starts), data.charted.most_rows)]
+        latents = data.seen_from(data.charted.elements[starts], starts)[0]
+        directions, changes = _changes(data, starts)
+        mean, unit = latents.mean(0), changes[:, 0].square().mean().sqrt()
+        scale = torch.where(latents.std(0) > 0, latents.std(0), 1)
+        inputs, targets = ((latents - mean) / scale).to(job.device), (changes / unit).to(job.device)
+        widths = [len(mean), *settings.hidden, len(directions)]
+        network = Network.random(widths, settings.activation, job.rng("weights"), OUTPUT_GAIN)
+        network = network.to(job.device)
+
+        def loss(rows: Tensor) -> Tensor:
+            return mean_length(network(inputs[rows]) - targets[rows])
+
+        weights = network.tensors()
+        train("neural step", weights, loss, len(inputs), settings.training, job, validated=True)
+        return cls(
+            chart=data.chart,
+            basis=data.charted.basis,
+            reducer=data.reducer,
+            directions=unit * directions,
+            network=network.to(CPU).after(torch.diag(1 / scale), -mean / scale),
+            box=box_around(latents),
+        )
+
+    def step(self, latents: Tensor) -> tuple[Tensor, Tensor]:
+        """The latents (batch, size) one time step on, and the change (batch, shift) in phase."""
+        order = self.basis.layout.order
+        coordinates = self.reducer.decode_state(latents, order)
+        states = self.basis.expand(coordinates)
+        moved = states + (self.network(latents) @ self.directions).view_as(states)
+        patterns, drift = self.chart.align(moved, near=latents.new_zeros(1, len(self.chart.modes)))
+        both = torch.cat([coordinates, self.basis.project(patterns)])
+        before, after = self.reducer.encode_state(both, order).chunk(2)
+        return (latents + after - before).clamp(self.box[0], self.box[1]), drift
+
+
+def _changes(data: symred.LatentData, starts: Tensor) -> tuple[Tensor, Tensor]:
+    """Orthonormal directions, and along them each step's change as its first snapshot sees it."""
+    charted, size = data.charted, chunk_length(data.charted.basis.layout)
+
+    def changes(starts: Tensor) -> Tensor:
+        later = charted.basis.expand(charted.seen_from(charted.elements[starts], starts + 1)[0])
+        later = data.chart.symmetry.shift(later, charted.phase_change(starts, 1))
+        return (later - charted.basis.expand(charted.coordinates[starts])).flatten(1)
+
+    # Eight chunks of states are read, so that large states give a smaller sample.
+    sample = starts[spread(len(starts), min(MOST_POD_ROWS, max(POD_BLOCK, 8 * size)))]
+    # To first order, a change is made of the basis's modes, its mean, and the slopes of both.
+    energies, modes = pod(map(changes, sample.split(POD_BLOCK)), 2 * charted.basis.size + 2)
+    directions = modes[: modes_needed(energies, ENERGY_LOST)].float()
+    return directions, torch.cat([changes(chunk) @ directions.T for chunk in starts.split(size)])
