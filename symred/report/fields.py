@@ -1,156 +1,139 @@
 """A true trajectory beside its forecast, in whatever form suits the state's axes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from io import BytesIO
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
 from matplotlib import colormaps
-from matplotlib.figure import Figure
+from matplotlib.cm import ScalarMappable
+from matplotlib.figure import Figure, SubFigure
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
-from torch import Tensor
 
 from symred.analysis.evaluation import Evaluation
-from symred.data.layout import FIELD_AXIS, Layout
-from symred.report.style import DIVERGING, MODEL, TRUTH, Picture, canvas, plain
+from symred.data.layout import Layout
+from symred.report.labels import axis_label, field_names, moment, positions, time_label
+from symred.report.style import MODEL, MUTED, TRUTH, WIDTH, Picture, canvas, plain
+from symred.report.views import ROWS, View, views
 
-COLUMNS = 6
-MOST_FRAMES = 51
-MOST_VARIABLES = 8
-PANEL = 260
-ROWS = ("truth", "forecast", "difference")
+SNAPSHOTS = 5
+MOST_FRAMES, MOST_TIMES, MOST_POINTS = 51, 1000, 1000
+MOST_FIELDS, MOST_VARIABLES = 4, 8
+PIXELS = 260
+"""Across one plane."""
 
 
 def field_pictures(evaluation: Evaluation) -> Iterator[Picture]:
+    """The forecast of median error beside the truth, and an animation if states are planes."""
     bench, start = evaluation.bench, evaluation.tracking.typical_start
-    layout, horizon = bench.test.layout, bench.report_steps[-1]
-    spatial = layout.spatial
-    frames = min(horizon + 1, MOST_FRAMES if len(spatial) > 1 else 1000)
-    steps = torch.linspace(0, horizon, frames).round().long()
+    layout, horizon, model = bench.test.layout, bench.report_steps[-1], bench.model
+    count = min(horizon + 1, MOST_FRAMES if len(layout.spatial) > 1 else MOST_TIMES)
+    steps = torch.linspace(0, horizon, count).round().long()
     truth = bench.test.read(start + steps)
-    model = bench.model
     forecast = model.states_of(model.path_from(model.code_of(truth[:1]), horizon)[0, steps.numpy()])
     truth, forecast = (model.normalisation.undo(states.double()) for states in (truth, forecast))
-    times = steps * bench.test.dt
-    kind = "bursting " if bench.system.bursts() else ""
-    caption = f"From the held-out {kind}start of median error, in the original frame."
+    times = steps.numpy() * bench.test.dt
 
-    if not spatial:
-        pair = torch.stack([layout.values(states).flatten(1) for states in (truth, forecast)])
-        yield Picture("fields.png", "Truth and forecast", caption, _variables(pair, times, layout))
-        return
-    pair = torch.stack([_section(states, layout) for states in (truth, forecast)])
-    known = pair[0][pair[0].isfinite()]
-    # A field that never comes near zero is drawn about its mean, or it would be all one colour.
-    level = (
-        float(known.mean())
-        if known.min() > known.max() / 2 > 0 or known.max() < known.min() / 2 < 0
-        else 0
-    )
-    limit = float((known - level).abs().max()) or 1.0
-    panels = (
-        torch.cat([pair - level, pair[1:] - pair[:1]]).div(limit).nan_to_num().clamp(-9, 9) * limit
-    )
-    title = f"Truth and forecast: {layout.name}" + (" (real part)" if layout.complex else "")
-    title += f" less {level:.9g}" if level else ""
-    if len(spatial) == 1:
-        yield Picture(
-            "fields.png", title, caption, _space_time(panels, times, limit, spatial[0].name)
-        )
-        return
-    width, height = (axis.period or axis.size for axis in spatial[:2])
-    yield Picture("fields.png", title, caption, _snapshots(panels, times, limit, height / width))
-    animation = _animation(panels, times, limit, height / width)
-    yield Picture("fields.gif", "The same forecast, in motion", "", None, animation)
+    most = MOST_FIELDS if layout.spatial else MOST_VARIABLES
+    shown = list(islice(views(truth, forecast, layout), most))
+    kind = "bursting " if "bursting" in evaluation.tracking.curves else ""
+    caption = f"From the {kind}start of median error. Time is counted from that start."
+    if (fields := len(field_names(layout))) * (1 + layout.complex) > most:
+        caption += f" These are the first {most // (1 + layout.complex)} of {fields} variables."
+    if layout.spatial and any(np.isnan(view.values).any() for view in shown):
+        caption += " Points without a value are grey."
+    yield Picture("fields.png", "Truth and forecast", caption, comparison(shown, times, layout))
+    if len(layout.spatial) > 1:
+        caption = f"It shows {shown[0].title}, on the axes and in the colours of the figure above."
+        movie = _animation(shown[0], times, layout)
+        yield Picture("fields.gif", "The same forecast, in motion", caption, None, movie)
 
 
-def _section(states: Tensor, layout: Layout) -> Tensor:
-    """The first field at present, cut through the middle of any axes beyond two."""
-    values = layout.values(states)[..., 0] if layout.complex else layout.values(states)
-    if FIELD_AXIS in layout.names:
-        values = values.select(layout.dim(FIELD_AXIS) + layout.complex, 0)
-    values = values[:, 0] if layout.axes[0].lag else values
-    values = values.reshape(len(values), *(axis.size for axis in layout.spatial))
-    while values.ndim > 3:
-        values = values[..., values.shape[-1] // 2]
-    return values
-
-
-def _variables(pair: Tensor, times: Tensor, layout: Layout) -> Figure:
-    count = min(pair.shape[2], MOST_VARIABLES)
-    labels = layout.axes[0].labels if len(layout.axes) == 1 and not layout.complex else ()
-    figure, axes = canvas(0.8 + 1.1 * count, count, 1, sharex=True)
-    for index, panel in enumerate(axes[:, 0]):
-        panel.plot(times, pair[0, :, index], color=TRUTH, label="truth")
-        panel.set_ylim(
-            *(np.array(panel.get_ylim()) + 0.15 * np.ptp(panel.get_ylim()) * np.array([-1, 1]))
-        )
-        panel.plot(times, pair[1, :, index], "--", color=MODEL, label="forecast")
-        panel.set_ylabel(plain(labels[index]) if labels else f"entry {index}")
-    axes[-1, 0].set_xlabel("time")
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
+def comparison(shown: Sequence[View], times: NDArray[Any], layout: Layout) -> Figure:
+    """Truth and forecast: as curves, as space-time diagrams, or as rows of snapshots."""
+    if not layout.spatial:
+        return _curves(shown, times, layout)
+    lines = len(layout.spatial) == 1
+    height = 4.6 if lines else 1.3 + 4.4 * shown[0].tallness
+    figure = Figure(figsize=(WIDTH, height * len(shown)), layout="constrained")
+    for part, view in zip(figure.subfigures(len(shown), squeeze=False).flat, shown, strict=True):
+        panels = (_space_time if lines else _snapshots)(part, view, times, layout)
+        part.suptitle(plain(view.title))
+        bars = ((0, panels[:2], view.label, 24), (2, panels[2], ROWS[2], 12))
+        for row, beside, label, aspect in bars:
+            name, norm = view.colours[row]
+            scale = ScalarMappable(norm, name)
+            part.colorbar(scale, ax=beside, label=label, aspect=aspect, shrink=0.9, pad=0.02)
     return figure
 
 
-def _space_time(panels: Tensor, times: Tensor, limit: float, axis: str) -> Figure:
-    figure, axes = canvas(5, 3, 1, sharex=True)
-    extent = (0, float(times[-1]), 0, panels.shape[2])
-    for panel, values, name in zip(axes[:, 0], panels, ROWS, strict=True):
-        image = panel.imshow(
-            values.T,
-            DIVERGING,
-            vmin=-limit,
-            vmax=limit,
-            origin="lower",
-            aspect="auto",
-            extent=extent,
-        )
-        panel.set_ylabel(f"{name}\n{plain(axis)} (index)")
-    axes[-1, 0].set_xlabel("time")
-    figure.colorbar(image, ax=axes, shrink=0.7)
+def _curves(shown: Sequence[View], times: NDArray[Any], layout: Layout) -> Figure:
+    figure, panels = canvas(0.8 + 1.2 * len(shown), len(shown), 1, sharex=True)
+    for panel, view in zip(panels[:, 0], shown, strict=True):
+        panel.margins(y=0.2)
+        panel.plot(times, view.values[0], color=TRUTH, label="truth")
+        panel.set(ylabel=view.label, ylim=panel.get_ylim())  # A forecast may diverge.
+        panel.plot(times, view.values[1], "--", color=MODEL, label="forecast")
+    panels[-1, 0].set_xlabel(time_label(layout))
+    figure.align_ylabels()
+    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
     return figure
 
 
-def _snapshots(panels: Tensor, times: Tensor, limit: float, tallness: float) -> Figure:
-    shown = torch.linspace(0, len(times) - 1, min(COLUMNS, len(times))).round().long()
-    figure, axes = canvas(0.5 + 4.3 * min(tallness, 2), 3, len(shown))
-    for row, name in enumerate(ROWS):
-        for panel, index in zip(axes[row], shown, strict=True):
-            image = panel.imshow(
-                panels[row, index].T,
-                DIVERGING,
-                vmin=-limit,
-                vmax=limit,
-                origin="lower",
-                interpolation="bicubic",
-                extent=(0, 1, 0, tallness),
-            )
-            panel.set(xticks=[], yticks=[], frame_on=False)
-            panel.set_title(f"t = {times[index]:.3g}" if row == 0 else "")
-        axes[row, 0].set_ylabel(name)
-    figure.colorbar(image, ax=axes, shrink=0.7)
-    return figure
+def _space_time(part: SubFigure, view: View, times: NDArray[Any], layout: Layout) -> NDArray[Any]:
+    (axis,) = view.axes
+    panels = part.subplots(3, 1, sharex=True, sharey=True, squeeze=False)
+    every = -(-axis.size // MOST_POINTS)
+    points = np.sort(positions(axis))[::every]
+    for (panel,), name, values, (colours, norm) in zip(
+        panels, ROWS, view.rows[..., ::every], view.colours, strict=True
+    ):
+        panel.pcolormesh(times, points, values.T, cmap=colours, norm=norm, rasterized=True)
+        panel.set(ylabel=axis_label(axis), facecolor=MUTED)
+        panel.set_title(name, loc="left", pad=3)
+    panels[-1, 0].set_xlabel(time_label(layout))
+    return np.asarray(panels)
 
 
-def _animation(panels: Tensor, times: Tensor, limit: float, tallness: float) -> bytes:
-    """Drawn straight into palette images, some fifty times faster than through a figure."""
-    size, gap, header = (PANEL, round(PANEL * min(max(tallness, 0.25), 2))), 12, 26
-    levels, black, white = 64, 64, 65
-    colours = colormaps[DIVERGING](np.linspace(0, 1, levels), bytes=True)[:, :3]
-    palette = [*colours.flatten().tolist(), 0, 0, 0, 255, 255, 255]
+def _snapshots(part: SubFigure, view: View, times: NDArray[Any], layout: Layout) -> NDArray[Any]:
+    moments = np.linspace(0, len(times) - 1, min(SNAPSHOTS, len(times))).round().astype(int)
+    panels: Any = part.subplots(3, len(moments), sharex=True, sharey=True, squeeze=False)
+    for row, (colours, norm) in enumerate(view.colours):
+        for panel, index in zip(panels[row], moments, strict=True):
+            pixels = view.image(row, index, PIXELS)
+            # Matplotlib resamples in single precision, which a field far from zero cannot bear.
+            shades = colormaps[colours](norm(pixels))
+            panel.imshow(shades, origin="lower", extent=view.extent, aspect="auto")
+            panel.set(box_aspect=view.tallness, facecolor=MUTED)
+            panel.tick_params(labelsize=8)
+        panels[row, 0].set_ylabel(f"{ROWS[row]}\n{axis_label(view.axes[1])}")
+    for top, bottom, index in zip(panels[0], panels[-1], moments, strict=True):
+        top.set_title(plain(moment(times[index], layout)))
+        bottom.set_xlabel(axis_label(view.axes[0]))
+    return np.asarray(panels)
+
+
+def _animation(view: View, times: NDArray[Any], layout: Layout) -> bytes:
+    """A GIF drawn straight into palette images, some fifty times faster than through a figure."""
+    gap, header, levels = 12, 26, 65  # An odd count gives zero a colour of its own.
+    black, white, grey = range(3 * levels, 3 * levels + 3)
+    ramps = [colormaps[name](np.linspace(0, 1, levels), bytes=True) for name, _ in view.colours]
+    palette = [*np.concatenate(ramps)[:, :3].flatten().tolist(), *[0] * 3, *[255] * 3, *[160] * 3]
+    size = (3 * PIXELS + 2 * gap, round(PIXELS * view.tallness) + header)
     font, frames = ImageFont.load_default(15), []
     for index, time in enumerate(times):
-        frame = Image.new("P", (3 * PANEL + 2 * gap, size[1] + header), white)
+        frame = Image.new("P", size, white)
         frame.putpalette(palette)
-        for column, name in enumerate(ROWS):
-            field = Image.fromarray(
-                (panels[column, index] / limit).T.flip(0).float().contiguous().numpy()
-            )
-            smooth = np.asarray(field.resize(size, Image.Resampling.BICUBIC))
-            shades = ((smooth + 1) * levels / 2).clip(0, levels - 1).astype(np.uint8)
-            left = column * (PANEL + gap)
-            frame.paste(Image.frombytes("P", size, shades.tobytes()), (left, header))
-            label = f"{name}, t = {time:.3g}" if column == 0 else name
+        for row, (_, norm) in enumerate(view.colours):
+            shares = np.asarray(norm(view.image(row, index, PIXELS)[::-1]))
+            shades = row * levels + (shares * levels).clip(0, levels - 1)
+            pixels = np.nan_to_num(shades, nan=grey).astype(np.uint8)
+            left = row * (PIXELS + gap)
+            frame.paste(Image.frombytes("P", pixels.shape[::-1], pixels.tobytes()), (left, header))
+            label = ROWS[row] if row else f"{ROWS[row]}, {moment(time, layout)}"
             ImageDraw.Draw(frame).text((left, 3), label, black, font)
         frames.append(frame)
     buffer = BytesIO()

@@ -14,12 +14,14 @@ from torch import Tensor
 from symred.analysis.evaluation import Evaluation
 from symred.analysis.evaluation_data import EvaluationData
 from symred.analysis.long_time import transitions
+from symred.report.labels import observable_label
 from symred.report.style import MODEL, OTHER, TRUTH, Picture, canvas, plain
 
 MOST_DRAWN_ELEMENTS = 16
 
 
 def domain_pictures(evaluation: Evaluation) -> Iterator[Picture]:
+    """The snapshots in two or three coordinates, before and after the finite group is removed."""
     bench = evaluation.bench
     patterns, elements, _ = bench.chart.split(bench.sample)
     aligned = bench.chart.align(bench.sample)[0]
@@ -35,12 +37,13 @@ def domain_pictures(evaluation: Evaluation) -> Iterator[Picture]:
         first = None
         for title, points in views:
             panel = next(panels)
-            panel.scatter(points[x], points[y], 2, _colours(elements), linewidths=0)
-            panel.set(xlabel=plain(x), ylabel=plain(y), title=title if charted else "")
+            panel.scatter(points[x], points[y], 2, _element_colours(elements), linewidths=0)
+            panel.set(xlabel=x, ylabel=y, title=title if charted else "")
             first = first or panel
             panel.set(xlim=first.get_xlim(), ylim=first.get_ylim())
-    caption = "Held-out snapshots" + (
-        ", coloured by their element. Factoring the group out lays its copies over each other."
+    caption = "Each dot is a snapshot" + (
+        ", coloured by the copy of the fundamental domain in which it lies. Factoring the "
+        "group out lays those copies over each other."
         if charted
         else ". This chart uses no finite group."
     )
@@ -49,6 +52,7 @@ def domain_pictures(evaluation: Evaluation) -> Iterator[Picture]:
 
 
 def dimension_pictures(evaluation: Evaluation) -> Iterator[Picture]:
+    """The evidence for the dimension, if the reducer estimated it."""
     model = evaluation.bench.model
     if not (evidence := model.reducer.evidence):
         return
@@ -84,6 +88,7 @@ def dimension_pictures(evaluation: Evaluation) -> Iterator[Picture]:
 
 
 def transition_pictures(evaluation: Evaluation) -> Iterator[Picture]:
+    """How often the state moves from one copy of the fundamental domain to another."""
     bench = evaluation.bench
     names = bench.model.chart.group.names
     if len(names) == 1:
@@ -98,7 +103,7 @@ def transition_pictures(evaluation: Evaluation) -> Iterator[Picture]:
         stays = (series.elements[starts] == series.elements[starts + 1]).double().mean()
         panel.set_title(f"{title}: stays in its chart on {stays:.1%} of steps")
         if len(names) <= MOST_DRAWN_ELEMENTS:
-            _graph(panel, table / largest, names)
+            _draw_moves(panel, table / largest, names)
         else:
             panel.imshow(table, "Greys", vmin=0, vmax=largest)
             panel.set(xlabel="to element", ylabel="from element")
@@ -108,7 +113,8 @@ def transition_pictures(evaluation: Evaluation) -> Iterator[Picture]:
     yield Picture("transitions.png", "Moves between charts", caption, figure)
 
 
-def _graph(panel: Axes, weights: Tensor, names: list[str]) -> None:
+def _draw_moves(panel: Axes, weights: Tensor, names: list[str]) -> None:
+    """The elements on a circle, with an arrow for each move whose weight (0 to 1) is not zero."""
     angles = np.pi / 2 - 2 * np.pi * np.arange(len(names)) / len(names)
     places = [(float(np.cos(angle)), float(np.sin(angle))) for angle in angles]
     for source, target in weights.nonzero().tolist():
@@ -130,7 +136,7 @@ def _graph(panel: Axes, weights: Tensor, names: list[str]) -> None:
         np.cos(angles),
         np.sin(angles),
         s=950,
-        c=_colours(torch.arange(len(names))),
+        c=_element_colours(torch.arange(len(names))),
         alpha=0.45,
         lw=0,
     )
@@ -141,12 +147,13 @@ def _graph(panel: Axes, weights: Tensor, names: list[str]) -> None:
 
 
 def _portrait(bench: EvaluationData, states: Tensor) -> dict[str, Tensor]:
+    """Up to three coordinates of the states, by their labels."""
     if names := bench.system.portrait():
         observables = bench.observables(states)
-        return {name: observables[name] for name in names}
+        return {observable_label(name, bench.test.layout): observables[name] for name in names}
     coordinates = bench.parts.basis.project(states)[:, :3]
-    return {f"basis coordinate {i}": column for i, column in enumerate(coordinates.T)}
+    return {f"amplitude of mode {i}": column for i, column in enumerate(coordinates.T, 1)}
 
 
-def _colours(elements: Tensor) -> np.ndarray:
+def _element_colours(elements: Tensor) -> np.ndarray:
     return np.asarray(colormaps["tab10"](elements.numpy() % 10))

@@ -11,6 +11,7 @@ from symred.analysis.evaluation_data import EvaluationData
 from symred.analysis.orbits.orbit import Orbit
 from symred.atomic import write_text
 from symred.interfaces import SymmetryGroup
+from symred.report.labels import observable_label
 from symred.report.page import PAGE, render, save, with_orbits
 from symred.report.style import MODEL, MUTED, OTHER, Picture, canvas, house_style, plain
 from symred.report.summary import number
@@ -42,6 +43,7 @@ def orbit_rows(orbits: Sequence[Orbit], symmetry: SymmetryGroup) -> list[list[st
 
 
 def add_orbits(orbits: Sequence[Orbit], bench: EvaluationData, folder: Path) -> None:
+    """Save the figures of the orbits in a run folder, and put them into its report."""
     with house_style():
         pictures = _pictures(orbits, bench) if orbits else []
     save(pictures, folder)
@@ -52,6 +54,7 @@ def add_orbits(orbits: Sequence[Orbit], bench: EvaluationData, folder: Path) -> 
 
 
 def _pictures(orbits: Sequence[Orbit], bench: EvaluationData) -> list[Picture]:
+    """All orbits over the attractor, then each of the shortest in a panel of its own."""
     system, layout = bench.system, bench.model.layout
     cloud = bench.observables(bench.sample)
     names = list(cloud)
@@ -79,7 +82,7 @@ def _pictures(orbits: Sequence[Orbit], bench: EvaluationData) -> list[Picture]:
     exact = [index for index, orbit in enumerate(orbits) if orbit.exact]
     for panel, (x, y) in zip(panels, pairs, strict=True):
         draw(panel, (x, y), exact or range(len(orbits)), 0.6)
-        panel.set(xlabel=plain(x), ylabel=plain(y))
+        panel.set(xlabel=observable_label(x, layout), ylabel=observable_label(y, layout))
     caption = "Over the training data, in grey; dots are steady or travelling states. "
     caption += "One copy of each exact orbit." if exact else "All are of the model alone."
     pictures = [Picture("orbits.png", "Orbits over the attractor", caption, figure)]
@@ -89,11 +92,11 @@ def _pictures(orbits: Sequence[Orbit], bench: EvaluationData) -> list[Picture]:
         figure, grid = canvas(2.3 * rows, rows, COLUMNS, sharex=True, sharey=True)
         for panel, index in zip(grid.flat, periodic, strict=False):
             draw(panel, pairs[0], [index], 1.2)
-            panel.set_title(f"{index}: period {orbits[index].period:.4g}")
+            panel.set_title(f"{index}: period {orbits[index].period:.4g} {plain(layout.time_unit)}")
         for panel in grid.flat[len(periodic) :]:
             panel.set_axis_off()
-        figure.supxlabel(plain(pairs[0][0]), fontsize=10)
-        figure.supylabel(plain(pairs[0][1]), fontsize=10)
+        figure.supxlabel(observable_label(pairs[0][0], layout), fontsize=10)
+        figure.supylabel(observable_label(pairs[0][1], layout), fontsize=10)
         caption = "Dashed ones exist in the model only."
         pictures.append(Picture("shortest-orbits.png", "The shortest", caption, figure))
     return pictures

@@ -7,7 +7,8 @@ from matplotlib.colors import LogNorm
 
 from symred.analysis.evaluation import Evaluation
 from symred.analysis.long_time import phase_msd
-from symred.report.style import MODEL, MUTED, OTHER, SEQUENTIAL, TRUTH, Picture, canvas, plain
+from symred.report.labels import observable_label, time_label
+from symred.report.style import MODEL, MUTED, OTHER, SEQUENTIAL, TRUTH, Picture, canvas
 from symred.report.summary import number
 
 SERIES_STEPS = 2000
@@ -22,6 +23,7 @@ CURVES = {
 
 
 def tracking_pictures(evaluation: Evaluation) -> Iterator[Picture]:
+    """The tracking error e(t) beside the baselines, on a linear and a logarithmic scale."""
     tracking, bench = evaluation.tracking, evaluation.bench
     times = np.array(tracking.steps) * bench.test.dt
     figure, ((linear, logarithmic),) = canvas(3.5, 1, 2)
@@ -30,8 +32,9 @@ def tracking_pictures(evaluation: Evaluation) -> Iterator[Picture]:
             label, colour, style = CURVES[name]
             linear.plot(times, curve, style, color=colour, label=label)
             logarithmic.plot(times[1:], curve[1:].clamp(1e-9, 1e3), style, color=colour)
-    linear.set(xlabel="time", ylabel="e(t)", ylim=(0, 1.3))
-    logarithmic.set(xlabel="time", yscale="log")
+    lead_time = time_label(bench.test.layout, "time since the start")
+    linear.set(xlabel=lead_time, ylabel="tracking error e(t)", ylim=(0, 1.3))
+    logarithmic.set(xlabel=lead_time, yscale="log")
     figure.legend(loc="outside right center")
     caption = (
         "The mean distance from forecast to truth, over that between two random snapshots: at 1, "
@@ -41,9 +44,11 @@ def tracking_pictures(evaluation: Evaluation) -> Iterator[Picture]:
 
 
 def distribution_pictures(evaluation: Evaluation) -> Iterator[Picture]:
+    """Joint histograms of pairs of observables, in the data and in long forecasts."""
     if not (distributions := evaluation.long_time.distributions):
         return
     figure, axes = canvas(3.0 if len(distributions) > 1 else 4, 1, 2 * len(distributions))
+    layout = evaluation.bench.test.layout
     norm = LogNorm(1e-5, max(float(d.truth.max()) for d in distributions))
     for pair, found in zip(axes.reshape(-1, 2), distributions, strict=True):
         titles = ("truth", f"model (distance {number(found.distance)})")
@@ -52,13 +57,15 @@ def distribution_pictures(evaluation: Evaluation) -> Iterator[Picture]:
             image = panel.imshow(
                 shares.T, SEQUENTIAL, norm, origin="lower", aspect="auto", extent=extent
             )
-            panel.set(xlabel=plain(found.pdf.x), ylabel=plain(found.pdf.y), title=title)
+            x, y = (observable_label(name, layout) for name in (found.pdf.x, found.pdf.y))
+            panel.set(xlabel=x, ylabel=y, title=title)
     figure.colorbar(image, ax=axes, label="share of snapshots", pad=0.01)
     caption = "Over all the long forecasts. The distance is the total variation, from 0 to 1."
     yield Picture("distributions.png", "Joint distributions", caption, figure)
 
 
 def series_pictures(evaluation: Evaluation) -> Iterator[Picture]:
+    """One observable through a long forecast, over its true course."""
     bench, forecasts = evaluation.bench, evaluation.long_time.forecasts
     bursts = bench.system.bursts()
     name = bursts.observable if bursts else next(iter(bench.truth.observables))
@@ -68,14 +75,17 @@ def series_pictures(evaluation: Evaluation) -> Iterator[Picture]:
         panel.plot(np.arange(len(values)) * bench.test.dt, values, color=colour, lw=1, label=label)
         if series is bench.truth:
             low, high = panel.get_ylim()
-            panel.set_ylim(low - 0.2 * (high - low), high + 0.2 * (high - low))
-    panel.set(xlabel="time", ylabel=plain(name))
+    # A forecast that diverges must not flatten the truth.
+    panel.set_ylim(np.clip(panel.get_ylim(), low - (high - low), high + (high - low)))
+    layout = bench.test.layout
+    panel.set(xlabel=time_label(layout), ylabel=observable_label(name, layout))
     figure.legend(loc="outside right center")
-    caption = "The first held-out trajectory. Under chaos the two must part, but should stay alike."
+    caption = "The first trajectory. Under chaos the two must part, but should stay alike."
     yield Picture("series.png", "A long forecast", caption, figure)
 
 
 def phase_pictures(evaluation: Evaluation) -> Iterator[Picture]:
+    """How far the phases of the continuous symmetries wander, in the data and in forecasts."""
     bench = evaluation.bench
     if not bench.symmetry.shifts:
         return
@@ -89,7 +99,8 @@ def phase_pictures(evaluation: Evaluation) -> Iterator[Picture]:
     for series, style, colour, label in sources:
         msd = phase_msd(series, lags).clamp(min=1e-16)
         panel.loglog(np.array(lags) * bench.test.dt, msd, style, color=colour, label=label)
-    panel.set(xlabel="time", ylabel="MSD of the phase (rad²)")
+    lag_label = time_label(bench.test.layout, "time lag")
+    panel.set(xlabel=lag_label, ylabel="mean squared change of phase (rad²)")
     panel.legend()
     caption = "The phase's mean squared displacement: slope 2 is steady drift, 1 a random walk."
     yield Picture("phase.png", "Phase diffusion", caption, figure)

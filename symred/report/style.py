@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 TRUTH, MODEL, OTHER, MUTED = "#222222", "#d1495b", "#00798c", "#9aa0a6"
 DIVERGING, SEQUENTIAL = "RdBu_r", "magma_r"
+ONE_SIGNED, CYCLIC = "viridis", "twilight"
 WIDTH, DOTS_PER_INCH = 10.0, 130
 
 RC: Any = {

@@ -5,6 +5,7 @@ from typing import Any
 
 
 def summary_rows(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """The table of scores, as a label and a text for each row."""
     dimension = str(metrics["dimension"])
     if estimate := metrics["dimension_estimate"]:
         low, high = estimate["low"], estimate["high"]
@@ -92,6 +93,7 @@ def _equation_rows(equations: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def number(value: float | None) -> str:
+    """A score to three digits, or to two if it needs an exponent."""
     if value is None:
         return "n/a"
     return f"{value:.3g}" if value == 0 or 1e-3 <= abs(value) < 1e4 else f"{value:.1e}"
