@@ -31,6 +31,7 @@ _COMPONENTS = {
         "none": ("charts.none:NoChart", "The states as they are"),
         "augment": ("charts.augment:Augment", "Random symmetric copies in training only"),
         "slice": ("charts.slice:Slice", "Continuous shifts factored out"),
+        "equivariant": ("charts.equivariant:Equivariant", "Only laws that commute with the group"),
         "fundamental": ("charts.fundamental:Fundamental", "All the symmetry factored out"),
     },
     "indicator": {

@@ -1,6 +1,7 @@
 """The near-lossless linear compression that everything after the chart works in."""
 
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, partial
 from typing import Self
 
 import torch
@@ -13,7 +14,7 @@ from symred.errors import UserError
 from symred.fitted import Fitted
 from symred.numerics.pod import modes_needed, past_ties, pod
 from symred.settings import Settings
-from symred.symmetry.finite_group import FiniteGroup
+from symred.symmetry.finite_group import FiniteGroup, Map
 
 MOST_UNCOMPRESSED = 4096
 FAR_FROM_ZERO = 30
@@ -149,12 +150,17 @@ class Basis(Fitted):
         """The group's action in these coordinates."""
         if len(group) == 1:
             return Action(matrices=torch.zeros(0), offsets=torch.zeros(0))
+        elements = [partial(group.act, g) for g in range(len(group))]
+        return self.action_of(elements).to(torch.float32)
+
+    def action_of(self, maps: Sequence[Map]) -> "Action":
+        """Affine maps of patterns in these coordinates, in double precision."""
         exact = self.to(torch.float64)
         corners = exact.expand(
             torch.cat([torch.zeros(1, self.size), torch.eye(self.size)]).double()
         )
-        moved = torch.stack([exact.project(group.act(g, corners)) for g in range(len(group))])
-        return Action(matrices=(moved[:, 1:] - moved[:, :1]).float(), offsets=moved[:, 0].float())
+        moved = torch.stack([exact.project(move(corners)) for move in maps])
+        return Action(matrices=moved[:, 1:] - moved[:, :1], offsets=moved[:, 0])
 
     def _reduce(self, rows: Tensor, factors: Tensor) -> Tensor:
         slots = rows.reshape(len(rows), self.layout.order, len(self.mean)) * factors

@@ -31,6 +31,9 @@ class ChartedData(Fitted):
     """Rows (snapshot, element): the snapshot is just outside that element's domain."""
     derivatives: Tensor | None = None
     """The exact time derivatives of the coordinates, and then of the phases, in the domain."""
+    commuting: Action | None = None
+    """The maps of the coordinates that the model must commute with, in double precision, if the
+    chart asks for that. The identity is not among them."""
     noise: float = 0.0
     """The white noise found in the snapshots, as a share of their root mean square."""
 

@@ -16,7 +16,7 @@ from symred.interfaces.indicator import Indicator, deepest
 from symred.job import Job
 from symred.numerics.fourier import unwrap, wrap
 from symred.settings import Choice
-from symred.symmetry.finite_group import FiniteGroup
+from symred.symmetry.finite_group import FiniteGroup, Map
 from symred.symmetry.slices import SliceMode, phases_of
 
 
@@ -60,6 +60,10 @@ class Chart(Fitted, Component):
 
     def training_data(self, data: Trajectories, job: Job) -> Trajectories:
         return data
+
+    def commuting(self) -> list[Map]:
+        """Affine maps of states that the reducer and the dynamics must commute with."""
+        return []
 
     @cached_property
     def turns(self) -> Tensor:

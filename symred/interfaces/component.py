@@ -29,6 +29,8 @@ class Component(ABC):  # noqa: B024 - each interface adds its own abstract membe
     Settings: ClassVar[type[base.Settings]] = base.Settings
     uses_derivatives: ClassVar[bool] = False
     """Whether it reads `ChartedData.derivatives`, which are worked out only if someone does."""
+    equivariant: ClassVar[bool] = False
+    """Whether this reducer or dynamics commutes with the maps in `ChartedData.commuting`."""
 
     @classmethod  # noqa: B027 - most components fit with everything
     def check(cls, settings: Any, plan: Plan) -> None:

@@ -61,6 +61,8 @@ class Dynamics(Fitted, Component):
     steps are interpolated."""
     takes_samples: ClassVar[bool] = False
     """Whether it fits to `LatentData.samples`, and so takes uneven times and missing values."""
+    suited_chart: ClassVar[str | None] = None
+    """The default chart for this dynamics under a declared symmetry, if its `check` agrees."""
 
     equations: Equations | None = None
     """The law in readable form, if it has one."""

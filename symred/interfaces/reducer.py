@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, PositiveInt
 from torch import Tensor
 
+from symred.data.basis import Action
 from symred.data.charted import ChartedData
 from symred.fitted import Fitted
 from symred.interfaces.component import Component
@@ -56,6 +57,14 @@ class Reducer(Fitted, Component):
 
     def names(self) -> list[str]:
         return latent_names(self.dimension)
+
+    def latent_action(self, commuting: Action) -> Action:
+        """How maps of the basis coordinates act on the latents: encode(g·c) = g·encode(c).
+
+        A reducer that is `equivariant` gives one affine map for each in `ChartedData.commuting`,
+        in double precision. At order 2 the maps act on the latents followed by their rates.
+        """
+        raise NotImplementedError
 
     def encode_state(self, coordinates: Tensor, order: int) -> Tensor:
         return on_states(self.encode, coordinates, order)

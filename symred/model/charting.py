@@ -76,7 +76,8 @@ def fit_basis(
     pieces = [split_along(chart, data, c) for c in data.chunks(data.sample_indices(BASIS_SAMPLE))]
     patterns = torch.cat([piece[0] for piece in pieces])
     rates = torch.cat([piece[3][0] for piece in pieces]) if data.derivatives else None
-    return Basis.fit(settings, patterns, rates, data.layout, chart.group, noise, normalisation)
+    group = chart.symmetry.finite if chart.commuting() else chart.group
+    return Basis.fit(settings, patterns, rates, data.layout, group, noise, normalisation)
 
 
 def chart_data(chart: Chart, basis: Basis, data: Trajectories) -> ChartedData:
@@ -107,6 +108,7 @@ def chart_data(chart: Chart, basis: Basis, data: Trajectories) -> ChartedData:
     return ChartedData(
         basis=basis,
         action=action,
+        commuting=basis.action_of(maps) if (maps := chart.commuting()) else None,
         table=chart.group.table,
         turns=chart.turns,
         lengths=list(data.runs.lengths),

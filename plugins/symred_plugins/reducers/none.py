@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 from torch import Tensor
 
 import symred
+from symred.data.basis import Action
 from symred.data.charted import ChartedData
 
 MOST_VARIABLES = 1024
@@ -12,6 +13,7 @@ MOST_VARIABLES = 1024
 
 class NoReducer(symred.Reducer):
     compressed: ClassVar[bool] = False
+    equivariant: ClassVar[bool] = True
 
     labels: list[str]
 
@@ -36,6 +38,9 @@ class NoReducer(symred.Reducer):
 
     def decode(self, latents: Tensor) -> Tensor:
         return latents
+
+    def latent_action(self, commuting: Action) -> Action:
+        return commuting
 
     def names(self) -> list[str]:
         return self.labels or super().names()

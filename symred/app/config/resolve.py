@@ -91,14 +91,16 @@ def resolve(
     nameless = {k: v for k, v in given.items() if isinstance(v, Mapping) and "name" not in v}
     layers = [installed().defaults(system.layout), system.defaults(), nameless, table]
     config = Config.parse(reduce(merge, layers))
+    symmetry = config.symmetry.component.build(config.symmetry.settings, system)
+    symmetry.turns(symmetry.finite)
+    if not any(key in layer for layer in layers[1:] for key in ("chart", "classifier")):
+        config = _with_suited_chart(config, Plan(system, symmetry, config.data, config.choices))
     config = _following_the_classifier(config)
     compress = config.basis.compress and config.reducer.component.compressed
     basis = config.basis.model_copy(update={"compress": compress})
     config = config.model_copy(
         update={"classifier": _classifier(config) if fits else None, "basis": basis}
     )
-    symmetry = config.symmetry.component.build(config.symmetry.settings, system)
-    symmetry.turns(symmetry.finite)
     if config.device == "cuda" and not torch.cuda.is_available():
         raise UserError('device = "cuda", but PyTorch finds no CUDA device. Use "auto" or "cpu".')
     plan = Plan(system, symmetry, config.data, config.choices)
@@ -111,6 +113,19 @@ def resolve(
         if choice.kind == section != "system" and fits:
             choice.component.check(choice.settings, plan)
     return ResolvedConfig(config, system, symmetry)
+
+
+def _with_suited_chart(config: Config, plan: Plan) -> Config:
+    """Under a symmetry, the chart that the dynamics prefers, if the other components allow it."""
+    name = config.dynamics.component.suited_chart
+    if not name or (len(plan.symmetry.finite) == 1 and not plan.symmetry.shifts):
+        return config
+    chart = Choice.of("chart", name)
+    try:
+        chart.component.check(chart.settings, plan)
+    except UserError:
+        return config
+    return config.model_copy(update={"chart": chart})
 
 
 def _following_the_classifier(config: Config) -> Config:
