@@ -12,12 +12,16 @@ from symred.registry import Entry, hook
 if TYPE_CHECKING:
     from symred.analysis.verdict import Verdict
     from symred.api import check, find_orbits, fit, load, run, study, system
+    from symred.data.charted import ChartedData
+    from symred.data.layout import Axis, Layout
+    from symred.data.trajectories import Trajectories
     from symred.interfaces import (
         Bursts,
         Chart,
         Classifier,
         Conditions,
         DataSettings,
+        DataSource,
         Dynamics,
         Evidence,
         Finding,
@@ -26,8 +30,10 @@ if TYPE_CHECKING:
         LatentData,
         LinearIndicator,
         Plan,
+        Presentation,
         Reducer,
         SimulatedSystem,
+        Solver,
         SymmetryGroup,
         System,
     )
@@ -37,12 +43,15 @@ if TYPE_CHECKING:
     from symred.settings import Settings
 
 __all__ = [
+    "Axis",
     "Bursts",
     "Chart",
+    "ChartedData",
     "Classifier",
     "Code",
     "Conditions",
     "DataSettings",
+    "DataSource",
     "Dynamics",
     "Entry",
     "Evidence",
@@ -51,15 +60,19 @@ __all__ = [
     "Job",
     "JointPdf",
     "LatentData",
+    "Layout",
     "LinearIndicator",
     "Model",
     "ModelWarning",
     "Plan",
+    "Presentation",
     "Reducer",
     "Settings",
     "SimulatedSystem",
+    "Solver",
     "SymmetryGroup",
     "System",
+    "Trajectories",
     "UserError",
     "Verdict",
     "check",
@@ -73,15 +86,23 @@ __all__ = [
     "system",
 ]
 
+_HOMES = (
+    "settings",
+    "job",
+    "data.trajectories",
+    "data.charted",
+    "data.layout",
+    "interfaces",
+    "model",
+    "library.model",
+    "api",
+)
+"""The modules that hold those names, the quickest to import first."""
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        homes = (
-            ("settings", "job", "interfaces", "model", "library.model", "api")
-            if name in __all__
-            else ()
-        )
-        for module in (import_module(f"symred.{home}") for home in homes):
+        for module in (import_module(f"symred.{home}") for home in _HOMES if name in __all__):
             # `symred.interfaces.system` is a module, and not the function that is meant.
             if callable(value := getattr(module, name, None)):
                 return value

@@ -20,6 +20,10 @@ Tree = TypeVar("Tree")
 LARGE = 1 << 27
 
 
+class Named:
+    """Marks what is stored with the name of its class, since the field that holds it allows any."""
+
+
 class Fitted(BaseModel):
     """An immutable fitted object. Its fields are all that is saved.
 

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from symred.analysis.evaluation_data import EvaluationData
 from symred.analysis.flows import NormalisedSolver, model_flow
-from symred.data.normalisation import Normalisation
 from symred.data.trajectories import Trajectories, spread
 from symred.errors import UserError
-from symred.interfaces import System
+from symred.interfaces import Solver
+from symred.model.normalising import normalisation_of
 from symred.numerics.lyapunov import Spectrum, lyapunov
 
 RUNS, STEPS_A_ROUND = 16, 10
@@ -31,18 +31,17 @@ def model_spectrum(bench: EvaluationData) -> Spectrum:
     return _spectrum(lambda x: flow(x, duration.expand(len(x))), bench.test, count, torch.float64)
 
 
-def true_spectrum(system: System, recorded: Trajectories, count: int) -> Spectrum:
-    """The leading `count` exponents of the system's solver, from snapshots in its own numbers."""
-    normalisation = Normalisation.fit(recorded)
+def true_spectrum(solver: Solver | None, recorded: Trajectories, count: int) -> Spectrum:
+    """The leading `count` exponents of a system's solver, from snapshots in its own numbers."""
+    normalisation = normalisation_of(recorded)
     test = normalisation.of(recorded)
-    if not (solver := NormalisedSolver.of(system, normalisation, test.sample(64))):
+    if not (solver and (normalised := NormalisedSolver.of(solver, normalisation, test.sample(64)))):
         return UNKNOWN
-    inner = solver.system.starts(1, np.random.default_rng(0))
+    inner = solver.starts(1, np.random.default_rng(0))
 
     def advance(states: Tensor) -> Tensor:
-        return solver.observe(
-            next(solver.system.march(solver.infer(states), STEPS_A_ROUND * test.dt))
-        )
+        later = next(solver.march(normalised.infer(states), STEPS_A_ROUND * test.dt))
+        return normalised.observe(later)
 
     try:
         return _spectrum(advance, test, min(count, inner.numel()), inner.dtype)

@@ -124,7 +124,7 @@ def _in_true_coordinates(bench: EvaluationData, equations: Equations) -> Readabl
 
     model, size, order = bench.parts, len(equations.names), equations.order
     patterns = model.chart.split(bench.sample)[0]
-    known = bench.system.true_coordinates(model.normalisation.undo(patterns))
+    known = bench.presentation.true_coordinates(model.normalisation.undo(patterns))
     if len(known) != size:
         return None
     latents = model.reducer.encode_state(model.basis.project(patterns), order)

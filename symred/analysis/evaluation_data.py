@@ -11,10 +11,10 @@ from symred.analysis.settings import EvaluationSettings
 from symred.data.noise import estimate_noise
 from symred.data.normalisation import balance
 from symred.data.trajectories import Runs, Trajectories, spread
-from symred.interfaces import Chart, SymmetryGroup, System
-from symred.interfaces.indicator import deepest
+from symred.interfaces import Chart, Presentation, SymmetryGroup
 from symred.model import ReducedModel
 from symred.numerics.fourier import unwrap
+from symred.symmetry.domains import deepest
 
 DEFAULT_STEPS = (40, 120, 200)
 SAMPLE = 6000
@@ -34,10 +34,10 @@ class Series:
 
 @dataclass(frozen=True)
 class EvaluationData:
-    """A model with its system and some trajectories to measure it on."""
+    """A model, some trajectories to measure it on, and the observables to measure."""
 
     model: ReducedModel
-    system: System
+    presentation: Presentation
     recorded: Trajectories
     """In the user's own numbers."""
     settings: EvaluationSettings
@@ -131,7 +131,7 @@ class EvaluationData:
 
     def observables(self, states: Tensor) -> dict[str, Tensor]:
         """The system's own; or else the size and the roughness of the deviation from the mean."""
-        if own := self.system.observables(self.model.normalisation.undo(states)):
+        if own := self.presentation.observables(self.model.normalisation.undo(states)):
             return own
         layout, normalisation = self.test.layout, self.model.normalisation
         unit = float(normalisation.sizes.max())

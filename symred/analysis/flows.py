@@ -9,8 +9,7 @@ from typing import Self
 from torch import Tensor
 
 from symred.data.normalisation import Normalisation
-from symred.errors import UserError
-from symred.interfaces import SimulatedSystem, System
+from symred.interfaces import Solver
 from symred.model import ReducedModel
 from symred.numerics.flow import Flow
 
@@ -26,7 +25,7 @@ def model_flow(model: ReducedModel) -> Flow:
 class NormalisedSolver:
     """A system's solver, between normalised states and its own inner ones."""
 
-    system: SimulatedSystem
+    solver: Solver
     normalisation: Normalisation
     mean: float | None
     """The mean of every state, if that never varies. It is then a parameter of the flow, and left
@@ -34,30 +33,27 @@ class NormalisedSolver:
     rows_at_once: int
 
     @classmethod
-    def of(cls, system: System, normalisation: Normalisation, sample: Tensor) -> Self | None:
+    def of(cls, solver: Solver | None, normalisation: Normalisation, sample: Tensor) -> Self | None:
         """None unless a simulation can start from snapshots, such as the normalised `sample`."""
-        if not isinstance(system, SimulatedSystem):
+        if not (solver and solver.restartable):
             return None
         states = normalisation.undo(sample)
-        try:
-            size = system.infer(states[:1]).numel()
-        except UserError:
-            return None
+        size = solver.infer(states[:1]).numel()
         means, noise = states.flatten(1).double().mean(1), CONSTANT_WITHIN * states.std(0).mean()
         level = float(means.mean()) if means.mean().abs() > noise else 0.0
         conserved = means.std() <= noise
         return cls(
-            system, normalisation, level if conserved else None, max(1, SOLVER_VALUES // size)
+            solver, normalisation, level if conserved else None, max(1, SOLVER_VALUES // size)
         )
 
     def infer(self, normalised: Tensor) -> Tensor:
         states = self.normalisation.undo(normalised)
         if self.mean is not None:
             states = states + self.mean - states.mean(list(range(1, states.ndim)), keepdim=True)
-        return self.system.infer(states)
+        return self.solver.infer(states)
 
     def observe(self, inner: Tensor) -> Tensor:
-        return self.normalisation.apply(self.system.observe(inner)).to(inner)
+        return self.normalisation.apply(self.solver.observe(inner)).to(inner)
 
     def flow(self, step: float) -> Flow:
         """In steps that do not adapt, so that the result is smooth in the start."""
@@ -68,7 +64,7 @@ class NormalisedSolver:
         def march(states: Tensor) -> Iterator[Callable[[Tensor], Tensor]]:
             first = self.infer(states)
             return (
-                partial(observed, s) for s in chain([first], self.system.march_evenly(first, step))
+                partial(observed, s) for s in chain([first], self.solver.march_evenly(first, step))
             )
 
         return Flow(march, step, 8, self.rows_at_once)

@@ -42,7 +42,9 @@ def long_time(rollouts: Rollouts, train: Trajectories) -> LongTime:
     )
     forecasts = bench.series(chunks, Runs([length] * rollouts.count))
     names = list(bench.truth.observables)
-    pdfs = bench.system.joint_pdfs() or ([JointPdf(names[0], names[1])] if len(names) > 1 else [])
+    pdfs = bench.presentation.joint_pdfs() or (
+        [JointPdf(names[0], names[1])] if len(names) > 1 else []
+    )
     other = bench.series(map(train.read, train.chunks()), train.runs)
     return LongTime(forecasts, [_distribution(pdf, bench.truth, forecasts, other) for pdf in pdfs])
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from symred.analysis.evaluation_data import EvaluationData
-from symred.interfaces.indicator import deepest
+from symred.symmetry.domains import deepest
 
 SNAPSHOTS = 20_000
 TIED = 1e-4

@@ -71,7 +71,7 @@ def _errors(
 
 
 def _bursting(bench: EvaluationData) -> Tensor | None:
-    if not (bursts := bench.system.bursts()):
+    if not (bursts := bench.presentation.bursts()):
         return None
     reach = bench.steps(bursts.window)
     runs = bench.truth.observables[bursts.observable].split(list(bench.test.runs.lengths))

@@ -122,7 +122,7 @@ def judge(tried: Sequence[Trial], symmetry: Sequence[Finding]) -> Verdict:
     model, steps = last.rollouts.bench.model, last.skill.horizon()
     evidence, declared = model.reducer.evidence, model.chart.symmetry
     open_questions = [finding.law for finding in symmetry if not finding.holds]
-    has_symmetry = len(declared.finite) > 1 or bool(declared.shifts)
+    has_symmetry = not declared.is_trivial
     status: Literal["confirmed", "untested"] = (
         "untested" if open_questions or not symmetry else "confirmed"
     )

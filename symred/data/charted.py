@@ -20,7 +20,7 @@ class ChartedData(Fitted):
     basis: Basis
     action: Action
     table: Tensor
-    turns: Tensor
+    phase_action: Tensor
     """How each element turns the phases: (element, shift, shift)."""
     lengths: list[int]
     dt: float
@@ -48,7 +48,7 @@ class ChartedData(Fitted):
 
     def phase_change(self, starts: Tensor, steps: int) -> Tensor:
         """How far the phases move in `steps`, with the signs of the first snapshot's chart."""
-        back = self.turns[self.table.argmin(1)[self.elements[starts]]]
+        back = self.phase_action[self.table.argmin(1)[self.elements[starts]]]
         change = self.phases[starts + steps] - self.phases[starts]
         return (back @ change[..., None])[..., 0].float()
 

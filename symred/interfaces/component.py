@@ -3,28 +3,29 @@
 from abc import ABC
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from symred import settings as base
+from symred.data.settings import DataSettings
+from symred.fitted import Named
+from symred.interfaces.source import DataSource
 from symred.settings import Choice
-
-if TYPE_CHECKING:
-    from symred.interfaces.group import SymmetryGroup
-    from symred.interfaces.system import DataSettings, System
+from symred.symmetry.group import Symmetry
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What is known of a run before any work starts."""
+    """What a component may look at before any work starts, to refuse a senseless combination."""
 
-    system: "System"
-    symmetry: "SymmetryGroup"
-    data: "DataSettings"
+    system: DataSource
+    symmetry: Symmetry
+    data: DataSettings
     choices: Mapping[str, Choice]
+    """The components of the fit, by kind."""
 
 
-class Component(ABC):  # noqa: B024 - each interface adds its own abstract members
-    """Something that a config picks by name. A nested class `Settings` lists its options."""
+class Component(Named, ABC):
+    """An interchangeable piece of a fit. A nested class `Settings` lists its options."""
 
     Settings: ClassVar[type[base.Settings]] = base.Settings
     uses_derivatives: ClassVar[bool] = False
@@ -32,7 +33,7 @@ class Component(ABC):  # noqa: B024 - each interface adds its own abstract membe
     equivariant: ClassVar[bool] = False
     """Whether this reducer or dynamics commutes with the maps in `ChartedData.commuting`."""
 
-    @classmethod  # noqa: B027 - most components fit with everything
+    @classmethod
     def check(cls, settings: Any, plan: Plan) -> None:
         """Raise `UserError` with the reason if this component makes no sense in the plan."""
 

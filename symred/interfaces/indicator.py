@@ -13,21 +13,13 @@ from symred.interfaces.component import Component
 from symred.job import Job
 from symred.symmetry.finite_group import FiniteGroup
 
-ON_THE_EDGE = 1e-5
-
-
-def deepest(depths: Tensor, margin: float = 0.0) -> Tensor:
-    """Each row's element. A pattern on the edge stays, or rounding would toss it to and fro."""
-    return depths.argmax(1).mul_(depths.select(1, 0) < -max(margin, ON_THE_EDGE))
-
-
-def just_outside(depths: Tensor, reach: float) -> Tensor:
-    """Rows (pattern, element): the pattern lies within `reach` outside that element's domain."""
-    return ((depths <= 0) & (depths > -reach)).nonzero()
-
 
 class Indicator(Fitted, Component):
-    """Cuts the phase-aligned states into one domain for each element of a group."""
+    """Cuts the slice into copies of a fundamental domain, one for each element of a group.
+
+    Write `fit` and `depths`. They must be equivariant: the depth of g · x in the copy gh is the
+    depth of x in the copy h. `LinearIndicator` is the quicker base for most indicators.
+    """
 
     @classmethod
     @abstractmethod
@@ -38,7 +30,7 @@ class Indicator(Fitted, Component):
 
     @abstractmethod
     def depths(self, patterns: Tensor) -> Tensor:
-        """Signed distances (batch, element) to the edge of each element's domain.
+        """Signed distances (batch, element) to the boundary of each element's domain.
 
         The largest names the pattern's element, and is positive. The deepest data lies at about 1.
         """
@@ -52,13 +44,15 @@ class LinearIndicator(Indicator):
     """An indicator of a few affine features, which a forecast gets without building the field."""
 
     weights: Tensor
-    """(feature, size)"""
+    """features = pattern @ weights.T + offsets. The shape is (feature, entries of a state)."""
     offsets: Tensor
 
     @abstractmethod
-    def depths_of(self, features: Tensor) -> Tensor: ...
+    def depths_of(self, features: Tensor) -> Tensor:
+        """`depths`, from the features (batch, feature)."""
 
     def features(self, patterns: Tensor) -> Tensor:
+        """The features (batch, feature) of a batch of patterns."""
         return patterns.flatten(1) @ self.weights.T + self.offsets
 
     def depths(self, patterns: Tensor) -> Tensor:

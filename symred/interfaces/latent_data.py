@@ -11,8 +11,8 @@ from symred.data.charted import ChartedData
 from symred.data.samples import Samples
 from symred.data.trajectories import chunk_length, spread
 from symred.interfaces.chart import Chart
-from symred.interfaces.indicator import deepest, just_outside
 from symred.interfaces.reducer import Reducer
+from symred.symmetry.domains import deepest, just_outside
 
 ROWS_AT_ONCE = 8192
 LABELLED_DEPTH = 0.5

@@ -1,84 +1,36 @@
-"""A source of trajectories."""
+"""A system: data, perhaps a solver, and what a report shows of them."""
 
-from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+import math
+from collections.abc import Callable, Sequence
+from itertools import islice
+from numbers import Real
+from typing import Any
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
-from symred.data.layout import Layout
+from symred.data.layout import require_count
+from symred.data.settings import DataSettings
+from symred.data.simulation import OPERATIONS_A_VALUE, simulated
 from symred.data.trajectories import Trajectories
-from symred.interfaces.component import Component
-from symred.job import Job
-from symred.settings import Settings
-
-if TYPE_CHECKING:
-    from symred.interfaces.group import SymmetryGroup
-
-FEWEST_SNAPSHOTS = 10
-
-
-class DataSettings(Settings):
-    """Which snapshots to use. A system fills in what is left out."""
-
-    seed: NonNegativeInt = 0
-    """Draws the data. The top-level `seed` draws only the training."""
-    snapshots: int | None = Field(default=None, ge=FEWEST_SNAPSHOTS)
-    """Training snapshots; by default 20,000 simulated ones. The held-out data stays the same."""
-    dt: PositiveFloat | None = None
-    """Time between snapshots, and so the model's step."""
-    length: int = Field(default=500, ge=5)
-    """Most snapshots in one simulated training trajectory."""
-    transient: NonNegativeFloat = 0.0
-    """Time to drop from the start of each trajectory."""
-    test_trajectories: PositiveInt = 10
-    """Simulated trajectories that are held out."""
-    test_length: int = Field(default=1000, ge=5)
-    """Snapshots in each of those."""
-    test_transient: NonNegativeFloat | None = None
-    """Time to drop from the start of those; by default, `transient`."""
-    exact_derivatives: bool = True
-    """Whether a fit may use the system's own time derivatives, or must estimate them."""
-    noise: NonNegativeFloat = 0.0
-    """White noise added to the training data, as a share of the state's root mean square. The
-    fit then has no exact derivatives."""
-    scales: list[PositiveFloat] | None = None
-    """What each field is divided by before fields are compared; equal numbers keep their sizes. By
-    default it is the field's own deviation, or the common one of the fields in its unit."""
+from symred.errors import UserError
+from symred.interfaces.component import Component, Plan
+from symred.interfaces.finding import Finding
+from symred.interfaces.presentation import Presentation
+from symred.interfaces.solver import Solver
+from symred.interfaces.source import DataSource
+from symred.job import Job, threads_for, torch_defaults
+from symred.machine import require_memory
+from symred.numerics.ode import jvp
+from symred.symmetry.group import Symmetry
 
 
-@dataclass(frozen=True)
-class JointPdf:
-    """Two observables whose joint distribution a model should get right."""
+class System(DataSource, Presentation, Component):
+    """A dynamical system, or measurements of one, that a config can name.
 
-    x: str
-    y: str
-    limits: tuple[float, float] | None = None
-    """The histogram's range on both axes; by default, that of the true data."""
-
-
-@dataclass(frozen=True)
-class Bursts:
-    """A state is bursting if `observable` passes `threshold` within `window` of time of it."""
-
-    observable: str
-    threshold: float
-    window: float
-
-
-@dataclass(frozen=True)
-class Finding:
-    """The outcome of checking a law: it holds, fails, or (None) cannot be decided."""
-
-    law: str
-    holds: bool | None
-    detail: str
-
-
-class System(Component):
-    """A dynamical system, or measurements of one. Reports draw whatever it declares here."""
+    Write `layout` and `record`. For equations to integrate, use `SimulatedSystem` instead.
+    """
 
     def __init__(self, settings: Any) -> None:
         self.settings = settings
@@ -88,58 +40,89 @@ class System(Component):
         return type(self), (self.settings,)
 
     @property
-    @abstractmethod
-    def layout(self) -> Layout: ...
+    def solver(self) -> Solver | None:
+        """The time stepper; None for a system that is known only by its data."""
+        return None
 
-    @abstractmethod
-    def record(self, settings: DataSettings, split: str, job: Job) -> Trajectories:
-        """The trajectories of the split "train" or "test". `job.folder` is kept as its cache."""
+    @classmethod
+    def check(cls, settings: Any, plan: Plan) -> None:
+        plan.system.check_data(plan.data)
 
     def defaults(self) -> dict[str, Any]:
         """Config that suits the system, such as `{"data": {"dt": 0.5}}`. A user's config wins."""
         return {}
 
-    def title(self) -> str | None:
-        """What a report calls the system; by default, its registered name."""
-        return None
-
-    def notes(self) -> Sequence[str]:
-        """Sentences on whatever was guessed or changed in reading the data."""
-        return ()
-
-    def symmetry(self) -> dict[str, Any]:
-        """The system's symmetry, in the words of the config's `[symmetry]` section."""
-        return {}
-
-    @property
-    def fingerprint(self) -> Sequence[str]:
-        """Hashes of whatever the data depends on besides settings and code, such as files."""
-        return ()
-
-    def observables(self, states: Tensor) -> dict[str, Tensor]:
-        """Named scalars, each of shape (batch,). Without any, size and roughness are used."""
-        values = self.layout.values(states).flatten(1)
-        return {"mean": values.nanmean(1), "rms": values.square().nanmean(1).sqrt()}
-
-    def true_coordinates(self, states: Tensor) -> dict[str, Tensor]:
-        """The coordinates behind the snapshots, if known. Only evaluation asks for them."""
-        return {}
-
-    def proofs(self, symmetry: "SymmetryGroup") -> Sequence[Finding]:
+    def proofs(self, symmetry: Symmetry) -> Sequence[Finding]:
         """What the system can prove or refute about a declared symmetry by its own means."""
         return ()
 
-    def extra_tests(self) -> Sequence[str]:
-        """Further splits of `record`, on which the errors of equations are reported too."""
-        return ()
+    def observables(self, states: Tensor) -> dict[str, Tensor]:
+        """By default, the mean and the root mean square of each state."""
+        values = self.layout.values(states).flatten(1)
+        return {"mean": values.nanmean(1), "rms": values.square().nanmean(1).sqrt()}
 
-    def joint_pdfs(self) -> Sequence[JointPdf]:
-        """By default, that of the first two observables."""
-        return ()
 
-    def portrait(self) -> Sequence[str]:
-        """Up to three observables that show the attractor; by default, POD coordinates."""
-        return ()
+class SimulatedSystem(System, Solver):
+    """A system whose data comes from its own solver.
 
-    def bursts(self) -> Bursts | None:
-        return None
+    Write `layout`, `starts`, and either `derivative` for x' = f(x) or your own `march`.
+
+    Example:
+        >>> import torch
+        >>> from symred import Axis, Layout
+        >>> class Decay(SimulatedSystem):
+        ...     layout = Layout(axes=[Axis(name="field", size=1)])
+        ...
+        ...     def starts(self, count, rng):
+        ...         return torch.from_numpy(rng.uniform(1, 2, (count, 1)))
+        ...
+        ...     def derivative(self, inner):
+        ...         return -inner
+        >>> Decay(Decay.Settings()).simulate([1.0], steps=1, dt=1.0).round(4).tolist()
+        [[1.0], [0.3679]]
+    """
+
+    @property
+    def solver(self) -> Solver:
+        return self
+
+    def extra_starts(self) -> dict[str, Callable[[int, np.random.Generator], Tensor]]:
+        """Further held-out sets by name, each given by its own `starts`."""
+        return {}
+
+    def extra_tests(self) -> list[str]:
+        return list(self.extra_starts())
+
+    def check_data(self, settings: DataSettings) -> None:
+        if settings.dt is None:
+            raise UserError("Set data.dt, the time between snapshots: this system has no default.")
+
+    @torch_defaults()
+    def simulate(self, initial: Any, steps: int, dt: float) -> NDArray[Any]:
+        """The trajectories from a state or a batch of them: (*batch, steps + 1, *state)."""
+        states, batch = self.layout.read(initial)
+        steps = require_count(steps, "steps")
+        if not (isinstance(dt, Real) and 0 < float(dt) < math.inf):
+            raise UserError(f"`dt` must be a positive number, not {dt!r}.")
+        require_memory((steps + 1) * states.nbytes, f"A simulation of {steps:,} steps")
+        path = states.new_empty(len(states), steps + 1, *states.shape[1:])
+        path[:, 0], inner, filled = states, self.infer(states), path.numpy()
+        with threads_for(OPERATIONS_A_VALUE * inner.numel()):
+            for step, later in enumerate(islice(self.march(inner, float(dt)), steps), 1):
+                filled[:, step] = self.observe(later).numpy()
+        return self.layout.write(path, (*batch, steps + 1))
+
+    def record(self, settings: DataSettings, split: str, job: Job) -> Trajectories:
+        assert settings.dt
+        draw = self.extra_starts().get(split, self.starts)
+        runs, read_inner = simulated(self.march, draw, settings, split, job)
+
+        def read(indices: Tensor) -> Tensor:
+            return self.observe(read_inner(indices))
+
+        def derivatives(indices: Tensor) -> Tensor:
+            inner = read_inner(indices)
+            return jvp(self.observe, inner, self.derivative(inner))[1]
+
+        exact = derivatives if self.has_derivative else None
+        return Trajectories(self.layout, runs, settings.dt, read, exact)

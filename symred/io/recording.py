@@ -16,7 +16,7 @@ from symred.data.layout import FIELD_AXIS, Axis, Layout, is_real
 from symred.data.store import Store
 from symred.data.trajectories import CHUNK_VALUES, Runs, Trajectories, chunk_length, spread
 from symred.errors import UserError
-from symred.interfaces import DataSettings, Plan, System
+from symred.interfaces import DataSettings, System
 from symred.io.completion import Slopes, default_lag, excerpt, swings, with_delays
 from symred.io.description import ORDER, Description
 from symred.io.grids import repeats_end
@@ -27,6 +27,7 @@ from symred.job import Job, progress
 from symred.numerics.equations import latent_names, with_rates
 
 SAMPLE = 32
+ONLY_SIMULATED = ("length", "test_trajectories", "test_length", "test_transient")
 Pieces = list[tuple[Series, range]]
 
 
@@ -83,10 +84,14 @@ class Recording(System):
             time_unit=self._time_unit,
         )
 
-    @classmethod
-    def check(cls, settings: Any, plan: Plan) -> None:
-        assert isinstance(plan.system, Recording)
-        plan.system._pieces(plan.data, "train")
+    def check_data(self, settings: DataSettings) -> None:
+        for key in ONLY_SIMULATED:
+            if getattr(settings, key) != DataSettings.model_fields[key].default:
+                raise UserError(
+                    f"data.{key} is for simulated systems. Recorded data is split by "
+                    "system.held_out."
+                )
+        self._pieces(settings, "train")
 
     def notes(self) -> list[str]:
         uneven = [axis.name for axis in self.layout.axes if axis.weights is not None]

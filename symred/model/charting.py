@@ -11,16 +11,20 @@ from symred.data.normalisation import Normalisation
 from symred.data.trajectories import Trajectories
 from symred.errors import UserError
 from symred.interfaces import Chart
-from symred.interfaces.indicator import just_outside
 from symred.job import progress
 from symred.machine import require_memory
+from symred.model.basis import basis_of
 from symred.numerics.fourier import wrap
+from symred.symmetry.domains import just_outside
+from symred.symmetry.representation import group_in_basis, maps_in_basis
 
 BASIS_SAMPLE = 16_384
-LAWFUL_WITHIN = 1e-4
+"""Snapshots that the basis is fitted to: 64 for each of the most modes that it keeps by default."""
+CONSISTENT_WITHIN = 1e-4
+"""Far above the rounding of a chart that was fitted in single precision, and far below a slip."""
 
 
-def require_lawful(chart: Chart) -> None:
+def require_consistent(chart: Chart) -> None:
     """Refuse a chart whose own `split` and `join` disagree with each other or with its group."""
     chart, states = chart.to(torch.float64), chart.symmetry.probes(8)
     patterns, elements, phases = chart.split(states)
@@ -29,7 +33,7 @@ def require_lawful(chart: Chart) -> None:
             "A chart must give one phase for each of its `modes`, and elements of its `group`."
         )
     moved = chart.group.act(last := len(chart.group) - 1, patterns)
-    laws = {
+    requirements = {
         "`join` must undo `split`": (chart.join(patterns, elements, phases), states),
         "patterns must lie in its slice": (chart.align(patterns)[0], patterns),
         "`join` must act with an element as its `group` does": (
@@ -37,9 +41,9 @@ def require_lawful(chart: Chart) -> None:
             chart.join(patterns, 0 * elements + last, phases),
         ),
     }
-    for law, (found, expected) in laws.items():
-        if not (found - expected).norm() <= LAWFUL_WITHIN * expected.norm():
-            raise UserError(f"The chart {type(chart).__name__} is broken: its {law}.")
+    for requirement, (found, expected) in requirements.items():
+        if not (found - expected).norm() <= CONSISTENT_WITHIN * expected.norm():
+            raise UserError(f"The chart {type(chart).__name__} is broken: its {requirement}.")
 
 
 def split_along(
@@ -77,11 +81,12 @@ def fit_basis(
     patterns = torch.cat([piece[0] for piece in pieces])
     rates = torch.cat([piece[3][0] for piece in pieces]) if data.derivatives else None
     group = chart.symmetry.finite if chart.commuting() else chart.group
-    return Basis.fit(settings, patterns, rates, data.layout, group, noise, normalisation)
+    return basis_of(settings, patterns, rates, data.layout, group, noise, normalisation)
 
 
 def chart_data(chart: Chart, basis: Basis, data: Trajectories) -> ChartedData:
-    action = basis.action(chart.group)
+    """Split every snapshot, and project its pattern on the basis."""
+    action = group_in_basis(chart.group, basis)
     require_memory(3 * 4 * len(data) * basis.size, f"Fitting to {len(data):,} snapshots")
     coordinates = torch.empty(len(data), basis.size)
     derivatives = torch.empty(len(data) if data.derivatives else 0, basis.size + len(chart.modes))
@@ -94,7 +99,9 @@ def chart_data(chart: Chart, basis: Basis, data: Trajectories) -> ChartedData:
             )
             coordinates[indices] = basis.project(patterns)
             if rates:
-                drift = (chart.turns[chart.group.inverse[element]] * rates[1][:, None]).sum(2)
+                drift = (chart.phase_action[chart.group.inverse[element]] * rates[1][:, None]).sum(
+                    2
+                )
                 derivatives[indices] = torch.cat(
                     [basis.project_linearly(rates[0]), drift.float()], 1
                 )
@@ -108,9 +115,9 @@ def chart_data(chart: Chart, basis: Basis, data: Trajectories) -> ChartedData:
     return ChartedData(
         basis=basis,
         action=action,
-        commuting=basis.action_of(maps) if (maps := chart.commuting()) else None,
+        commuting=maps_in_basis(maps, basis) if (maps := chart.commuting()) else None,
         table=chart.group.table,
-        turns=chart.turns,
+        phase_action=chart.phase_action,
         lengths=list(data.runs.lengths),
         dt=data.dt,
         coordinates=coordinates,

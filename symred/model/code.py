@@ -20,7 +20,7 @@ class Code:
     element: NDArray[Any]
     phase: NDArray[Any]
     frame: NDArray[Any]
-    ties: NDArray[Any]
+    isotropy: NDArray[Any]
     """The symmetries of the start itself, which `decode` keeps; empty if no start has any."""
     single: bool = False
     """Whether the states were given, and are decoded, in single precision."""
@@ -41,10 +41,10 @@ class Code:
     @classmethod
     def of(cls, tensors: tuple[Tensor, ...], shape: tuple[int, ...]) -> Self:
         """From tensors with one flat batch axis."""
-        latent, element, phase, frame, ties = (
+        latent, element, phase, frame, isotropy = (
             t.reshape((*shape, *t.shape[1:])).numpy() for t in tensors
         )
-        return cls(latent, element, phase, frame, ties)
+        return cls(latent, element, phase, frame, isotropy)
 
     def flat(self) -> tuple[Tensor, ...]:
         count, axes = self.element.size, len(self.shape)

@@ -12,12 +12,13 @@ from symred.data.basis import BasisSettings
 from symred.data.charted import ChartedData
 from symred.data.layout import FIELD_AXIS
 from symred.data.noise import estimate_noise, share_of
-from symred.data.normalisation import Normalisation, quantities_of
+from symred.data.normalisation import Normalisation
 from symred.data.trajectories import Trajectories, spread
 from symred.fitted import Fitted
 from symred.interfaces import Chart, Classifier, Dynamics, LatentData, Reducer, SymmetryGroup
 from symred.job import Job
-from symred.model.charting import chart_data, fit_basis, require_lawful
+from symred.model.charting import chart_data, fit_basis, require_consistent
+from symred.model.normalising import normalisation_of, quantities_of
 from symred.model.reduced import DOUBLE_BITS, SINGLE_BITS, ReducedModel
 from symred.settings import Choice
 
@@ -60,8 +61,8 @@ class Fit:
 
     @cached_property
     def normalisation(self) -> Normalisation:
-        group, shifts = self.symmetry.finite, self.symmetry.shifts
-        return Normalisation.fit(self.data, group, shifts, self.method.scales)
+        group, actions = self.symmetry.finite, self.symmetry.actions
+        return normalisation_of(self.data, group, actions, self.method.scales)
 
     @cached_property
     def normalised(self) -> Trajectories:
@@ -77,7 +78,7 @@ class Fit:
         chart = self._fit(
             "chart", Chart, self.method.chart, self.normalised, self.normalised_symmetry
         )
-        require_lawful(chart)
+        require_consistent(chart)
         return chart
 
     @cached_property

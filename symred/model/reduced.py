@@ -64,9 +64,9 @@ class ReducedModel(Fitted):
         """The codes of a flat batch. They decode to states of the same precision."""
         chunks = states.split(chunk_length(self.layout))
         pieces = zip(*(self._double._encode(chunk.double()) for chunk in chunks), strict=True)
-        latent, *rest, ties = (torch.cat(piece) for piece in pieces)
-        ties = ties if self._ties.any(ties).any() else ties[:, :0]
-        code = Code.of((self._rounded(latent), *rest, ties), (len(states),))
+        latent, *rest, isotropy = (torch.cat(piece) for piece in pieces)
+        isotropy = isotropy if self._isotropy.is_nontrivial(isotropy).any() else isotropy[:, :0]
+        code = Code.of((self._rounded(latent), *rest, isotropy), (len(states),))
         return replace(code, single=states.dtype == torch.float32)
 
     def path_from(self, code: Code, steps: int) -> Code:
@@ -124,9 +124,9 @@ class ReducedModel(Fitted):
         return stretched - (stretched - latent)
 
     def _encode(self, states: Tensor) -> tuple[Tensor, ...]:
-        frames, frame = self.chart.frames, self._ties.frames(states)
-        states = frames.act(frames.inverse[frame], states)
-        return *self._reduce(states), frame, self._ties.find(states)
+        group, frame = self.chart.equivariance_group, self._isotropy.canonicalising(states)
+        states = group.act(group.inverse[frame], states)
+        return *self._reduce(states), frame, self._isotropy.find(states)
 
     def _reduce(self, states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         pattern, element, phase = self.chart.split(states)
@@ -139,12 +139,12 @@ class ReducedModel(Fitted):
         return self.chart.join(self.basis.expand(coordinates), torch.zeros_like(element), phase)
 
     def _decode(
-        self, latent: Tensor, element: Tensor, phase: Tensor, frame: Tensor, ties: Tensor
+        self, latent: Tensor, element: Tensor, phase: Tensor, frame: Tensor, isotropy: Tensor
     ) -> Tensor:
         states = self._expand(latent, element, phase)
-        if ties.numel() and (tied := self._ties.any(ties)).any():
-            states[tied] = self._ties.keep(ties[tied], states[tied])
-        return self.chart.frames.act(frame, states)
+        if isotropy.numel() and (symmetric := self._isotropy.is_nontrivial(isotropy)).any():
+            states[symmetric] = self._isotropy.average(isotropy[symmetric], states[symmetric])
+        return self.chart.equivariance_group.act(frame, states)
 
     @cached_property
     def _splitter(self) -> Tensor:
@@ -159,5 +159,5 @@ class ReducedModel(Fitted):
         return Stepper(self._double, rough=Stepper(self))
 
     @cached_property
-    def _ties(self) -> Isotropy:
+    def _isotropy(self) -> Isotropy:
         return Isotropy(self.chart)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from symred.interfaces import Conditions
-from symred.interfaces.indicator import deepest
+from symred.symmetry.domains import deepest
 
 if TYPE_CHECKING:
     from symred.model.reduced import ReducedModel
@@ -27,7 +27,9 @@ class Stepper:
     def step(self, latent: Tensor, element: Tensor, phase: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         model, group = self.model, self.model.chart.group
         latent, drift = model.dynamics.advance(latent, Conditions(model.dt))
-        phase = phase + (model.chart.turns.index_select(0, element) * drift.unsqueeze(1)).sum(2)
+        phase = phase + (
+            model.chart.phase_action.index_select(0, element) * drift.unsqueeze(1)
+        ).sum(2)
         if len(group) > 1 and (exits := self.classify(latent, model.margin)).any():
             rows = exits.nonzero()[:, 0]
             inside = model.action(group.inverse[exits[rows]], self._decoded(latent[rows]))

@@ -148,7 +148,7 @@ def _draw_moves(panel: Axes, weights: Tensor, names: list[str]) -> None:
 
 def _portrait(bench: EvaluationData, states: Tensor) -> dict[str, Tensor]:
     """Up to three coordinates of the states, by their labels."""
-    if names := bench.system.portrait():
+    if names := bench.presentation.portrait():
         observables = bench.observables(states)
         return {observable_label(name, bench.test.layout): observables[name] for name in names}
     coordinates = bench.parts.basis.project(states)[:, :3]

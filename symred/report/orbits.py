@@ -55,7 +55,7 @@ def add_orbits(orbits: Sequence[Orbit], bench: EvaluationData, folder: Path) -> 
 
 def _pictures(orbits: Sequence[Orbit], bench: EvaluationData) -> list[Picture]:
     """All orbits over the attractor, then each of the shortest in a panel of its own."""
-    system, layout = bench.system, bench.model.layout
+    system, layout = bench.presentation, bench.model.layout
     cloud = bench.observables(bench.sample)
     names = list(cloud)
     pairs = [(pdf.x, pdf.y) for pdf in system.joint_pdfs()] or [

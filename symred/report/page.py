@@ -36,7 +36,7 @@ def write_report(
     save(pictures, folder)
     page = render(
         "run.html",
-        title=evaluation.bench.system.title() or metrics["components"]["system"],
+        title=evaluation.bench.presentation.title() or metrics["components"]["system"],
         metrics=metrics,
         rows=summary_rows(metrics),
         pictures=pictures,

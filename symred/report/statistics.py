@@ -67,7 +67,7 @@ def distribution_pictures(evaluation: Evaluation) -> Iterator[Picture]:
 def series_pictures(evaluation: Evaluation) -> Iterator[Picture]:
     """One observable through a long forecast, over its true course."""
     bench, forecasts = evaluation.bench, evaluation.long_time.forecasts
-    bursts = bench.system.bursts()
+    bursts = bench.presentation.bursts()
     name = bursts.observable if bursts else next(iter(bench.truth.observables))
     figure, ((panel,),) = canvas(2.4, 1, 1)
     for series, colour, label in ((bench.truth, TRUTH, "truth"), (forecasts, MODEL, "model")):

@@ -13,7 +13,9 @@ from symred.errors import UserError
 Map = Callable[[Tensor], Tensor]
 
 MOST_ELEMENTS = 256
+"""Well above the 48 of a cube. Generators that give more have usually been rounded."""
 SAME_WITHIN = 1e-6
+"""Two products are one element if they differ by this share: matrices typed to seven digits do."""
 
 
 class FiniteGroup:
@@ -21,6 +23,11 @@ class FiniteGroup:
 
     Elements are numbered from the identity, 0, and told apart by what they do to `probe`: a
     batch of one generic state. `table[g, h]` is the element that applies h, then g.
+
+    Example:
+        >>> ring = FiniteGroup({"C": lambda x: x.roll(1, 1)}, torch.tensor([[1.0, 2, 4]]).double())
+        >>> ring.names
+        ['e', 'C', 'C^2']
     """
 
     def __init__(self, generators: Mapping[str, Map], probe: Tensor) -> None:
@@ -41,6 +48,7 @@ class FiniteGroup:
 
     @cached_property
     def table(self) -> Tensor:
+        """The multiplication table, of shape (element, element)."""
         rows = []
         for word in self._words:
             row = torch.arange(len(self))
@@ -51,6 +59,7 @@ class FiniteGroup:
 
     @cached_property
     def inverse(self) -> Tensor:
+        """The number of each element's inverse."""
         return self.table.argmin(1)
 
     def act(self, element: int | Tensor, states: Tensor) -> Tensor:
@@ -116,14 +125,14 @@ class FiniteGroup:
         images = [self.probe]
         # A few random projections identify an image without comparing whole states.
         seeded = torch.Generator().manual_seed(0)
-        lens = torch.randn(self.probe.numel(), 4, generator=seeded, dtype=torch.float64)
-        marks = self.probe.flatten(1) @ lens
+        projections = torch.randn(self.probe.numel(), 4, generator=seeded, dtype=torch.float64)
+        marks = self.probe.flatten(1) @ projections
         for word, image in zip(self._words, images, strict=False):  # Both grow as they are read.
             for name, generator in self.generators.items():
                 moved = generator(image)
-                mark = moved.flatten(1) @ lens
+                mark = moved.flatten(1) @ projections
                 distance, found = (marks - mark).norm(dim=1).min(0)
-                if distance <= SAME_WITHIN * max(mark.norm(), math.sqrt(len(lens))):
+                if distance <= SAME_WITHIN * max(mark.norm(), math.sqrt(len(projections))):
                     self._products[name].append(int(found))
                     continue
                 if len(images) == MOST_ELEMENTS:

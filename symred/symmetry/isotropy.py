@@ -1,113 +1,98 @@
-"""Starts that a symmetry fixes.
+"""The isotropy subgroup of a start: the symmetries that fix it.
 
 The true flow keeps such a symmetry for ever, and a learned one only roughly. So the subgroup is
-noted at the start, and each forecast state is averaged over it.
+noted at the start of a forecast, and each forecast state is averaged over it.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from symred.interfaces import Chart
+from symred.symmetry.actions import ContinuousAction
 from symred.symmetry.finite_group import FiniteGroup
-from symred.symmetry.slices import ROTATION
+from symred.symmetry.quotient import Quotient
 
 FIXED_WITHIN = 1e-6
+"""A symmetry fixes a state if it moves it by at most this share: single precision's rounding."""
+DEVIATIONS = 6
+"""A random functional with unit weights changes by less than this many times a state's change."""
 
 
 @dataclass(frozen=True)
 class Isotropy:
-    """A start's ties are one row: which declared elements fix it, which elements of the chart fix
-    it about its own phase, that phase, and how often it repeats along each shift (0: uniform)."""
+    """Finds and keeps isotropy subgroups, each of which is written as one row of numbers.
 
-    chart: Chart
+    A row says which declared elements fix the state, which elements of the chart fix it about its
+    own phase, what that phase is, and how often it repeats under each continuous action.
+    """
+
+    chart: Quotient
 
     def find(self, states: Tensor) -> Tensor:
+        """The subgroup of each state."""
         aligned, phases = self.chart.align(states)
-        fixed = [_fixing(self.chart.frames, states, self._probes[0])]
-        fixed.append(_fixing(self.chart.group, aligned, self._probes[1]))
-        repeats = [self._repeats(states, name)[:, None] for name in self._shifts]
+        fixed = [_fixing(self.chart.equivariance_group, states, self._functionals[0])]
+        fixed.append(_fixing(self.chart.group, aligned, self._functionals[1]))
+        repeats = [action.repeats(states, FIXED_WITHIN)[:, None] for action in self._actions]
         return torch.cat([*fixed, phases, *repeats], 1)
 
-    def any(self, ties: Tensor) -> Tensor:
-        declared, about_phase, _, repeats = self._parts(ties)
+    def is_nontrivial(self, subgroups: Tensor) -> Tensor:
+        """Whether each subgroup holds more than the identity."""
+        declared, about_phase, _, repeats = self._parts(subgroups)
         return (declared.sum(1) + about_phase.sum(1) > 2) | (repeats != 1).any(1)
 
-    def keep(self, ties: Tensor, states: Tensor) -> Tensor:
-        chart, layout = self.chart, self.chart.symmetry.layout
-        declared, about_phase, phases, repeats = self._parts(ties)
+    def average(self, subgroups: Tensor, states: Tensor) -> Tensor:
+        """The mean of each state's images under its subgroup."""
+        chart = self.chart
+        declared, about_phase, phases, repeats = self._parts(subgroups)
         states = _averaged(chart.group, about_phase, chart.symmetry.shift(states, -phases))
         states = chart.symmetry.shift(states, phases)
-        for name, counts in zip(self._shifts, repeats.T, strict=True):
-            if name == ROTATION:
-                states = states * counts.view(-1, *[1] * len(layout.shape)).to(states)
-                continue
-            modes = torch.fft.rfft(states.movedim(layout.dim(name), -1))
-            size = layout.axis(name).size
-            kept = (
-                torch.arange(modes.shape[-1]) % torch.where(counts == 0, size, counts)[:, None] == 0
-            )
-            modes = modes * kept.view(len(kept), *[1] * (states.ndim - 2), -1)
-            states = torch.fft.irfft(modes, size).movedim(-1, layout.dim(name))
-        return _averaged(chart.frames, declared, states)
+        for action, counts in zip(self._actions, repeats.T, strict=True):
+            states = action.repeating(states, counts)
+        return _averaged(chart.equivariance_group, declared, states)
 
-    def _repeats(self, states: Tensor, name: str) -> Tensor:
-        """The greatest common divisor of the modes that are present."""
-        if name == ROTATION:
-            return states.flatten(1).any(1).to(states)
-        modes = torch.fft.rfft(states.movedim(self.chart.symmetry.layout.dim(name), -1))
-        power = (
-            torch.view_as_real(modes).square().sum(-1).view(len(states), -1, modes.shape[-1]).sum(1)
-        )
-        present = (power > FIXED_WITHIN**2 * power.sum(1, keepdim=True)) * torch.arange(
-            power.shape[1]
-        )
-        return torch.from_numpy(np.gcd.reduce(present.numpy(), 1)).to(states)
+    def canonicalising(self, states: Tensor) -> Tensor:
+        """For each state x, the element g that makes a fixed random functional of g⁻¹x largest.
 
-    def _parts(self, ties: Tensor) -> list[Tensor]:
-        sizes = [len(self.chart.frames), len(self.chart.group), *[len(self._shifts)] * 2]
-        return list(ties.split(sizes, 1))
+        Then g⁻¹x is the same state, whichever symmetric copy of x is given.
+        """
+        return _scores(states, self._functionals[0]).argmax(1)
+
+    def _parts(self, subgroups: Tensor) -> list[Tensor]:
+        groups = (self.chart.equivariance_group, self.chart.group)
+        return list(subgroups.split([*map(len, groups), *[len(self._actions)] * 2], 1))
 
     @property
-    def _shifts(self) -> tuple[str, ...]:
-        return self.chart.symmetry.shifts[: len(self.chart.modes)]
+    def _actions(self) -> list[ContinuousAction]:
+        return self.chart.symmetry.actions[: len(self.chart.modes)]
 
     @cached_property
-    def _probes(self) -> list[tuple[Tensor, Tensor]]:
-        return [group.pull_back(group.probe) for group in (self.chart.frames, self.chart.group)]
-
-    def frames(self, states: Tensor) -> Tensor:
-        """For each state, the element that a generic functional prefers: the same image of the
-        state, whichever copy is given."""
-        return _scores(states, self._probes[0]).argmax(1)
+    def _functionals(self) -> list[tuple[Tensor, Tensor]]:
+        groups = (self.chart.equivariance_group, self.chart.group)
+        return [group.pull_back(group.probe) for group in groups]
 
 
-def _scores(states: Tensor, probes: tuple[Tensor, Tensor]) -> Tensor:
-    weights, offsets = probes
+def _scores(states: Tensor, functionals: tuple[Tensor, Tensor]) -> Tensor:
+    weights, offsets = functionals
     return offsets[:, 0].addmm(states.flatten(1), weights[:, 0].T)
 
 
-def _fixing(group: FiniteGroup, states: Tensor, probes: tuple[Tensor, Tensor]) -> Tensor:
+def _fixing(group: FiniteGroup, states: Tensor, functionals: tuple[Tensor, Tensor]) -> Tensor:
     """(state, element): 1 where the element fixes the state."""
-    scores, slack = _scores(states, probes), FIXED_WITHIN * states.flatten(1).norm(dim=1)
+    scores, slack = _scores(states, functionals), FIXED_WITHIN * states.flatten(1).norm(dim=1)
     # Equal scores are cheap to find, and only those images need comparing in full.
-    fixed: Tensor = (scores - scores[:, :1]).abs() <= 6 * slack[:, None]
+    fixed: Tensor = (scores - scores[:, :1]).abs() <= DEVIATIONS * slack[:, None]
     for g in fixed[:, 1:].any(0).nonzero()[:, 0].add(1).tolist():
         rows = fixed[:, g].clone()
-        fixed[rows, g] = (group.act(g, states[rows]) - states[rows]).flatten(1).norm(
-            dim=1
-        ) <= slack[rows]
+        moved = (group.act(g, states[rows]) - states[rows]).flatten(1).norm(dim=1)
+        fixed[rows, g] = moved <= slack[rows]
     return fixed.to(states)
 
 
 def _averaged(group: FiniteGroup, members: Tensor, states: Tensor) -> Tensor:
-    shares = (
-        (members / members.sum(1, keepdim=True))
-        .to(states)
-        .view(*members.shape, *[1] * (states.ndim - 1))
-    )
+    shares = (members / members.sum(1, keepdim=True)).to(states)
+    shares = shares.view(*members.shape, *[1] * (states.ndim - 1))
     used = members.any(0).nonzero()[:, 0].tolist()
     return torch.stack([shares[:, g] * group.act(g, states) for g in used]).sum(0)

@@ -13,10 +13,13 @@ import symred
 from symred.data.trajectories import Reader, Runs, Trajectories
 
 PIECE = 20
-"""Snapshots in a row that share one random element and shift."""
+"""Snapshots in a row that share one random element and shift. That is long enough for the
+windows of a fit, and short enough to give each region many different copies."""
 
 
 class Augment(symred.Chart):
+    """Factors nothing out, and trains on copies of the data under random symmetries."""
+
     class Settings(symred.Settings):
         snapshots: PositiveInt = 200_000
         """Random copies of the data are added until there are about this many snapshots."""
@@ -27,13 +30,13 @@ class Augment(symred.Chart):
 
     @classmethod
     def fit(
-        cls, settings: Any, data: Trajectories, symmetry: symred.SymmetryGroup, job: symred.Job
+        cls, settings: Settings, data: Trajectories, symmetry: symred.SymmetryGroup, job: symred.Job
     ) -> Self:
         copies = min(math.ceil(settings.snapshots / len(data)), settings.most_copies)
-        return cls(symmetry=symmetry, copies=copies if _acts(symmetry) else 1)
+        return cls(symmetry=symmetry, copies=1 if symmetry.is_trivial else copies)
 
     def training_data(self, data: Trajectories, job: symred.Job) -> Trajectories:
-        if not _acts(self.symmetry):
+        if self.symmetry.is_trivial:
             return data
         runs = torch.arange(len(data)).split(list(data.runs.lengths))
         pieces = [piece for run in runs for piece in run.tensor_split(math.ceil(len(run) / PIECE))]
@@ -57,7 +60,3 @@ class Augment(symred.Chart):
             read=partial(moved, data.read, group.act),
             derivatives=data.derivatives and partial(moved, data.derivatives, group.act_linearly),
         )
-
-
-def _acts(symmetry: symred.SymmetryGroup) -> bool:
-    return len(symmetry.finite) > 1 or bool(symmetry.shifts)

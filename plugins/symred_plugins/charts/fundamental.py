@@ -12,6 +12,8 @@ from symred_plugins.charts.slice import Slice
 
 
 class Fundamental(Slice):
+    """All the symmetry factored out, after Pérez De Jesús, Linot and Graham (2023)."""
+
     class Settings(Slice.Settings):
         indicator: Annotated[Choice, reads("indicator"), WRITES_CHOICE, Field(default="template")]
         """What names a state's domain: a name, or a table with `name` and its settings."""
@@ -21,6 +23,16 @@ class Fundamental(Slice):
         super().check(settings, plan)
         settings.indicator.component.check(settings.indicator.settings, plan)
 
+    @classmethod
+    def indicator_choice(cls, settings: Settings) -> Choice:
+        return settings.indicator
+
+    @classmethod
+    def with_default_indicator(cls, settings: Settings, name: str) -> Settings:
+        if "indicator" in settings.model_fields_set:
+            return settings
+        return settings.model_copy(update={"indicator": Choice.of("indicator", name)})
+
     @cached_property
-    def frames(self) -> FiniteGroup:
+    def equivariance_group(self) -> FiniteGroup:
         return self.symmetry.finite

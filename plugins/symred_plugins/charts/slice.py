@@ -1,7 +1,7 @@
 """The method of slices (Budanur et al. 2015): shift each state to put a mode's crest at zero."""
 
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Self
 
 import torch
 from pydantic import Field, PositiveInt
@@ -11,10 +11,10 @@ import symred
 from symred.data.trajectories import Trajectories
 from symred.settings import Choice
 from symred.symmetry.finite_group import FiniteGroup, Map
-from symred.symmetry.slices import ROTATION
-from symred_plugins.charts.slicing import choose_slice
+from symred.symmetry.slice_choice import choose_slice
 
 INDICATOR_SAMPLE = 8192
+"""Snapshots that an indicator is fitted to. It has few parameters, so more change nothing."""
 
 
 class Slice(symred.Chart):
@@ -28,19 +28,23 @@ class Slice(symred.Chart):
         Whatever lies within two steps of the domain belongs to it as well."""
 
     @classmethod
-    def check(cls, settings: Any, plan: symred.Plan) -> None:
-        for name in set(plan.symmetry.shifts) - {ROTATION}:
-            if 2 * (settings.mode or 1) >= (size := plan.system.layout.axis(name).size):
+    def check(cls, settings: Settings, plan: symred.Plan) -> None:
+        for action in plan.symmetry.actions:
+            # An action that moves no points has one mode, and `mode` is not meant for it.
+            if action.dims and (settings.mode or 1) > action.highest_mode:
                 raise symred.UserError(
-                    f"The {size} points along '{name}' are too few for chart.mode."
+                    f"The points along '{action.name}' are too few for chart.mode: they hold modes "
+                    f"up to {action.highest_mode}."
                 )
 
     @classmethod
     def fit(
-        cls, settings: Any, data: Trajectories, symmetry: symred.SymmetryGroup, job: symred.Job
+        cls, settings: Settings, data: Trajectories, symmetry: symred.SymmetryGroup, job: symred.Job
     ) -> Self:
         chart = cls(symmetry=symmetry, overlap=settings.overlap)
-        chart = chart.replace(modes=choose_slice(data, symmetry, chart.frames, settings.mode))
+        chart = chart.replace(
+            modes=choose_slice(data, symmetry, chart.equivariance_group, settings.mode)
+        )
         if len(chart.group) == 1:
             return chart
         choice = cls.indicator_choice(settings) or Choice.of("indicator", "template")
@@ -54,7 +58,7 @@ class Slice(symred.Chart):
         probe = self.align(self.symmetry.probes(1))[0]
         generators: dict[str, Map] = {
             name: partial(self._shifted, generator, -self.phase(generator(probe)))
-            for name, generator in self.frames.generators.items()
+            for name, generator in self.equivariance_group.generators.items()
         }
         for name, mode, step in zip(
             self.symmetry.shifts, self.modes, self.periods.diag(), strict=True

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import symred
+from symred.symmetry.actions import PHASE_ROTATION
 from symred.symmetry.finite_group import Map
-from symred.symmetry.slices import ROTATION
 from symred_plugins.groups.generator import Generator
 
 
 class Generated(symred.SymmetryGroup):
+    """The group of all products of the declared generators, with the declared shifts."""
+
     class Settings(symred.Settings):
         translate: list[str] | None = None
         """Periodic axes along which any shift is a symmetry; by default, the system's own."""
@@ -22,16 +24,11 @@ class Generated(symred.SymmetryGroup):
     declared: list[Generator]
 
     @classmethod
-    def build(cls, settings: Any, system: symred.System) -> Self:
+    def build(cls, settings: Settings, system: symred.DataSource) -> Self:
         given = settings.model_dump(exclude_none=True)
         chosen = cls.Settings.parse(system.symmetry() | given, "symmetry")
         layout, shifts = system.layout, tuple(dict.fromkeys(chosen.translate or ()))
-        for name in shifts:
-            if not layout.axis(name).period:
-                raise symred.UserError(f"Cannot translate along '{name}': it is not periodic.")
-        if chosen.phase and not layout.complex:
-            raise symred.UserError("symmetry.phase needs a complex field, and this state is real.")
-        shifts += (ROTATION,) * bool(chosen.phase)
+        shifts += (PHASE_ROTATION,) * bool(chosen.phase)
         for index, generator in enumerate(chosen.generators or ()):
             try:
                 generator.check(layout)

@@ -52,7 +52,7 @@ class WeakForm:
             values, relative = data.seen_from(charts, snapshots)
             rates, drifts = data.derivatives[snapshots].tensor_split([size], 1)
             rates = data.action(relative, rates, linearly=True)
-            drifts = (data.turns[relative] * drifts[:, None]).sum(2).float()
+            drifts = (data.phase_action[relative] * drifts[:, None]).sum(2).float()
             validation = int(torch.searchsorted(snapshots, split))
             return cls(values[:, None], torch.ones(1), rates, drifts, None, validation)
 

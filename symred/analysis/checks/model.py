@@ -27,8 +27,8 @@ def chart_checks(chart: Chart, data: Trajectories) -> Iterator[Finding]:
     yield within(
         "The chart's join undoes its split", exact.join(patterns, elements, phases), probes, 1e-5
     )
-    if len(chart.frames) > 1:
-        copies = exact.split(chart.frames.images(probes[:1])[0])[0]
+    if len(chart.equivariance_group) > 1:
+        copies = exact.split(chart.equivariance_group.images(probes[:1])[0])[0]
         yield within(
             "Symmetric copies have one pattern", copies, patterns[:1].expand_as(copies), 1e-5
         )

@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from symred.errors import UserError
-from symred.interfaces import Finding, SimulatedSystem, SymmetryGroup, System
+from symred.interfaces import Finding, Solver, SymmetryGroup
 from symred.symmetry.finite_group import Map
 
 SHIFT = 0.7
+"""An angle that is no simple fraction of a turn, so that no discrete symmetry passes for it."""
 STEPPER_WITHIN = 0.01
+"""Of a step's change. Aliasing and adaptive steps stay under this, and a wrong map is near one."""
 
 
 def within(
@@ -53,19 +54,16 @@ def group_checks(symmetry: SymmetryGroup) -> Iterator[Finding]:
     yield within("Each element is an affine map", middle, (images + group.images(second)) / 2, 1e-5)
 
 
-def stepper_checks(system: System, symmetry: SymmetryGroup, dt: float | None) -> Iterator[Finding]:
-    yield from (proofs := system.proofs(symmetry))
-    if proofs or not isinstance(system, SimulatedSystem) or not dt:
+def stepper_checks(solver: Solver, symmetry: SymmetryGroup, dt: float) -> Iterator[Finding]:
+    """Whether one step of the solver commutes with each generator, and with a shift."""
+    if not solver.restartable:
+        reason = "the snapshots do not determine the solver's state"
+        yield Finding("The stepper is equivariant", None, reason)
         return
-    states = system.observe(system.starts(3, np.random.default_rng(0)).double())
-    try:
-        system.infer(states)
-    except UserError as reason:
-        yield Finding("The stepper is equivariant", None, str(reason))
-        return
+    states = solver.observe(solver.starts(3, np.random.default_rng(0)).double())
 
     def step(batch: Tensor) -> Tensor:
-        return system.observe(next(system.march(system.infer(batch), dt)))
+        return solver.observe(next(solver.march(solver.infer(batch), dt)))
 
     for name, act in symmetry_maps(symmetry).items():
         later, moved = step(torch.cat([states, act(states)])).chunk(2)

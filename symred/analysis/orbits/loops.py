@@ -86,7 +86,9 @@ class Loops:
 
     def centred(self, symmetry: SymmetryGroup) -> Self:
         """The copies with the least shift: where an element mirrors an axis, none is needed."""
-        gains = torch.eye(len(symmetry.shifts)) - symmetry.turns(symmetry.finite)[self.element]
+        gains = (
+            torch.eye(len(symmetry.shifts)) - symmetry.phase_action(symmetry.finite)[self.element]
+        )
         moves = -gains.pinverse() @ self.shift[..., None]
         nodes = symmetry.shift(
             self.nodes.flatten(0, 1), moves[..., 0].repeat_interleave(self.legs, 0)

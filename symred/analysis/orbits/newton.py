@@ -170,7 +170,7 @@ class Newton:
 
     @cached_property
     def _turns(self) -> Tensor:
-        return self.symmetry.turns(self.symmetry.finite)
+        return self.symmetry.phase_action(self.symmetry.finite)
 
 
 def _orthonormal(vectors: Tensor, bases: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """From guesses to distinct orbits: in the model, then roughly in the solver, then exactly."""
 
 import logging
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,7 +15,7 @@ from symred.analysis.orbits.newton import Newton
 from symred.analysis.orbits.orbit import MULTIPLIERS, Orbit
 from symred.analysis.orbits.recurrences import STEPS_A_LEG
 from symred.analysis.orbits.sieve import Sieve
-from symred.interfaces import SymmetryGroup, System
+from symred.interfaces import Solver, SymmetryGroup
 from symred.job import progress
 from symred.model import ReducedModel
 from symred.numerics.flow import Flow
@@ -36,7 +35,7 @@ class Search:
     """It remembers what it has found, so further guesses give only further orbits."""
 
     model: ReducedModel
-    system: System
+    solver: Solver | None
     sample: Tensor
     """Some true states, normalised and in double precision."""
 
@@ -102,10 +101,7 @@ class Search:
 
     def _described(self, traced: Traced, step: float | None) -> Orbit:
         layout, loop, steady = self.model.layout, traced.loop, bool(traced.loop.steady)
-        units = [
-            (layout.axis(name).period or 0) / math.tau if name in layout.names else 1
-            for name in self.symmetry.shifts
-        ]
+        units = [action.unit for action in self.symmetry.actions]
         shift = (loop.shift if steady else wrap(loop.shift))[0] * torch.tensor(
             units, dtype=torch.float64
         )
@@ -149,7 +145,7 @@ class Search:
 
     @cached_property
     def _own_solver(self) -> NormalisedSolver | None:
-        return NormalisedSolver.of(self.system, self.model.normalisation, self.sample)
+        return NormalisedSolver.of(self.solver, self.model.normalisation, self.sample)
 
     @property
     def _directions(self) -> int:

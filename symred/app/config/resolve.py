@@ -92,7 +92,7 @@ def resolve(
     layers = [installed().defaults(system.layout), system.defaults(), nameless, table]
     config = Config.parse(reduce(merge, layers))
     symmetry = config.symmetry.component.build(config.symmetry.settings, system)
-    symmetry.turns(symmetry.finite)
+    symmetry.phase_action(symmetry.finite)
     if not any(key in layer for layer in layers[1:] for key in ("chart", "classifier")):
         config = _with_suited_chart(config, Plan(system, symmetry, config.data, config.choices))
     config = _following_the_classifier(config)
@@ -131,11 +131,10 @@ def _with_suited_chart(config: Config, plan: Plan) -> Config:
 def _following_the_classifier(config: Config) -> Config:
     """An indicator named as the classifier becomes the chart's, unless that names its own."""
     chart, chosen = config.chart, config.classifier
-    left_open = type(chart.settings).model_fields.keys() - chart.settings.model_fields_set
-    if not (chosen and chosen.kind == "indicator" and "indicator" in left_open):
+    if not (chosen and chosen.kind == "indicator"):
         return config
-    table = chart.as_table() | {"indicator": chosen.name}
-    return config.model_copy(update={"chart": Choice.of("chart", table)})
+    settings = chart.component.with_default_indicator(chart.settings, chosen.name)
+    return config.model_copy(update={"chart": replace(chart, settings=settings)})
 
 
 def _classifier(config: Config) -> Choice | None:

@@ -14,7 +14,6 @@ import torch
 from symred.app.config.resolve import resolve
 from symred.app.pipeline.lifeline import hold, start
 from symred.app.pipeline.stages import Pipeline
-from symred.interfaces import SimulatedSystem
 
 WORTH_A_PROCESS = 2e7
 """Values in the held-out data."""
@@ -24,7 +23,7 @@ WORTH_A_PROCESS = 2e7
 def working_ahead(pipeline: Pipeline) -> Iterator[None]:
     system, data = pipeline.setup.system, pipeline.config.data
     large = data.test_trajectories * data.test_length * system.layout.size > WORTH_A_PROCESS
-    needed = isinstance(system, SimulatedSystem) and not pipeline.stages["exponents"].is_kept()
+    needed = system.solver and not pipeline.stages["exponents"].is_kept()
     if not (large and needed and torch.get_num_threads() > 1):
         yield
         return

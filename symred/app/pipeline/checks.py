@@ -12,7 +12,7 @@ from symred.app.config.resolve import ResolvedConfig
 from symred.app.pipeline.judging import announce
 from symred.app.pipeline.stages import Pipeline
 from symred.errors import UserError
-from symred.interfaces import Finding, SimulatedSystem
+from symred.interfaces import Finding
 from symred.job import torch_defaults
 
 REHEARSAL_SNAPSHOTS, REHEARSAL_LENGTH, REHEARSAL_STEPS = 2000, 250, 3
@@ -20,10 +20,12 @@ REHEARSAL_SNAPSHOTS, REHEARSAL_LENGTH, REHEARSAL_STEPS = 2000, 250, 3
 
 def symmetry_findings(pipeline: Pipeline) -> Iterator[Finding]:
     """What the system's solver, or else its data, says of the declared symmetry."""
-    setup = pipeline.setup
-    yield from stepper_checks(setup.system, setup.symmetry, setup.config.data.dt)
-    if not isinstance(setup.system, SimulatedSystem):
-        yield from data_checks(pipeline.train, setup.symmetry, pipeline.fit.normalisation)
+    system, symmetry, dt = pipeline.setup.system, pipeline.setup.symmetry, pipeline.config.data.dt
+    yield from (proofs := system.proofs(symmetry))
+    if not system.solver:
+        yield from data_checks(pipeline.train, symmetry, pipeline.fit.normalisation)
+    elif dt and not proofs:
+        yield from stepper_checks(system.solver, symmetry, dt)
 
 
 def require_symmetry(pipeline: Pipeline) -> list[Finding]:
@@ -46,7 +48,7 @@ def require_symmetry(pipeline: Pipeline) -> list[Finding]:
 def all_findings(setup: ResolvedConfig) -> list[Finding]:
     """Rehearses the whole fit on little data and a few training steps, in a cache of its own."""
     data = setup.config.data
-    if isinstance(setup.system, SimulatedSystem):
+    if setup.system.solver:
         snapshots = min(data.snapshots or REHEARSAL_SNAPSHOTS, REHEARSAL_SNAPSHOTS)
         data = data.model_copy(
             update={"snapshots": snapshots, "length": min(data.length, REHEARSAL_LENGTH)}

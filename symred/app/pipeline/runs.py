@@ -14,7 +14,6 @@ from symred.app.pipeline.folders import CONFIG, METRICS, config_text, free_folde
 from symred.app.pipeline.judging import announce, judged
 from symred.app.pipeline.stages import Pipeline
 from symred.atomic import write_text
-from symred.interfaces import SimulatedSystem
 from symred.job import available_threads, torch_defaults
 from symred.library.model import Model
 from symred.report.page import write_report
@@ -36,7 +35,7 @@ def execute(setup: ResolvedConfig, out: Path | None, name: str) -> Run:
 
     started = time.perf_counter()
     findings = require_symmetry(pipeline)
-    if not isinstance(setup.system, SimulatedSystem):
+    if not setup.system.solver:
         pipeline.trajectories("test")  # A fault in these should show before the training.
     with working_ahead(pipeline):
         notes = announce(pipeline)

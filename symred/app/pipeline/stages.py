@@ -131,7 +131,7 @@ class Pipeline:
         test, count = self.trajectories("test"), self.config.evaluation.exponents
         stage = self.stages["exponents"]
         return stage.result(
-            Spectrum, lambda _: true_spectrum(self.setup.system, test, count), self.job
+            Spectrum, lambda _: true_spectrum(self.setup.system.solver, test, count), self.job
         )[0]
 
     def baseline(self) -> ReducedModel | None:

@@ -1,4 +1,4 @@
-"""A model does not depend on offsets, units, the order of named things, or how a grid is stretched."""
+"""A model does not depend on offsets, units, the order of named things, or a grid's stretching."""
 
 import json
 import logging
@@ -68,7 +68,7 @@ def test_a_model_is_the_same_in_any_order_of_columns(lorenz, names):
 
 
 def channel(y):
-    """A wall mode that holds less energy than the core's, but far more of a stretched grid's points."""
+    """A wall mode with less energy than the core's, on far more of a stretched grid's points."""
     wall, core = 2 * np.exp(-10 * (1 - y**2)), np.cos(np.pi * y / 2)
     return xarray.DataArray(wall * np.cos(T) + core * np.sin(2 * T), {"time": T[:, 0], "y": y})
 

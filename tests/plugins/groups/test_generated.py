@@ -19,7 +19,7 @@ def group(size=12, fields=("u", "v"), **declared):
     ]
     system = SimpleNamespace(layout=Layout(axes=axes), symmetry=dict)
     symmetry = Generated.build(Generated.Settings.parse(declared), system)
-    symmetry.turns(symmetry.finite)
+    symmetry.phase_action(symmetry.finite)
     return symmetry
 
 
@@ -35,7 +35,7 @@ def test_vector_components_stay_free_of_divergence():
     symmetry = group(translate=["x", "y"], generators=[QUARTER_TURN, SHIFT_REFLECT | {"shift": {}}])
     assert len(symmetry.finite) == 8
     assert max(map(divergence, symmetry.finite.images(velocity[None])[0])) < 1e-12
-    assert symmetry.turns(symmetry.finite)[1].tolist() == [[0, -1], [1, 0]]
+    assert symmetry.phase_action(symmetry.finite)[1].tolist() == [[0, -1], [1, 0]]
 
 
 @pytest.mark.shared

@@ -89,6 +89,10 @@ def test_the_group_has_4n_elements_which_commute_with_the_solver(n, grid):
 def test_each_generator_reverses_the_phase():
     symmetry = resolve("kolmogorov").symmetry
     signs = dict(
-        zip(symmetry.finite.names, symmetry.turns(symmetry.finite).flatten().tolist(), strict=True)
+        zip(
+            symmetry.finite.names,
+            symmetry.phase_action(symmetry.finite).flatten().tolist(),
+            strict=True,
+        )
     )
     assert [signs[name] for name in ("e", "S", "R", "S^2", "R S")] == [1, -1, -1, 1, 1]

@@ -17,6 +17,7 @@ from symred.data.layout import FIELD_AXIS, Axis, Layout
 from symred.errors import unknown
 from symred.numerics.equations import with_rates
 from symred.numerics.formulas import FUNCTIONS, parse, split_equation
+from symred.symmetry.group import Symmetry
 from symred_plugins.systems.equations.proof import prove
 
 _TORCH = {function: getattr(torch, name) for name, function in FUNCTIONS.items()}
@@ -79,7 +80,7 @@ class TypedEquations(symred.SimulatedSystem):
     def portrait(self) -> list[str]:
         return list(self._symbols)[:3]
 
-    def proofs(self, symmetry: symred.SymmetryGroup) -> list[symred.Finding]:
+    def proofs(self, symmetry: Symmetry) -> list[symred.Finding]:
         symbols, generators = list(self._symbols.values()), symmetry.finite.generators
         return [
             prove(name, g, symbols, self._field, self.layout.shape)

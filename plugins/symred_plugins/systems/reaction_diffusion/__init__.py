@@ -35,6 +35,8 @@ class ReactionDiffusion(symred.SimulatedSystem):
         amplitude: PositiveFloat = 1.0
         """A factor on the snapshots."""
 
+    restartable = False
+
     settings: Settings
 
     @cached_property

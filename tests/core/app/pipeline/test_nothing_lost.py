@@ -19,7 +19,12 @@ from symred.app.pipeline.stages import Pipeline
 
 T = 0.1 * np.arange(200)
 CIRCLE = np.c_[np.cos(T), np.sin(T)]
-CONFIG = 'dynamics = "linear"\n[system]\nname = "files"\npath = "data.npy"\naxes = ["time", "field"]\ndt = 0.1'
+CONFIG = """dynamics = "linear"
+[system]
+name = "files"
+path = "data.npy"
+axes = ["time", "field"]
+dt = 0.1"""
 STILL = """
 import symred
 {imports}
@@ -171,7 +176,7 @@ def test_a_rewritten_part_of_a_virtual_dataset_is_read_again():
 @pytest.mark.parametrize("kill", [signal.SIGKILL, signal.SIGINT])
 def test_the_workers_of_a_killed_study_end(kill):
     Path("random.py").write_text("raise SystemExit('the wrong random')")
-    slow = '"dynamics" = { name = "neural-ode", training = { steps = 1_000_000, epochs = "unlimited" } }'
+    slow = '"dynamics" = {name = "neural-ode", training = {steps = 1000000, epochs = "unlimited"}}'
     Path("study.toml").write_text(f'base = "a.toml"\n[set]\n{slow}')
     study = subprocess.Popen(
         [sys.executable, "-P", "-m", "symred", "study", "study.toml"],

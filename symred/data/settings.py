@@ -1,0 +1,37 @@
+"""Which snapshots of a system to use."""
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from symred.settings import Settings
+
+FEWEST_SNAPSHOTS = 10
+"""With fewer, the tenth that a fit validates on would be empty."""
+
+
+class DataSettings(Settings):
+    """Which snapshots to use. A system fills in what is left out."""
+
+    seed: NonNegativeInt = 0
+    """Draws the data. The top-level `seed` draws only the training."""
+    snapshots: int | None = Field(default=None, ge=FEWEST_SNAPSHOTS)
+    """Training snapshots; by default 20,000 simulated ones. The held-out data stays the same."""
+    dt: PositiveFloat | None = None
+    """Time between snapshots, and so the model's step."""
+    length: int = Field(default=500, ge=5)
+    """Most snapshots in one simulated training trajectory."""
+    transient: NonNegativeFloat = 0.0
+    """Time to drop from the start of each trajectory."""
+    test_trajectories: PositiveInt = 10
+    """Simulated trajectories that are held out."""
+    test_length: int = Field(default=1000, ge=5)
+    """Snapshots in each of those."""
+    test_transient: NonNegativeFloat | None = None
+    """Time to drop from the start of those; by default, `transient`."""
+    exact_derivatives: bool = True
+    """Whether a fit may use the system's own time derivatives, or must estimate them."""
+    noise: NonNegativeFloat = 0.0
+    """White noise added to the training data, as a share of the state's root mean square. The
+    fit then has no exact derivatives."""
+    scales: list[PositiveFloat] | None = None
+    """What each field is divided by before fields are compared; equal numbers keep their sizes. By
+    default it is the field's own deviation, or the common one of the fields in its unit."""

@@ -1,0 +1,43 @@
+"""The part of a system that gives data."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from symred.data.layout import Layout
+from symred.data.settings import DataSettings
+from symred.data.trajectories import Trajectories
+from symred.job import Job
+
+
+class DataSource(ABC):
+    """Trajectories, and what is known about them. Write `layout` and `record`."""
+
+    @property
+    @abstractmethod
+    def layout(self) -> Layout:
+        """What the entries of a state mean."""
+
+    @abstractmethod
+    def record(self, settings: DataSettings, split: str, job: Job) -> Trajectories:
+        """The trajectories of the split "train" or "test". `job.folder`, if any, is its cache."""
+
+    def symmetry(self) -> dict[str, Any]:
+        """The symmetry, in the words of the config's `[symmetry]` section."""
+        return {}
+
+    def check_data(self, settings: DataSettings) -> None:  # noqa: B027 - most take any settings
+        """Raise `UserError` if `record` could not follow these settings."""
+
+    def extra_tests(self) -> Sequence[str]:
+        """Further splits of `record`, on which the errors of equations are reported too."""
+        return ()
+
+    def notes(self) -> Sequence[str]:
+        """Sentences on whatever was guessed or changed in reading the data."""
+        return ()
+
+    @property
+    def fingerprint(self) -> Sequence[str]:
+        """Hashes of whatever the data depends on besides settings and code, such as files."""
+        return ()

@@ -1,0 +1,106 @@
+"""Fitting the basis: the POD of the patterns and of all their images under the chart's group."""
+
+import torch
+from torch import Tensor
+
+from symred.data.basis import Basis, BasisSettings
+from symred.data.layout import Layout
+from symred.data.normalisation import Normalisation
+from symred.errors import UserError
+from symred.numerics.pod import modes_needed, past_ties, pod
+from symred.symmetry.finite_group import FiniteGroup
+
+MOST_UNCOMPRESSED = 4096
+"""Each element acts on the coordinates by a square matrix, which takes 67 MB at this size."""
+FAR_FROM_ZERO = 30
+"""A variable this many of its deviations from zero loses too many digits in single precision."""
+ORDINARY_SIZES = (1e-6, 1e6)
+"""Beyond these, powers of a variable could leave the range of single precision."""
+ABOVE_NOISE = 1.3
+"""A mode must exceed the energy that noise can reach by this factor, since the level of the noise
+is itself known only to about a tenth."""
+ROUNDING = 5e-7
+"""What single precision and a shift leave in a normalised pattern, even in a constant one."""
+WIDEST_COVARIANCE, ROWS_A_BLOCK = 1536, 512
+"""Narrow patterns are decomposed at once, and wider ones in blocks, which is quicker for them."""
+
+
+def basis_of(
+    settings: BasisSettings,
+    patterns: Tensor,
+    derivatives: Tensor | None,
+    layout: Layout,
+    group: FiniteGroup,
+    noise: Tensor,
+    normalisation: Normalisation,
+) -> Basis:
+    """The basis of the patterns, their derivatives, and all their images under `group`.
+
+    The group then maps the span to itself. `noise` is the deviation of the white noise at each
+    entry, and modes that hold no more than that are left out.
+    """
+    if (patterns == patterns[0]).all():
+        raise UserError("All the snapshots have one pattern: there is nothing to model.")
+    if not settings.compress:
+        if len(group) > 1 and layout.size > MOST_UNCOMPRESSED:
+            raise UserError(f"States of over {MOST_UNCOMPRESSED} values need basis.compress.")
+        return _uncompressed(layout, normalisation)
+
+    mean = patterns.mean(0, keepdim=True, dtype=torch.float64)
+    mean = layout.values(group.images(mean).mean(1)).flatten()
+    room = 2 * settings.most_modes + len(group)
+    parts, weights = _parts(patterns, derivatives, mean)
+    rows = len(patterns) if len(mean) <= WIDEST_COVARIANCE else ROWS_A_BLOCK
+    weighted = (b * w for p, w in zip(parts, weights, strict=True) for b in p.split(rows))
+    energies, modes = pod(weighted, room)
+    if len(group) > 1:
+        # Images of the few weighted modes stand in for images of all the snapshots.
+        factor = (energies.sqrt()[:, None] * modes).unflatten(1, layout.field_shape)
+        states = factor if layout.order == 1 else torch.stack([factor, factor], 1)
+        images = (layout.values(group.act_linearly(g, states)) for g in range(len(group)))
+        energies, modes = pod((image.flatten(1) for image in images), room)
+
+    variances = torch.tensor(weights[: layout.order]) ** 2 @ (noise.view(-1, len(mean)) ** 2)
+    floor = len(group) * len(patterns) * modes.square() @ (variances + ROUNDING**2).double()
+    edge = (1 + (len(mean) / len(patterns)) ** 0.5) ** 2  # Marchenko and Pastur (1967).
+    above_noise = (energies > ABOVE_NOISE * edge * floor).nonzero()[:, 0].tolist() or [0]
+    count = min(
+        modes_needed(energies, settings.tolerance), settings.most_modes, above_noise[-1] + 1
+    )
+    kept = modes[: past_ties(energies, count)].float()
+    return Basis(layout=layout, mean=mean.float(), modes=kept, gains=torch.ones(len(mean)))
+
+
+def _uncompressed(layout: Layout, normalisation: Normalisation) -> Basis:
+    """The coordinates are the user's own numbers, wherever single precision can hold those."""
+    offset = layout.values(normalisation.offset.expand(1, *layout.shape)).flatten()
+    sizes, scale = (
+        values.expand(layout.field_shape).flatten()
+        for values in (normalisation.sizes, normalisation.scale)
+    )
+    decade = 10 ** sizes.log10().floor()
+    origin = torch.where(
+        offset.abs() > FAR_FROM_ZERO * sizes, (offset / decade).round() * decade, 0
+    )
+    unit = decade.where(sizes != sizes.clamp(*ORDINARY_SIZES), 1)
+    ordinary = not origin.any() and (unit == 1).all()
+    return Basis(
+        layout=layout,
+        mean=(origin - offset) / scale,
+        modes=None,
+        gains=scale / unit,
+        origin=None if ordinary else origin,
+        unit=None if ordinary else unit,
+    )
+
+
+def _parts(
+    patterns: Tensor, derivatives: Tensor | None, mean: Tensor
+) -> tuple[list[Tensor], list[float]]:
+    """Centred values, then each time derivative; and factors that make them weigh the same."""
+    values, *rates = patterns.reshape(len(patterns), -1, len(mean)).unbind(1)
+    if derivatives is not None:
+        rates.append(derivatives.reshape(len(patterns), -1, len(mean))[:, -1])
+    parts = [values - mean.float(), *rates]
+    norms = [float(torch.linalg.vector_norm(part, dtype=torch.float64)) for part in parts]
+    return parts, [norms[0] / norm if norm else 0.0 for norm in norms]
