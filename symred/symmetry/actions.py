@@ -78,6 +78,7 @@ class ContinuousAction(ABC):
         if that is given and the action has a choice."""
 
 
+@dataclass(frozen=True)
 class Shift(ContinuousAction):
     """Translation along the periodic axis `name`, of period L: u(x) → u(x - φL/2π).
 
@@ -144,6 +145,7 @@ class Shift(ContinuousAction):
             yield SliceMode.of(wave, mode, squared=True)
 
 
+@dataclass(frozen=True)
 class PhaseRotation(ContinuousAction):
     """The U(1) symmetry of a complex field: u → exp(iφ) u."""
 

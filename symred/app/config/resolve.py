@@ -118,7 +118,7 @@ def resolve(
 def _with_suited_chart(config: Config, plan: Plan) -> Config:
     """Under a symmetry, the chart that the dynamics prefers, if the other components allow it."""
     name = config.dynamics.component.suited_chart
-    if not name or (len(plan.symmetry.finite) == 1 and not plan.symmetry.shifts):
+    if not name or plan.symmetry.is_trivial:
         return config
     chart = Choice.of("chart", name)
     try:

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import tempfile
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
@@ -22,6 +23,8 @@ def read_source(source: str | Path, folder: Path = Path(), depth: int = 0) -> Ta
     """The table of a preset or a file, on top of that of its `base`."""
     path = locate(source, folder)
     table = anchored(read_toml(path), path.parent)
+    if _is_run_of_format_1(path):
+        return {key: _migrated(key, section) for key, section in table.items()}
     if "base" not in table:
         return table
     base = table.pop("base")
@@ -30,6 +33,19 @@ def read_source(source: str | Path, folder: Path = Path(), depth: int = 0) -> Ta
     if depth == MOST_BASES:
         raise UserError(f"{path}: the `base` files form a loop, or are over {MOST_BASES} deep.")
     return dict(merge(read_source(base, path.parent, depth + 1), table))
+
+
+def _is_run_of_format_1(path: Path) -> bool:
+    """Later runs follow this heading with a line that names their data."""
+    heading = r"# Run \w+, with every setting resolved\.\s+(?![\s#])"
+    return bool(re.match(heading, path.read_text(encoding="utf-8-sig")))
+
+
+def _migrated(kind: str, section: Any) -> Any:
+    registry = installed()
+    if isinstance(section, dict) and section.get("name") in registry.entries.get(kind, ()):
+        return registry.load(kind, section["name"]).migrated(section)
+    return section
 
 
 def anchored(table: Table, folder: Path) -> Table:

@@ -81,8 +81,8 @@ def test_a_charts_own_split_and_join_are_what_a_model_uses(fit, states):
     installed().add(Plugin(), "the charts' tests")
     plain = {"reducer": "pod", "reducer.dimension": 12, "dynamics": "linear"}
     usual, halved = (
-        fit(plain | {"chart": name})
-        for name in ({"name": "fundamental", "indicator": "template"}, {"name": "Halved"})
+        fit(plain | {"chart.name": name, "chart.indicator": "template"})
+        for name in ("fundamental", "Halved")
     )
     np.testing.assert_allclose(halved.forecast(states, 5), usual.forecast(states, 5), atol=0.02)
     np.testing.assert_allclose(
