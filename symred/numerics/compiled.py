@@ -25,6 +25,8 @@ VALUES_A_BLOCK = 1 << 14
 """A batch is stepped in blocks that stay in a core's cache."""
 
 steps = numba.njit(inline="always")(etdrk4)
+"""`etdrk4` for a kernel to call. It is inlined, since numba cannot cache a call that is passed a
+function."""
 overload(largest)(lambda values: lambda values: np.abs(values).max())
 
 
@@ -60,29 +62,46 @@ def _blend(weights: Any, values: Any) -> Any:
 
 @dataclass(frozen=True)
 class Compiled:
-    """v' = Lv + N(v) for real modes, in one precision.
+    """A faster form of a `Semilinear` equation v' = Lv + N(v), for real modes in one precision.
 
-    Compiled loops are vectorised only if they are flat and broadcast nothing. So `nonlinear` and
-    `steps` get a block of modes flat, and as their terms the `factors`, which are spread over the
-    block as `symbol` is, and the `matrices`.
+    Write the plain equation first, and test this form against it. Compiled loops are vectorised
+    only if they are flat and broadcast nothing. So the kernels get each block of modes as one flat
+    array, with the `terms` (factors, matrices).
+
+    Example:
+        The kernels of the Kuramoto-Sivashinsky system are a whole example in twenty lines.
+
+        >>> from symred_plugins.systems.kuramoto_sivashinsky.kernel import compiled_equation
+        >>> equation = compiled_equation(size=16, length=22.0, precision=torch.float32)
+        >>> next(equation.march(torch.zeros(3, 16), dt=0.25)).shape
+        torch.Size([3, 16])
     """
 
     symbol: Tensor
+    """The diagonal of L in double precision, shaped to broadcast over a block of modes."""
     factors: tuple[Array, ...]
+    """Arrays that broadcast as `symbol` does. Kernels get them spread over the block, and flat."""
     matrices: tuple[Array, ...]
+    """Arrays that kernels get as they are. The first one sets the precision."""
     nonlinear: Callable[..., Array]
+    """The `kernel` (terms, modes) → N."""
     steps: Callable[..., tuple[Array, Array, float]]
+    """The `kernel` that passes `nonlinear` and its own arguments on to this module's `steps`."""
     to_modes: Callable[[Array], Array]
+    """From a block of states to its modes."""
     to_grid: Callable[[Array], Array]
+    """From a block of modes back to its states."""
 
     def derivative(self, states: Tensor) -> Tensor:
+        """The time derivative of the states (batch, *state). Torch cannot differentiate it."""
+
         def rate(v: Array) -> Array:
             nonlinear = self.nonlinear(self._terms(v.shape), v.ravel()).reshape(v.shape)
             return self.to_grid(self.symbol.numpy().astype(v.dtype) * v + nonlinear)
 
         return torch.from_numpy(np.concatenate(_each(rate, self._blocks(states))))
 
-    def march(self, states: Tensor, dt: float, step: float | None) -> Iterator[Tensor]:
+    def march(self, states: Tensor, dt: float, step: float | None = None) -> Iterator[Tensor]:
         """As `Semilinear.march`, but always on the CPU."""
         blocks, small = self._blocks(states), states.numel() <= VALUES_A_BLOCK // 4
         terms = {block.shape: self._terms(block.shape) for block in blocks}
@@ -115,7 +134,7 @@ class Compiled:
 
 
 def as_arrays(precision: torch.dtype, *tensors: Tensor) -> tuple[Array, ...]:
-    """In the form that kernels take."""
+    """The tensors as contiguous NumPy arrays of one precision, which is what kernels take."""
     return tuple(tensor.to(precision).contiguous().numpy() for tensor in tensors)
 
 
@@ -124,7 +143,7 @@ def _spread(arrays: Any, shape: tuple[int, ...]) -> tuple[Array, ...]:
 
 
 def _each(work: Callable[[Any], Any], blocks: list[Any], small: bool = False) -> list[Any]:
-    """On as many threads as torch may use, each with a share of the blocks.
+    """Do the `work` on each block, on as many threads as torch may use.
 
     BLAS is kept from starting threads of its own, which only get in the way, unless the blocks are
     too `small` for it to.

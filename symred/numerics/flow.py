@@ -1,4 +1,4 @@
-"""A stepper as a map over any stretch of time."""
+"""The flow map of a time stepper, over any duration."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -7,22 +7,36 @@ import torch
 from torch import Tensor
 
 March = Callable[[Tensor], Iterator[Callable[[Tensor], Tensor]]]
-"""From a batch of states: for step 0, 1, 2 and so on, a function that builds some of its rows."""
+"""Steps a batch of states. For step 0, 1, 2 and so on, it yields a function from row numbers to
+those rows' states, so that a reduced model decodes only the states that are needed."""
 
 
 @dataclass(frozen=True)
 class Flow:
-    """Whole steps, and a polynomial through `points` of them for the times between.
+    """The map Φ_T from a state to the state a time T later.
 
-    So every state of a batch has its own duration, and the result is smooth in it.
+    It takes whole steps, and interpolates between them by a polynomial. So every state of a batch
+    can have its own duration, and the result is smooth in it, as Newton's method needs.
+
+    Example:
+        >>> from itertools import count
+        >>> def march(states):  # y' = 1, in steps of 0.5
+        ...     return ((states + 0.5 * n).__getitem__ for n in count())
+        >>> flow = Flow(march, step=0.5, points=2, rows_at_once=8)
+        >>> flow(torch.zeros(2, 1).double(), torch.tensor([0.25, 1.125]).double()).tolist()
+        [[0.25], [1.125]]
     """
 
     march: March
     step: float
+    """The time between two steps of `march`."""
     points: int
+    """How many steps the polynomial passes through."""
     rows_at_once: int
+    """The largest batch that `march` is given."""
 
     def __call__(self, states: Tensor, durations: Tensor) -> Tensor:
+        """The states (batch, *state), each after its own duration (batch,)."""
         ends = torch.zeros_like(states)
         for rows in durations.argsort().split(self.rows_at_once):
             ends[rows] = self._advance(states[rows], durations[rows] / self.step)

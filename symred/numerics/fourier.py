@@ -12,7 +12,7 @@ from torch import Tensor
 
 
 def wrap(angles: Tensor, period: float | Tensor = 2 * math.pi) -> Tensor:
-    """The equivalent angles nearest to zero."""
+    """The equivalent angles that are nearest to zero: from -period/2 to period/2."""
     return angles - period * torch.round(angles / period)
 
 
@@ -47,11 +47,73 @@ def wavenumbers(size: int, period: float) -> Tensor:
     )
 
 
+class FourierGrid:
+    """A periodic grid with its dealiased Fourier modes: what a pseudo-spectral PDE is written in.
+
+    Fields are real, with the shape (batch, *sizes). Their modes are those of `torch.fft.rfftn`, and
+    so are not normalised. Modes past `dealiased_limit` are cut off along the last axis, and are
+    zero along the others.
+
+    Attributes:
+        points: For each axis, the coordinate of every point, in the shape `sizes`.
+        laplacian: The value -|k|² of ∇² on each mode, in double precision.
+
+    Example:
+        >>> grid = FourierGrid(sizes=[16], periods=[2 * math.pi])
+        >>> (x,) = grid.points
+        >>> slope = grid.to_grid(grid.derivative(grid.to_modes(x.sin()), axis=0))
+        >>> torch.allclose(slope, x.cos())
+        True
+    """
+
+    def __init__(self, sizes: Sequence[int], periods: Sequence[float]) -> None:
+        self._sizes, self._axes = tuple(sizes), tuple(range(-len(sizes), 0))
+        axes = list(zip(sizes, periods, strict=True))
+        lines = [torch.arange(n, dtype=torch.float64) * period / n for n, period in axes]
+        self.points = torch.meshgrid(*lines, indexing="ij")
+        lines = [wavenumbers(n, period) for n, period in axes]
+        lines[-1] = lines[-1][: dealiased_limit(sizes[-1]) + 1]
+        k = torch.meshgrid(*lines, indexing="ij")
+        self.laplacian = -torch.stack(k).square().sum(0)
+        self._slopes = [1j * along for along in k]
+        self._inverse = torch.where(self.laplacian < 0, 1 / self.laplacian, 0)
+        highest = [2 * math.pi / period * (dealiased_limit(n) + 0.5) for n, period in axes]
+        within = [along.abs() < most for along, most in zip(k, highest, strict=True)]
+        self._kept = torch.stack(within).all(0)
+
+    def to_modes(self, fields: Tensor) -> Tensor:
+        """The dealiased modes of the fields."""
+        modes: Tensor = torch.fft.rfftn(fields, dim=self._axes)[..., : self._kept.shape[-1]]
+        return modes if len(self._axes) == 1 else modes * self._kept.to(modes.device)
+
+    def to_grid(self, modes: Tensor) -> Tensor:
+        """The fields that have these modes."""
+        return torch.as_tensor(torch.fft.irfftn(modes, self._sizes, self._axes))
+
+    def derivative(self, modes: Tensor, axis: int) -> Tensor:
+        """The modes of the derivative along an axis of the grid."""
+        return self._slopes[axis].to(modes) * modes
+
+    def inverse_laplacian(self, modes: Tensor) -> Tensor:
+        """The modes of the solution ψ of ∇²ψ = f that has no mean, from those of f."""
+        return self._inverse.to(modes) * modes
+
+
 class Waves:
     """The dealiased modes of one periodic axis as real waves: 1, the cosines, then the sines.
 
     Transforms and derivatives are then small real matrices. Up to some hundred points, products
     with them are quicker than FFTs, and the state is less than half the size.
+
+    Attributes:
+        wavenumbers: 2πk/L of each wave, of shape (wave,).
+        synthesis: The matrix (wave, point) in values = amplitudes @ synthesis.
+        analysis: The matrix (point, wave) in amplitudes = values @ analysis.
+        derivative: The matrix (wave, wave) that takes amplitudes to those of the derivative.
+
+    Example:
+        >>> Waves(8, period=2 * math.pi).wavenumbers.tolist()
+        [0.0, 1.0, 2.0, 1.0, 2.0]
     """
 
     def __init__(self, size: int, period: float) -> None:
@@ -60,12 +122,9 @@ class Waves:
         k, flat = 2 * math.pi / period * indices, torch.ones_like(angles[:1])
         self.wavenumbers = torch.cat([k.new_zeros(1), k, k])
         self.synthesis = torch.cat([flat, angles.cos(), angles.sin()])
-        """values = amplitudes @ synthesis"""
         self.analysis = (self.synthesis / self.synthesis.square().sum(1, keepdim=True)).T
-        """amplitudes = values @ analysis"""
         turn = torch.diag(-k, len(k)) + torch.diag(k, -len(k))
         self.derivative = torch.block_diag(k.new_zeros(1, 1), turn)
-        """The derivative's amplitudes = amplitudes @ derivative"""
 
     def halves(self, matrix: Tensor, doubled: bool = False) -> tuple[Tensor, ...]:
         """A (wave, point) matrix on the first half of the grid: the cosines' rows, and the sines'.

@@ -9,11 +9,15 @@ from torch import Tensor
 from symred.fitted import Fitted
 
 SETTLING = 0.2
-"""The share of each run in which the perturbations find their directions."""
+"""The share of each run that is left out while the perturbations turn into their lasting
+directions. It is a convention; the reported error allows for a transient that outlasts it."""
+NUDGE_POWER = 0.45
+"""A perturbation's relative size is the machine precision to this power. The square root balances
+rounding against nonlinearity, and a little more leaves room for directions that shrink."""
 
 
 class Spectrum(Fitted):
-    """Exponents in falling order, and their errors: of sampling, and of a finite time."""
+    """Lyapunov exponents in falling order, with errors from the sampling and the finite time."""
 
     exponents: list[float]
     errors: list[float]
@@ -26,12 +30,26 @@ def lyapunov(
     duration: float,
     rounds: int,
 ) -> Spectrum:
-    """`advance` moves a batch on by `duration`; `directions` is (start, exponent, *state).
+    """The exponents λᵢ = ⟨log |Rᵢᵢ|⟩ / duration, with R from the QR factors of the perturbations.
 
     Each start and its neighbours move in one batch, so that an adaptive solver steps them alike.
-    Runs that are lost are left out.
+    Runs that do not stay finite are left out, and the spectrum is empty unless two remain.
+
+    Args:
+        advance: Moves a batch of states on by `duration`.
+        starts: The states (start, *state) to begin from.
+        directions: The first perturbations (start, exponent, *state).
+        duration: The time between two orthogonalisations.
+        rounds: How many of those to make.
+
+    Example:
+        >>> starts, directions = torch.ones(2, 1).double(), torch.ones(2, 1, 1).double()
+        >>> spectrum = lyapunov(lambda y: y * math.exp(-0.5), starts, directions, 1.0, 10)
+        >>> round(spectrum.exponents[0], 4)
+        -0.5
     """
-    nudge = torch.finfo(starts.dtype).eps ** 0.45 * float(starts.flatten(1).norm(dim=1).mean())
+    size = float(starts.flatten(1).norm(dim=1).mean())
+    nudge = torch.finfo(starts.dtype).eps ** NUDGE_POWER * size
     base, axes = starts.flatten(1)[:, None], torch.linalg.qr(directions.flatten(2).mT)[0].mT
     growths = []
     for _ in range(rounds):

@@ -1,46 +1,41 @@
-"""The one neural network that symred needs."""
+"""The multilayer perceptron that the built-in reducers and dynamics are made of."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from symred.fitted import Fitted
+from symred.numerics.activations import ACTIVATIONS, Activation, chain_rule
 
-Activation = Literal["silu", "relu", "sigmoid", "tanh"]
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "silu": functional.silu,
-    "relu": torch.relu,
-    "sigmoid": torch.sigmoid,
-    "tanh": torch.tanh,
-}
-
-
-def _silu_slopes(a: Tensor, value: Tensor) -> tuple[Tensor, Callable[[], Tensor]]:
-    s = a.sigmoid()
-    return s + value * (1 - s), lambda: s * (1 - s) * (2 + a * (1 - 2 * s))
-
-
-# From the input and the value: the first derivative, and the second on demand.
-_SLOPES: dict[str, Callable[[Tensor, Tensor], tuple[Tensor, Callable[[], Tensor]]]] = {
-    "silu": _silu_slopes,
-    "relu": lambda a, _: ((a > 0).to(a), lambda: torch.zeros_like(a)),
-    "sigmoid": lambda _, s: (s * (1 - s), lambda: s * (1 - s) * (1 - 2 * s)),
-    "tanh": lambda _, t: (1 - t * t, lambda: -2 * t * (1 - t * t)),
-}
+__all__ = ["Activation", "Network"]
 
 
 class Network(Fitted):
-    """A multilayer perceptron on rows, plus an optional linear `bypass` from input to output."""
+    """A multilayer perceptron on rows: x → σ(… σ(x W₁ + b₁) …) Wₙ + bₙ + x B.
+
+    It holds plain tensors, and is not a `torch.nn.Module`, because a forecast calls it many
+    thousand times on a few rows. On one row, the same `torch.nn.Sequential` takes about twice as
+    long, as tests/benchmarks/test_fast_forms.py measures. Torch differentiates it as it does any
+    function, and `tensors()` gives the parameters to train.
+
+    Example:
+        >>> network = Network.random([3, 16, 2], "silu", np.random.default_rng(0))
+        >>> network(torch.zeros(5, 3)).shape
+        torch.Size([5, 2])
+    """
 
     weights: list[Tensor]
+    """W of each layer, of shape (inputs, outputs)."""
     biases: list[Tensor]
+    """b of each layer, of shape (outputs,)."""
     activation: Activation
+    """σ, which follows every layer but the last."""
     bypass: Tensor | None = None
+    """B, an optional linear map straight from the input to the output."""
 
     @classmethod
     def random(
@@ -50,7 +45,11 @@ class Network(Fitted):
         rng: np.random.Generator,
         output_gain: float = 1.0,
     ) -> Self:
-        """Weights and biases uniform within ±1/√(inputs); the last layer's times `output_gain`."""
+        """An untrained network with these `widths`, from the input's to the output's.
+
+        Weights and biases are uniform within ±1/√(inputs), as in `torch.nn.Linear`. Those of the
+        last layer are then multiplied by `output_gain`.
+        """
 
         def draw(inputs: int, *shape: int) -> Tensor:
             return torch.from_numpy(rng.uniform(-1, 1, shape) / inputs**0.5).float()
@@ -63,30 +62,37 @@ class Network(Fitted):
 
     @property
     def inputs(self) -> int:
+        """The width of the input."""
         return self.weights[0].shape[0]
 
     @property
     def outputs(self) -> int:
+        """The width of the output."""
         return self.weights[-1].shape[1]
 
     def __call__(self, rows: Tensor) -> Tensor:
-        activate = _ACTIVATIONS[self.activation]
+        """The outputs (row, output) of the rows (row, input)."""
+        activate = ACTIVATIONS[self.activation]
         hidden = torch.addmm(self.biases[0], rows, self.weights[0])
         for weight, bias in zip(self.weights[1:], self.biases[1:], strict=True):
             hidden = torch.addmm(bias, activate(hidden), weight)
         return hidden if self.bypass is None else torch.addmm(hidden, rows, self.bypass)
 
     def spread_over(self, rows: Tensor, sharpness: float, rng: np.random.Generator) -> Self:
-        """With each first unit bending at a random row, its input's deviation `sharpness`."""
+        """A copy whose first layer is nonlinear where the `rows` (row, input) lie.
+
+        The input of each unit is zero at a random row, and its standard deviation over all the
+        rows is `sharpness`.
+        """
         weight = self.weights[0] * sharpness / (rows @ self.weights[0]).std(0).clamp(min=1e-12)
         bias = -(rows[rng.integers(len(rows), size=weight.shape[1])] * weight.T).sum(1)
         return self.replace(weights=[weight, *self.weights[1:]], biases=[bias, *self.biases[1:]])
 
     def features(self, rows: Tensor) -> Tensor:
-        """The last hidden layer, then the inputs: the output is an affine map of these."""
+        """The last hidden layer, then the inputs: (row, feature). The output is affine in them."""
         hidden = rows
         for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
-            hidden = _ACTIVATIONS[self.activation](torch.addmm(bias, hidden, weight))
+            hidden = ACTIVATIONS[self.activation](torch.addmm(bias, hidden, weight))
         return torch.cat([hidden, rows], 1)
 
     def reading(self, matrix: Tensor, offset: Tensor) -> Self:
@@ -96,23 +102,19 @@ class Network(Fitted):
         return self.replace(weights=weights, biases=biases, bypass=bypass.clone())
 
     def jet(self, jets: Tensor) -> Tensor:
-        """Carry (derivative, row, input) through: values, then one or two time derivatives."""
+        """The output and its time derivatives, from the input and its time derivatives.
+
+        `jets` has the shape (derivative, row, input), and holds x, then ẋ and perhaps ẍ. The result
+        holds f, then Jẋ and perhaps Jẍ + ẋᵀHẋ, where J and H are the first and second derivatives
+        of the network f. It is a faster form of nested Jacobian-vector products.
+        """
         hidden = jets
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True), 1):
             value, *rates = (hidden @ weight).unbind(0)
             terms = [value + bias, *rates]
-            hidden = torch.stack(terms if layer == len(self.weights) else self._chain_rule(*terms))
+            last = layer == len(self.weights)
+            hidden = torch.stack(terms if last else chain_rule(self.activation, *terms))
         return hidden if self.bypass is None else hidden + jets @ self.bypass
-
-    def _chain_rule(self, value: Tensor, *rates: Tensor) -> list[Tensor]:
-        """(σ(a), σ'ȧ, σ''ȧ² + σ'ä), as far as derivatives are given."""
-        terms = [_ACTIVATIONS[self.activation](value)]
-        if rates:
-            slope, bend = _SLOPES[self.activation](value, terms[0])
-            terms.append(slope * rates[0])
-        if len(rates) > 1:
-            terms.append(bend() * rates[0].square() + slope * rates[1])
-        return terms
 
     def after(self, matrix: Tensor, offset: Tensor) -> Self:
         """The network x → self(x @ matrix + offset)."""

@@ -1,4 +1,4 @@
-"""One step of an autonomous ODE, for a batch of states."""
+"""Steps of an autonomous ODE y' = f(y) for a batch of states, and time derivatives of maps."""
 
 from collections.abc import Callable
 from typing import Literal, TypeVar
@@ -8,38 +8,64 @@ from torch import Tensor
 
 from symred.errors import UserError
 
-MOST_STEPS = 5000
-
 Field = Callable[[Tensor], Tensor]
+"""A vector field: from a batch of states to their time derivatives, in the same shape."""
 Image = TypeVar("Image")
 Solver = Literal[
     "euler", "midpoint", "rk4", "heun3", "bosh3", "fehlberg2", "adaptive_heun", "dopri5", "dopri8"
 ]
+"""The integrators of torchdiffeq that `advance` takes."""
 FIXED_STEP = ("euler", "midpoint", "rk4", "heun3")
+"""Those among them that do not choose their own steps."""
+
+MODEL_RTOL, MODEL_ATOL = 1e-6, 1e-8
+"""The tolerances of an adaptive solver in a model. They are about the tightest that states of
+order one can meet in single precision."""
+SYSTEM_RTOL, SYSTEM_ATOL = 1e-9, 1e-10
+"""The tolerances in simulating a system, the second as a share of each variable's size. They keep
+the solver's error well below the rounding of data in single precision."""
+MOST_STEPS = 5000
+"""A simulation that needs more steps between two snapshots is taken to have blown up, or to be too
+stiff. The value is a convention, which makes that refusal come in seconds."""
 
 
 def advance(field: Field, states: Tensor, dt: float, solver: Solver, substeps: int = 1) -> Tensor:
-    """Integrate y' = field(y) over `dt`. Adaptive solvers choose their own steps."""
+    """Integrate y' = field(y) over `dt` from the states (batch, size).
+
+    A fixed-step solver takes `substeps` equal steps, and an adaptive one chooses its own. Torch
+    can differentiate the result.
+
+    Example:
+        >>> advance(torch.neg, torch.ones(1, 1), 1.0, "rk4", substeps=10)  # exp(-1)
+        tensor([[0.3679]])
+    """
     if dt == 0:
         return states
-    if solver not in _BY_HAND:
+    if solver not in _FAST_FORMS:
         return torchdiffeq_advance(field, states, dt, solver, substeps)
     for _ in range(substeps):
-        states = _BY_HAND[solver](field, states, dt / substeps)
+        states = _FAST_FORMS[solver](field, states, dt / substeps)
     return states
 
 
 def solve(field: Field, states: Tensor, dt: float) -> Tensor:
-    """Integrate over `dt` to nearly double precision, as a system's own solver."""
+    """Integrate over `dt` as a system's own solver does, to a relative error of about 1e-9.
+
+    The states (batch, *state) are in double precision. The method is Dormand and Prince's.
+
+    Example:
+        >>> round(solve(torch.neg, torch.ones(1, 1).double(), 1.0).item(), 8)
+        0.36787944
+    """
     from torchdiffeq import odeint
 
     times = torch.tensor([0, dt], dtype=torch.float64, device=states.device)
+    # A variable that is zero in the whole batch still needs a size to measure its error by.
     sizes = states.abs().amax(0, keepdim=True).clamp(min=1e-6 * float(states.abs().max()) or 1e-30)
+    tolerances = {"rtol": SYSTEM_RTOL, "atol": SYSTEM_ATOL * sizes}
     options = {"max_num_steps": MOST_STEPS, "first_step": dt, "norm": lambda y: y.abs().max()}
     try:
-        path = odeint(
-            lambda _, y: field(y), states, times, rtol=1e-9, atol=1e-10 * sizes, options=options
-        )
+        path = odeint(lambda _, y: field(y), states, times, **tolerances, options=options)
     except AssertionError:
         raise UserError(
             "The solver cannot go on: the solution blows up or leaves the equations' domain, or "
@@ -49,19 +75,25 @@ def solve(field: Field, states: Tensor, dt: float) -> Tensor:
 
 
 def jvp(function: Callable[[Tensor], Image], values: Tensor, rates: Tensor) -> tuple[Image, Image]:
-    """f(y), and its time derivative when y changes at `rates`."""
+    """f(y) and the Jacobian-vector product f'(y) ẏ, for y = `values` and ẏ = `rates`.
+
+    Example:
+        >>> jvp(torch.square, torch.tensor([3.0]), torch.tensor([0.5]))
+        (tensor([9.]), tensor([3.]))
+    """
     image, rate, *_ = torch.func.jvp(function, (values.contiguous(),), (rates.contiguous(),))
     return image, rate
 
 
 def on_states(function: Field, rows: Tensor, order: int) -> Tensor:
-    """Apply a map of values to states, whose rows at order 2 are a value and then its rate."""
+    """Apply a map f of values to rows of states. At `order` 2, (y, ẏ) becomes (f(y), f'(y) ẏ)."""
     return function(rows) if order == 1 else torch.cat(jvp(function, *rows.chunk(2, 1)), 1)
 
 
 def torchdiffeq_advance(
     field: Field, states: Tensor, dt: float, solver: Solver, substeps: int = 1
 ) -> Tensor:
+    """`advance`, always through torchdiffeq. It is what the fast forms are tested against."""
     from torchdiffeq import odeint
 
     steps = substeps if solver in FIXED_STEP else 1
@@ -69,7 +101,9 @@ def torchdiffeq_advance(
     # Adaptive steps are shared, so one state that is not finite would abort the whole batch.
     finite = states.isfinite().all(-1, keepdim=True)
     starts = torch.where(finite, states, 0)
-    path = odeint(lambda _, y: field(y), starts, times, method=solver, rtol=1e-6, atol=1e-8)
+    path = odeint(
+        lambda _, y: field(y), starts, times, method=solver, rtol=MODEL_RTOL, atol=MODEL_ATOL
+    )
     return torch.where(finite, path[-1], torch.nan)
 
 
@@ -82,6 +116,7 @@ def _midpoint(field: Field, y: Tensor, h: float) -> Tensor:
 
 
 def _three_eighths(field: Field, y: Tensor, h: float) -> Tensor:
+    """Kutta's 3/8 rule, which is the fourth-order method that torchdiffeq calls rk4."""
     k1 = field(y)
     k2 = field(y.add(k1, alpha=h / 3))
     k3 = field(y.add(k2.sub(k1, alpha=1 / 3), alpha=h))
@@ -89,5 +124,6 @@ def _three_eighths(field: Field, y: Tensor, h: float) -> Tensor:
     return y.add((k1 + k4).add(k2 + k3, alpha=3), alpha=h / 8)
 
 
-# The same rules as torchdiffeq's, without its overhead of some fifty operations a step.
-_BY_HAND = {"euler": _euler, "midpoint": _midpoint, "rk4": _three_eighths}
+# These are torchdiffeq's own rules. Its set-up for each call makes a step of a single forecast
+# three to seven times as long, as tests/benchmarks/test_fast_forms.py measures.
+_FAST_FORMS = {"euler": _euler, "midpoint": _midpoint, "rk4": _three_eighths}

@@ -5,17 +5,28 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-# Variances this far below the largest are single-precision rounding.
 NUMERICAL_ZERO = 1e-12
+"""A variance this far below the largest is rounding. Its amplitude is 1e-6 of the largest, which is
+about ten times the resolution of single precision."""
 EQUAL_WITHIN = 1e-4
+"""Energies that differ by less than this share count as equal. It lies well above the rounding that
+parts the equal energies of a symmetry, and below the usual gap between distinct ones."""
 ROWS_AT_ONCE = 16_384
+"""This bounds the memory of a copy in double precision."""
 
 
 def pod(blocks: Iterable[Tensor], most: int) -> tuple[Tensor, Tensor]:
     """The leading `most` energies and orthonormal modes (rows) of the rows of all `blocks`.
 
     An energy is a sum of squares along a mode. Blocks are folded in one at a time, so memory
-    is that of one block. Modes past the numerical rank are left out.
+    is that of one block. Modes past the numerical rank are left out. No mean is taken off.
+
+    Each block has the shape (row, size), and the modes have the shape (mode, size).
+
+    Example:
+        >>> energies, modes = pod([torch.tensor([[3.0, 0.0], [0.0, 2.0]])], most=1)
+        >>> energies.tolist(), modes.abs().tolist()
+        ([9.0], [[1.0, 0.0]])
     """
     factor: Tensor | None = None
     for block in blocks:
@@ -26,7 +37,14 @@ def pod(blocks: Iterable[Tensor], most: int) -> tuple[Tensor, Tensor]:
 
 
 def principal_axes(points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The mean, the standard deviations in falling order, and their axes as columns."""
+    """The mean, the principal standard deviations in falling order, and their axes as columns.
+
+    For points (row, size), their shapes are (size,), (size,) and (size, size).
+
+    Example:
+        >>> principal_axes(torch.tensor([[1.0, 3.0], [1.0, -3.0]]))[:2]
+        (tensor([1., 0.]), tensor([3., 0.]))
+    """
     mean = points.mean(0)
     centred = ((rows - mean).double() for rows in points.split(ROWS_AT_ONCE))
     variances, axes = torch.linalg.eigh(sum(rows.T @ rows for rows in centred) / len(points))
@@ -34,6 +52,7 @@ def principal_axes(points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def rank(deviations: Tensor) -> int:
+    """How many of the standard deviations, in falling order, are more than rounding."""
     return int((deviations.square() > NUMERICAL_ZERO * deviations[0].square()).sum())
 
 
@@ -44,7 +63,10 @@ def modes_needed(energies: Tensor, tolerance: float) -> int:
 
 
 def past_ties(energies: Tensor, count: int) -> int:
-    """Move a cut beyond equal energies: a symmetry mixes their modes, so they go together."""
+    """The least number of modes, from `count` up, that does not part two equal energies.
+
+    A symmetry mixes the modes of equal energy, so they are kept or dropped together.
+    """
     while count < len(energies) and energies[count] > (1 - EQUAL_WITHIN) * energies[count - 1]:
         count += 1
     return count
@@ -53,7 +75,16 @@ def past_ties(energies: Tensor, count: int) -> int:
 def affine_fit(
     inputs: Tensor, outputs: Tensor, cutoff: float = NUMERICAL_ZERO
 ) -> tuple[Tensor, Tensor]:
-    """W and b of the least-squares fit outputs ≈ inputs @ W + b, whatever the inputs' units."""
+    """W (input, output) and b (output,) of the least-squares fit outputs ≈ inputs @ W + b.
+
+    The inputs are standardised first, so their units have no effect. Directions that then hold
+    less than the share `cutoff` of the largest variance are left out.
+
+    Example:
+        >>> x = torch.tensor([[0.0], [1.0], [2.0]])
+        >>> affine_fit(x, 2 * x + 1)
+        (tensor([[2.]]), tensor([1.]))
+    """
     x, y = inputs.double(), outputs.double()
     centre, spread = x.mean(0), x.std(0).clamp(min=torch.finfo(torch.float32).tiny)
     scaled = (x - centre) / spread
@@ -72,7 +103,10 @@ def _decompose(rows: Tensor, most: int) -> tuple[Tensor, Tensor]:
 
 
 def farthest_points(points: Tensor, most: int) -> list[int]:
-    """Rows that cover rare regions as well as common ones: each is farthest from those before."""
+    """The indices of up to `most` points (row, size), each the farthest from those before it.
+
+    Such a sample covers rare regions as well as common ones.
+    """
     chosen, gaps = [0], (points - points[0]).norm(dim=1)
     while len(chosen) < most and gaps.max() > 0:
         chosen.append(int(gaps.argmax()))

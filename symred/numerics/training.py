@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 import torch
@@ -13,38 +12,58 @@ from torch import Tensor
 from symred.errors import UserError
 from symred.fitted import map_tensors
 from symred.job import Job, progress, threads_for
+from symred.numerics.validation import (
+    MOST_ROWS,
+    EarlyStopping,
+    assign,
+    check_steps,
+    validation_split,
+)
 from symred.settings import Settings
 
+__all__ = ["Training", "train", "validation_split"]
+
 CHECKPOINT_SECONDS = 10.0
+"""The most work that an interrupt loses. It has no effect on the result."""
 OBSERVATIONS = 10
+"""How often `observe` is called in one training, which is enough to plot a trend."""
 WARM_UP = 0.03
-TICKETS = 8
-"""A sample of average chance stands so many times in the list that batches are drawn from."""
-VALIDATIONS, VALIDATION_RATIO, VALIDATION_ROWS = 12, 0.65, 2048
-VALIDATION_STRETCHES = 17
-OVERFITTED, PATIENCE = 1.05, 8
-"""Training stops early if the validation loss is OVERFITTED times its least, PATIENCE times as
-many steps in."""
+"""The share of the steps over which the learning rate rises, while the optimiser gathers the
+statistics that it scales its steps by. A few per cent is the convention."""
+PLATEAU_FALL = 0.3
+"""The share of the steps over which the schedule `plateau` falls to zero. It is a convention."""
+COPIES = 8
+"""A sample of average chance stands this many times in the list that batches are drawn from. So
+chances are resolved to an eighth of their mean, and no sample is left out."""
+SOAP_OPTIONS: dict[str, Any] = {"betas": (0.95, 0.99), "eps": 1e-12, "precondition_frequency": 20}
+"""The first moment's decay is that of Vyas et al. (2024). The second moment is averaged for longer,
+since small batches are noisy; `eps` is far below the gradients of an accurate fit; and the costly
+eigenvectors are renewed only every twentieth step. These are conventions."""
 
 
 class Training(Settings):
-    """How a network is trained. It stops at `steps` or `epochs`, whichever comes first."""
+    """How a network is trained. It stops at `steps` or `epochs`, whichever comes first.
+
+    Example:
+        >>> Training(steps=1000, epochs=3, batch=10).total_steps(samples=95)
+        30
+    """
 
     steps: NonNegativeInt | Literal["unlimited"] = 4000
-    """Most batches to train on."""
+    """The most batches to train on."""
     epochs: NonNegativeInt | Literal["unlimited"] = 1000
-    """Most passes over the data."""
+    """The most passes over the data."""
     batch: PositiveInt = 512
-    """Samples in a batch, drawn with replacement."""
+    """The number of samples in a batch. They are drawn with replacement."""
     optimizer: Literal["soap", "adamw"] = "soap"
     """SOAP (Vyas et al. 2024), or Adam with decoupled weight decay."""
     rate: PositiveFloat = 3e-3
-    """Peak learning rate."""
+    """The learning rate at its peak."""
     schedule: Literal["linear", "plateau", "constant", "thirds"] = "linear"
-    """`linear` warms up and falls to zero; `plateau` holds the peak for 70% first; `thirds` falls
-    tenfold after each third."""
+    """How the learning rate changes. `linear` rises briefly and then falls to zero. `plateau` holds
+    the peak for 70% of the steps before it falls. `thirds` falls tenfold after each third."""
     weight_decay: NonNegativeFloat = 0.0
-    """Decoupled weight decay."""
+    """The weight decay, decoupled from the gradient as in AdamW."""
     early_stopping: bool = True
     """Where the fit has validation data, go back to its best step if it overfits."""
 
@@ -55,17 +74,19 @@ class Training(Settings):
         return self
 
     def total_steps(self, samples: int) -> int:
+        """How many steps a training on so many samples takes."""
         limits = [] if self.steps == "unlimited" else [self.steps]
         if self.epochs != "unlimited":
             limits.append(self.epochs * math.ceil(samples / self.batch))
         return min(limits)
 
     def rate_at(self, step: int, total: int) -> float:
+        """The learning rate at a step, counted from 0, of `total` steps."""
         if self.schedule == "constant":
             return self.rate
         if self.schedule == "thirds":
             return self.rate * 0.1 ** (3 * step // total)
-        falling = 1 - WARM_UP if self.schedule == "linear" else 0.3
+        falling = 1 - WARM_UP if self.schedule == "linear" else PLATEAU_FALL
         return self.rate * min((step + 1) / (WARM_UP * total), 1, (1 - step / total) / falling)
 
 
@@ -86,17 +107,39 @@ def train(
 ) -> dict[int, Tensor]:
     """Lower `loss(indices of a batch)` by changing `parameters` in place.
 
-    `decayed` gives further parameters with a weight decay of their own. `observe` is called at
-    even intervals, and its results are returned by step. If `validated`, the samples that
-    `validation_split` holds out are not trained on, and if their loss was clearly lower at an
-    earlier step, the parameters of then are kept. Samples are drawn in proportion to their
-    `chances`, if given. `name` labels the progress bar and the checkpoint, so it must be unique in
-    the job. A resumed training ends bit for bit as an uninterrupted one.
+    A training that is resumed from its checkpoint ends bit for bit as an uninterrupted one.
+
+    Args:
+        name: Labels the progress bar and the checkpoint, so it must be unique in the job.
+        parameters: The tensors to train.
+        loss: From the indices (batch,) of some samples to their loss.
+        samples: The number of samples.
+        settings: The optimiser, its schedule and when to stop.
+        job: Gives the seed, the device and the folder for checkpoints.
+        decayed: Further parameters, and a weight decay of their own.
+        observe: Called at even intervals, to record how the fit develops.
+        validated: Whether to hold out the samples that `validation_split` names. If their loss
+            was clearly lower at an earlier step, the parameters of that step are kept.
+        chances: If given, samples are drawn in proportion to these, of shape (samples,).
+        after_step: Called with the number of each finished step, without gradients.
+        quiet: Whether to hide the progress bar.
+
+    Returns:
+        The results of `observe`, by step.
+
+    Example:
+        >>> slope, x = torch.zeros(1), torch.linspace(-1, 1, 50)
+        >>> def loss(rows):
+        ...     return (slope * x[rows] - 2 * x[rows]).square().mean()
+        >>> settings = Training(steps=200, optimizer="adamw", rate=0.1)
+        >>> _ = train("slope", [slope], loss, len(x), settings, Job())
+        >>> round(slope.item(), 2)
+        2.0
     """
     rows, held = validation_split(samples) if validated else (torch.arange(samples), None)
     if chances is not None:
-        tickets = (TICKETS * chances[rows] / chances[rows].mean()).ceil().long().clamp(min=1)
-        rows = rows.repeat_interleave(tickets)
+        copies = (COPIES * chances[rows] / chances[rows].mean()).ceil().long().clamp(min=1)
+        rows = rows.repeat_interleave(copies)
     everything = [*parameters, *decayed[0]]
     for parameter in everything:
         parameter.requires_grad_(True)
@@ -104,9 +147,9 @@ def train(
     total = min(planned := settings.total_steps(samples), job.most_steps or planned)
     start, seen, best = _resume(job.resume(name), everything, optimizer)
     observed_at = {math.ceil(total * (i + 1) / OBSERVATIONS) for i in range(OBSERVATIONS)}
-    validated_at = {math.ceil(total * VALIDATION_RATIO**i) for i in range(VALIDATIONS)}
+    validated_at = check_steps(total)
     if held is not None:
-        held = held[:: 1 + len(held) // VALIDATION_ROWS].to(job.device)
+        held = held[:: 1 + len(held) // MOST_ROWS].to(job.device)
     saved = time.monotonic()
     widest = 2 * settings.batch * max(parameter.numel() for parameter in everything)
     with progress(name, total, start, quiet) as bar, torch.enable_grad(), threads_for(widest):
@@ -143,57 +186,23 @@ def train(
     return seen
 
 
-def validation_split(samples: int) -> tuple[Tensor, Tensor]:
-    """The indices to train on, and a tenth to validate on, in stretches spread over the data.
-
-    Stretches keep neighbours in time out of the other set. Spreading them keeps the validation
-    of a transient from being an extrapolation.
-    """
-    indices = torch.arange(samples)
-    held = 10 * indices // max(10, samples // VALIDATION_STRETCHES) % 10 == 5
-    return indices[~held], indices[held] if held.any() else indices
-
-
 def _optimizer(groups: Sequence[tuple[Sequence[Tensor], float]], settings: Training) -> Any:
     listed = [{"params": list(params), "weight_decay": decay} for params, decay in groups if params]
     if settings.optimizer == "adamw":
         return torch.optim.AdamW(listed, fused=True)
     from pytorch_optimizer import SOAP
 
-    return SOAP(listed, betas=(0.95, 0.99), eps=1e-12, precondition_frequency=20)
-
-
-@dataclass
-class _Best:
-    """The parameters with the least validation loss so far."""
-
-    loss: float = math.inf
-    step: int = 0
-    values: list[Tensor] = field(default_factory=list)
-
-    def review(self, loss: float, step: int, last: bool, parameters: list[Tensor]) -> bool:
-        """Whether training should end here; if it does overfitted, go back to the best."""
-        if loss < self.loss:
-            self.loss, self.step, self.values = loss, step, [p.detach().clone() for p in parameters]
-        if loss > OVERFITTED * self.loss and (last or step > PATIENCE * self.step + 200):
-            _assign(parameters, self.values)
-            return True
-        return last
+    return SOAP(listed, **SOAP_OPTIONS)
 
 
 def _resume(
     saved: Any, parameters: list[Tensor], optimizer: Any
-) -> tuple[int, dict[int, Tensor], _Best]:
+) -> tuple[int, dict[int, Tensor], EarlyStopping]:
     if saved is None:
-        return 0, {}, _Best()
+        return 0, {}, EarlyStopping()
     step, values, state, seen, best = saved
-    _assign(parameters, values)
+    assign(parameters, values)
     if state:
         state["state"] = {int(index): slots for index, slots in state["state"].items()}
         optimizer.load_state_dict(state)
-    return step, {int(at): value for at, value in seen.items()}, _Best(**best)
-
-
-def _assign(parameters: list[Tensor], values: list[Tensor]) -> None:
-    for parameter, value in zip(parameters, values, strict=True):
-        parameter.detach().copy_(value)
+    return step, {int(at): value for at, value in seen.items()}, EarlyStopping(**best)

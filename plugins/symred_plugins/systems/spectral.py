@@ -11,12 +11,21 @@ import symred
 from symred.numerics.compiled import Compiled
 from symred.numerics.semilinear import Semilinear
 
+MOST_COMPILED_POINTS = 256
+"""The longest axis that a kernel is used for. A kernel transforms by matrices, whose cost grows
+with the square of the points, and at about this many the FFTs of the plain equation catch up."""
+
 
 class Spectral(symred.SimulatedSystem):
     """Its settings have a `step`: the solver's longest, or None to let it adapt."""
 
     @abstractmethod
-    def equation(self, precision: torch.dtype) -> Compiled | Semilinear: ...
+    def equation(self) -> Semilinear:
+        """The PDE in its plain form."""
+
+    @abstractmethod
+    def compiled(self, precision: torch.dtype) -> Compiled | None:
+        """A faster form of `equation` for states of this precision, or None to use that one."""
 
     def march(self, inner: Tensor, dt: float) -> Iterator[Tensor]:
         return self._equations(inner.dtype).march(inner, dt, self.settings.step)
@@ -29,4 +38,4 @@ class Spectral(symred.SimulatedSystem):
 
     @cached_property
     def _equations(self) -> Callable[[torch.dtype], Compiled | Semilinear]:
-        return cache(self.equation)
+        return cache(lambda precision: self.compiled(precision) or self.equation())

@@ -13,9 +13,11 @@ from torch import Tensor
 import symred
 from symred.data.layout import Axis, Layout
 from symred.numerics.compiled import Compiled
-from symred.numerics.fourier import Waves, dealiased_limit, wave
-from symred_plugins.systems.kolmogorov.solver import vorticity_equation
-from symred_plugins.systems.spectral import Spectral
+from symred.numerics.fourier import FourierGrid, Waves, dealiased_limit, wave
+from symred.numerics.semilinear import Semilinear
+from symred_plugins.systems.kolmogorov.equation import vorticity_equation
+from symred_plugins.systems.kolmogorov.kernel import compiled_equation
+from symred_plugins.systems.spectral import MOST_COMPILED_POINTS, Spectral
 
 
 class Kolmogorov(Spectral):
@@ -83,9 +85,20 @@ class Kolmogorov(Spectral):
         fields = self._filtered(noise, lambda laplacian: laplacian * (laplacian / 4).exp())
         return (fields / fields.std((1, 2), keepdim=True)).float()
 
-    def equation(self, precision: torch.dtype) -> Compiled:
-        (x, y), settings = self._waves, self.settings
-        return vorticity_equation(x, y, settings.reynolds, settings.wavenumber, precision)
+    def equation(self) -> Semilinear:
+        """The vorticity equation on this grid."""
+        settings = self.settings
+        grid = FourierGrid(settings.sizes, [axis.period or 0 for axis in self.layout.axes])
+        return vorticity_equation(grid, reynolds=settings.reynolds, wavenumber=settings.wavenumber)
+
+    def compiled(self, precision: torch.dtype) -> Compiled | None:
+        """Its faster form, unless the grid is so large that FFTs are quicker."""
+        if max(self.settings.sizes) > MOST_COMPILED_POINTS:
+            return None
+        reynolds, wavenumber = self.settings.reynolds, self.settings.wavenumber
+        return compiled_equation(
+            *self._waves, reynolds=reynolds, wavenumber=wavenumber, precision=precision
+        )
 
     def observables(self, states: Tensor) -> dict[str, Tensor]:
         """KE = ⟨u²⟩/2, D = ⟨|∇u|²⟩/Re = ⟨ω²⟩/Re, I = ⟨u sin ny⟩, and the symmetry's indicators."""

@@ -11,10 +11,11 @@ from torch import Tensor
 import symred
 from symred.data.layout import Axis, Layout
 from symred.numerics.compiled import Compiled
-from symred.numerics.fourier import wavenumbers
+from symred.numerics.fourier import FourierGrid, wavenumbers
 from symred.numerics.semilinear import Semilinear
-from symred_plugins.systems.kuramoto_sivashinsky.solver import front_equation
-from symred_plugins.systems.spectral import Spectral
+from symred_plugins.systems.kuramoto_sivashinsky.equation import kuramoto_sivashinsky_equation
+from symred_plugins.systems.kuramoto_sivashinsky.kernel import compiled_equation
+from symred_plugins.systems.spectral import MOST_COMPILED_POINTS, Spectral
 
 
 class KuramotoSivashinsky(Spectral):
@@ -51,8 +52,17 @@ class KuramotoSivashinsky(Spectral):
             torch.fft.irfft(modes * ((self._k > 0) & (self._k < 1.5)), self.settings.grid)
         ).float()
 
-    def equation(self, precision: torch.dtype) -> Compiled | Semilinear:
-        return front_equation(self.settings.grid, self.settings.length, precision)
+    def equation(self) -> Semilinear:
+        """The equation on this grid."""
+        grid = FourierGrid([self.settings.grid], [self.settings.length])
+        return kuramoto_sivashinsky_equation(grid)
+
+    def compiled(self, precision: torch.dtype) -> Compiled | None:
+        """Its faster form, unless the grid is so large that FFTs are quicker."""
+        size, length = self.settings.grid, self.settings.length
+        if size > MOST_COMPILED_POINTS:
+            return None
+        return compiled_equation(size=size, length=length, precision=precision)
 
     def observables(self, states: Tensor) -> dict[str, Tensor]:
         """Power ⟨u_x²⟩, dissipation ⟨u_xx²⟩ and energy ⟨u²⟩/2."""

@@ -15,8 +15,8 @@ from torch import Tensor
 
 import symred
 from symred.data.layout import Axis, Layout
-from symred.numerics.fourier import wavenumbers
 from symred.numerics.semilinear import Semilinear
+from symred_plugins.systems.reaction_diffusion.equation import lambda_omega_equation
 
 SIDE = 20.0
 
@@ -111,15 +111,7 @@ class ReactionDiffusion(symred.SimulatedSystem):
 
     @cached_property
     def _equation(self) -> Semilinear:
-        k, cubic = wavenumbers(self.settings.grid, SIDE), -1 - 1j * self.settings.beta
-
-        def nonlinear(modes: Tensor) -> Tensor:
-            w = torch.fft.ifft2(modes)
-            return torch.as_tensor(torch.fft.fft2((w * w.conj()).mul_(w).mul_(cubic)))
-
-        return Semilinear(
-            1 - self.settings.diffusion * (k[:, None] ** 2 + k**2),
-            nonlinear,
-            lambda inner: torch.fft.fft2(torch.view_as_complex(inner)),
-            lambda modes: torch.view_as_real(torch.fft.ifft2(modes)),
+        settings = self.settings
+        return lambda_omega_equation(
+            size=settings.grid, side=SIDE, diffusion=settings.diffusion, beta=settings.beta
         )

@@ -1,4 +1,8 @@
-"""The vorticity equation, pseudo-spectral and dealiased."""
+"""A faster form of `vorticity_equation` for small grids, which the tests hold to the plain one.
+
+Transforms are products with small real matrices, and whole steps are compiled.
+tests/benchmarks/test_fast_forms.py measures what that gains.
+"""
 
 from functools import partial
 from typing import Any
@@ -11,16 +15,20 @@ from symred.numerics.fourier import Waves
 from symred.numerics.semilinear import blend
 
 
-def vorticity_equation(
-    x: Waves, y: Waves, reynolds: float, wavenumber: int, precision: torch.dtype
+def compiled_equation(
+    x: Waves, y: Waves, *, reynolds: float, wavenumber: int, precision: torch.dtype
 ) -> Compiled:
-    """Modes are laid out (x, batch, y), so that a transform along either axis is one product."""
+    """`vorticity_equation` in the waves along x and y, for states of one precision.
+
+    Modes are laid out (x, batch, y), so that a transform along either axis is one product.
+    """
     arrays = partial(as_arrays, precision)
     kx, ky = x.wavenumbers[:, None, None], y.wavenumbers
     laplacian, forcing = -(kx**2) - ky**2, 0 * kx * ky
     forcing[0, 0, wavenumber] = -wavenumber
     stream = (-1 / laplacian).nan_to_num(posinf=0, neginf=0)
     from_x, to_x, from_y, to_y = arrays(x.synthesis.T, x.analysis.T, y.synthesis, y.analysis)
+    # Each matrix along x comes as two halves: the cosines', and the sines'.
     along_x = (
         *(half.T for half in x.halves(x.synthesis)),
         *(-half.T for half in x.halves(x.derivative @ x.synthesis)),
@@ -51,12 +59,14 @@ def _nonlinear(terms: Any, vorticity: Array) -> Any:
     evens, (columns, points) = len(to_cos), from_y.shape
     psi = blend((stream,), (vorticity,)).reshape(-1, columns)
     u, v = (psi @ from_dy).reshape(2 * evens - 1, -1), (psi @ from_y).reshape(2 * evens - 1, -1)
-    a, b, c, d = cos @ u[:evens], sin @ u[evens:], sin_dx @ v[evens:], cos_dx @ v[:evens]
-    _multiply(a.ravel(), b.ravel(), c.ravel(), d.ravel())
-    np.dot(to_cos_dx, b, u[:evens])
-    np.dot(to_sin_dx, a, u[evens:])
-    np.dot(to_cos, c, v[:evens])
-    np.dot(to_sin, d, v[evens:])
+    u_even, u_odd = cos @ u[:evens], sin @ u[evens:]
+    v_even, v_odd = sin_dx @ v[evens:], cos_dx @ v[:evens]
+    # From here on, the arrays of u hold the normal stress, and those of v the shear stress.
+    _multiply(u_even.ravel(), u_odd.ravel(), v_even.ravel(), v_odd.ravel())
+    np.dot(to_cos_dx, u_odd, u[:evens])
+    np.dot(to_sin_dx, u_even, u[evens:])
+    np.dot(to_cos, v_even, v[:evens])
+    np.dot(to_sin, v_odd, v[evens:])
     normal, shear = (u.reshape(-1, points) @ to_dy).ravel(), (v.reshape(-1, points) @ to_y).ravel()
     for i in range(len(normal)):
         normal[i] += difference[i] * shear[i] + forcing[i]
