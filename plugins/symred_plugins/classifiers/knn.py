@@ -12,20 +12,35 @@ import symred
 
 
 class Knn(symred.Classifier):
+    """The k nearest training latents vote on a latent's element, each with 1 / its distance.
+
+    Example:
+        >>> points, elements = torch.tensor([[-1.0], [1.0]]), torch.tensor([0, 3])
+        >>> knn = Knn(points=points, elements=elements, neighbours=1, exit_weight=1.0)
+        >>> knn.classify(torch.tensor([[-0.5], [0.8]]))
+        tensor([0, 3])
+    """
+
     class Settings(symred.Settings):
+        """How the vote is taken."""
+
         neighbours: PositiveInt = 9
-        """How many vote, each with the inverse of its distance."""
+        """How many training latents vote, each with the inverse of its distance."""
         exit_weight: PositiveFloat = 1.6
-        """A factor on votes for leaving. An early change of chart lands near the domain, while a
-        late one runs away from what the model has seen."""
+        """A factor on the votes for having left the fundamental domain. It is above 1 because a
+        forecast that changes chart early lands near the domain, while one that does so late runs
+        away from what the model has seen."""
 
     points: Tensor
+    """The training latents (point, size)."""
     elements: Tensor
+    """The element whose domain holds each of them, of shape (point,)."""
     neighbours: int
     exit_weight: float
 
     @classmethod
-    def fit(cls, settings: Any, data: symred.LatentData, job: symred.Job) -> Self:
+    def fit(cls, settings: Settings, data: symred.LatentData, job: symred.Job) -> Self:
+        """Keep the labelled training latents."""
         points, elements = data.labelled()
         neighbours = min(settings.neighbours, len(points))
         return cls(
@@ -36,8 +51,10 @@ class Knn(symred.Classifier):
         )
 
     def classify(self, latents: Tensor) -> Tensor:
+        """The element (batch,) with the most votes for each latent (batch, size)."""
         distances, nearest = map(
-            torch.from_numpy, self._tree.query(latents.numpy(), range(1, self.neighbours + 1))
+            torch.from_numpy,
+            self._tree.query(latents.detach().numpy(), range(1, self.neighbours + 1)),
         )
         voters = self.elements[nearest]
         weights = torch.where(voters == 0, 1, self.exit_weight) / distances.clamp(min=1e-100)

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from itertools import combinations
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -12,31 +12,53 @@ from torch import Tensor
 import symred
 
 ROUNDS = 4
+"""The machine is fitted this often, each time with more of the latents that it got wrong. A fit to
+all the data would take a time that grows with their square. The count is a convention."""
 ROWS_AT_ONCE = 4096
+"""This bounds the memory of the kernel matrix."""
 
 
 class Svm(symred.Classifier):
-    """Fitted by scikit-learn, and evaluated here from its support vectors."""
+    """Each pair of classes votes by the sign of Σᵢ wᵢ exp(-‖x - sᵢ‖²) + b.
+
+    Here x is the scaled latent, and the sᵢ are the support vectors. Scikit-learn finds them, but
+    the sum is taken here, for two reasons. Its fitted machine can be stored only by pickle. And its
+    `predict` takes several times as long, as tests/benchmarks/test_fast_forms.py measures.
+
+    Example:
+        >>> points, elements = torch.tensor([[-1.0], [1.0]]), torch.tensor([0, 3])
+        >>> svm = Svm.solved(points, elements, 10.0, mean=torch.zeros(1), scale=torch.ones(1))
+        >>> svm.classify(torch.tensor([[-0.5], [0.8]]))
+        tensor([0, 3])
+    """
 
     class Settings(symred.Settings):
+        """The kernel, and how much data it is fitted to."""
+
         penalty: PositiveFloat = 1000.0
-        """C: the cost of a latent on the wrong side."""
+        """C, the cost of a latent on the wrong side. It is high because the labels are exact."""
         gamma: PositiveFloat = 0.3
         """The kernel is exp(-gamma · mean squared difference of the standardised latents)."""
         samples: PositiveInt = 3000
-        """Latents to start from. Those that the machine then gets wrong are added in rounds."""
+        """How many latents the first fit gets. Those that it gets wrong are added in rounds."""
 
     mean: Tensor
     scale: Tensor
+    """x = (latent - mean) / scale."""
     classes: Tensor
+    """The elements that occur in the training data, of shape (class,)."""
     supports: Tensor
+    """The support vectors (support, size)."""
     weights: Tensor
-    """(support, pair of classes); a positive sum votes for the pair's first class."""
+    """w, of shape (support, pair). A positive sum votes for the pair's first class."""
     offsets: Tensor
+    """b, of shape (pair,)."""
     pairs: Tensor
+    """The first and the second class of each pair, of shape (2, pair)."""
 
     @classmethod
-    def fit(cls, settings: Any, data: symred.LatentData, job: symred.Job) -> Self:
+    def fit(cls, settings: Settings, data: symred.LatentData, job: symred.Job) -> Self:
+        """Fit to a sample that lies half inside the domain, and then add what is misjudged."""
         latents, elements = data.labelled()
         deviations = latents.std(0) * (latents.shape[1] / settings.gamma) ** 0.5
         mean, scale = latents.mean(0), torch.where(deviations > 0, deviations, 1)
@@ -48,15 +70,23 @@ class Svm(symred.Classifier):
         half = max(1, settings.samples // 2)
         chosen = torch.cat([draw(elements == 0, half), draw(elements != 0, half)])
         for _ in range(ROUNDS):
-            machine = _solve(points[chosen], elements[chosen], settings.penalty)
-            svm = cls(mean=mean, scale=scale, **machine)
+            svm = cls.solved(points[chosen], elements[chosen], settings.penalty, mean, scale)
             named = torch.cat([svm.classify(rows) for rows in latents.split(ROWS_AT_ONCE)])
             chosen = torch.cat([chosen, draw(named != elements, half)]).unique()
         return svm
 
+    @classmethod
+    def solved(
+        cls, points: Tensor, elements: Tensor, penalty: float, mean: Tensor, scale: Tensor
+    ) -> Self:
+        """The machine that separates the scaled latents (point, size) by their elements."""
+        return cls(mean=mean, scale=scale, **_solve(points, elements, penalty))
+
     def classify(self, latents: Tensor) -> Tensor:
+        """The element (batch,) with the most votes for each latent (batch, size)."""
         points = (latents - self.mean) / self.scale
-        kernel = self._sizes.addmm(points, self.supports.T, alpha=2)
+        # One product gives all the distances: -‖x - s‖² = 2 x·s - ‖s‖² - ‖x‖².
+        kernel = self._minus_squares.addmm(points, self.supports.T, alpha=2)
         kernel = kernel.sub_(points.square().sum(1, keepdim=True)).exp_()
         winners = torch.where(
             self.offsets.addmm(kernel, self.weights) > 0, self.pairs[0], self.pairs[1]
@@ -67,7 +97,7 @@ class Svm(symred.Classifier):
         ]
 
     @cached_property
-    def _sizes(self) -> Tensor:
+    def _minus_squares(self) -> Tensor:
         return -self.supports.square().sum(1)
 
 

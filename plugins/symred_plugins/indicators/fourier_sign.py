@@ -1,6 +1,6 @@
-"""The paper's indicator: the domain is where a few Fourier coefficients are all positive."""
+"""The indicator of Pérez De Jesús, Linot and Graham (2023): the signs of a few Fourier modes."""
 
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import torch
 from pydantic import Field
@@ -11,16 +11,38 @@ from symred.data.layout import Layout
 from symred.symmetry.finite_group import FiniteGroup
 
 PROBES = 64
+"""Random states on which the signs must single out one element. Modes that fail to do so fail on a
+large share of all states, so a few dozen show it."""
+ROUNDING = 1e-6
+"""A coefficient that stays below this share of the largest value is single-precision rounding."""
 
 
 class Mode(symred.Settings):
+    """The real or the imaginary part of one Fourier coefficient."""
+
     k: list[int]
     """One wavenumber index for each periodic axis."""
     part: Literal["real", "imag"]
+    """Which part of the coefficient is read."""
 
 
 class FourierSign(symred.LinearIndicator):
+    """The fundamental domain is where some Fourier coefficients c₁, …, cₘ are all positive.
+
+    The signed distance of a pattern p to the boundary of the domain of g is minᵢ cᵢ(g⁻¹ p), with
+    each coefficient divided by its largest size in the data. The signs of m coefficients can
+    separate at most 2ᵐ elements.
+
+    Example:
+        The sign of Im û₁ tells a field on a periodic line from its mirror image.
+
+        >>> FourierSign.Settings(modes=[{"k": [1], "part": "imag"}]).modes
+        [Mode(k=[1], part='imag')]
+    """
+
     class Settings(symred.Settings):
+        """The coefficients to read."""
+
         modes: list[Mode] = Field(
             default=[
                 Mode(k=[0, 1], part="real"),
@@ -33,9 +55,11 @@ class FourierSign(symred.LinearIndicator):
         n = 2."""
 
     elements: int
+    """The order of the group."""
 
     @classmethod
-    def check(cls, settings: Any, plan: symred.Plan) -> None:
+    def check(cls, settings: Settings, plan: symred.Plan) -> None:
+        """Refuse modes whose signs do not separate the elements of the group."""
         layout, symmetry = plan.system.layout, plan.symmetry
         functionals = _functionals(settings.modes, layout)
         # Modes that shifts change can be judged only once the chart has its slice.
@@ -47,13 +71,19 @@ class FourierSign(symred.LinearIndicator):
 
     @classmethod
     def fit(
-        cls, settings: Any, patterns: Tensor, group: FiniteGroup, layout: Layout, job: symred.Job
+        cls,
+        settings: Settings,
+        patterns: Tensor,
+        group: FiniteGroup,
+        layout: Layout,
+        job: symred.Job,
     ) -> Self:
+        """Scale each coefficient by its largest size in the patterns (batch, *state)."""
         probes = torch.from_numpy(job.rng("probes").standard_normal((PROBES, *layout.shape)))
         unscaled = cls._separating(_functionals(settings.modes, layout), group, probes)
         features = unscaled.features(patterns.double()).unflatten(1, (len(group), -1))
         reach = features.abs().amax((0, 1)).repeat(len(group))
-        if not (reach > 1e-6 * patterns.abs().max()).all():
+        if not (reach > ROUNDING * patterns.abs().max()).all():
             raise symred.UserError(
                 "A mode of `fourier-sign` is zero throughout the data, so its sign is noise. "
                 "Choose other modes, or set chart.indicator=template."
@@ -64,6 +94,7 @@ class FourierSign(symred.LinearIndicator):
         return scaled.to(torch.float32)
 
     def depths_of(self, features: Tensor) -> Tensor:
+        """The signed distances (batch, element), from the coefficients (batch, element · mode)."""
         return features.view(len(features), self.elements, -1).amin(2)
 
     @classmethod
@@ -83,6 +114,7 @@ class FourierSign(symred.LinearIndicator):
 
 
 def _functionals(modes: list[Mode], layout: Layout) -> Tensor:
+    """Weights (mode, *state) whose product with a state gives that part of its coefficient."""
     periodic = [axis.name for axis in layout.axes if axis.period]
     functionals = torch.zeros(len(modes), *layout.shape, dtype=torch.float64)
     for row, mode in enumerate(modes):

@@ -21,56 +21,103 @@ from symred.data.trajectories import spread
 from symred.interfaces.reducer import Dimension
 from symred.numerics.network import Activation, Network
 from symred.numerics.pod import NUMERICAL_ZERO, principal_axes
-from symred.numerics.training import Training, train, validation_split
+from symred.numerics.training import Training, train
+from symred.numerics.validation import validation_split
 from symred_plugins.reducers.autoencoder import Autoencoder, Scaling
 from symred_plugins.reducers.dimension import estimate, upper_bound
 
 logger = logging.getLogger("symred")
 
 SAMPLE = 8192
+"""Rows that a covariance or an error is taken over. They give it to about 1%."""
 READ_MODES = 48
+"""The encoder reads at least this many principal modes, or twice the latent's width. That many
+generic projections identify a point of any manifold that fits in the latent (Whitney's theorem)."""
 HEAD_START = 4
-"""The first fit of the pruning is this many times as long as the others."""
-HOPELESS = 0.05
-"""Pruning stops once it loses this share of the variance, and ten times the least seen."""
+"""The first fit of the pruning is this many times as long as the others, since it alone starts from
+random weights. The factor is a convention."""
+HOPELESS, HOPELESS_RISE = 0.05, 10
+"""Pruning stops once it loses this share of the variance, and this many times the least error seen.
+They are conventions that save time: a fit so poor lies well below the dimension."""
+DENSITY_SAMPLE, DENSITY_NEIGHBOUR = 1000, 3
+"""`emphasis` measures how rare a point is by the distance to its third nearest among a thousand.
+That finds regions with under about 0.3% of the data, and is not zero for a point of the sample."""
 
 
 class IrmaeWd(symred.Reducer):
+    """An autoencoder z = E(x), x ≈ D(z) that estimates the dimension of the data's manifold.
+
+    It is fitted in three stages, each of which lowers the root mean square of D(E(x)) - x.
+
+    1. Rank minimisation trains D(E(x) W₁ ⋯ Wₙ), with a strong weight decay on the square matrices
+       W. The rank of the latent's covariance is then an upper bound on the dimension.
+    2. Pruning drops one coordinate at a time from there, and records how the error rises.
+    3. Polishing trains a last pair of networks at the chosen dimension.
+
+    Example:
+        Where the dimension is known, the first two stages can be left out.
+
+        >>> settings = IrmaeWd.Settings(dimension=3, training={"steps": 0}, pruning={"steps": 0})
+        >>> settings.polishing.steps
+        6000
+    """
+
     class Settings(symred.Settings):
+        """The networks, and the three stages of their training."""
+
         dimension: Dimension = None
-        """The latent size to model with; by default, the top of the estimated range."""
+        """The number of latent coordinates. By default, it is the top of the estimated range."""
         width: PositiveInt = 24
-        """The latent size before rank minimisation, and so the most that can be estimated."""
+        """The size of the latent before rank minimisation, and so the most that can be estimated.
+        It is raised to `dimension` if that is larger."""
         encoder: list[PositiveInt] = [96, 96]
-        """Hidden layers."""
+        """The widths of the encoder's hidden layers."""
         decoder: list[PositiveInt] = [192, 192]
-        """Hidden layers."""
+        """The widths of the decoder's hidden layers."""
         activation: Activation = "silu"
-        """The hidden layers' nonlinearity."""
+        """The nonlinearity of the hidden layers."""
         linear_layers: NonNegativeInt = 4
-        """Square matrices between encoder and decoder."""
+        """The number of square matrices between encoder and decoder in rank minimisation."""
         linear_decay: NonNegativeFloat = 3.0
-        """Decoupled weight decay on those."""
+        """The decoupled weight decay on those matrices."""
         precondition: bool = True
-        """Start from POD, in half-whitened coordinates. False starts at random, as published."""
+        """Start from the POD modes, in partly whitened coordinates. False starts from random
+        weights, as published."""
         training: Training = Training(
             steps=1200, batch=256, rate=6e-3, schedule="plateau", weight_decay=0.01
         )
-        """The rank-minimising fit."""
+        """The first stage, which minimises the rank of the latent."""
         pruning: Training = Training(steps=250, epochs=200, batch=256, rate=6e-3)
-        """The short fit after each coordinate is dropped. No steps: read the spectral gap alone."""
+        """The short fit after each coordinate is dropped. With no steps, the dimension is read from
+        the gap in the latent's spectrum alone."""
         polishing: Training = Training(steps=6000)
         """The last fit, at the chosen dimension."""
         emphasis: float = Field(default=0.0, ge=0, le=2)
-        """That fit draws points by this power of the distance to their neighbours, which spends it
-        on rare events."""
+        """The last fit draws each point in proportion to this power of the distance to its
+        neighbours. A power above 0 spends more of the training on rare events."""
+
+        def without_effect(self, samples: int) -> dict[str, str]:
+            """Each changed setting that belongs to a part that is switched off, with the reason."""
+            reasons = {}
+            if not self.linear_layers:
+                reasons["linear_decay"] = "there are no linear layers"
+            if not self.training.total_steps(samples):
+                reasons["linear_layers"] = reasons["linear_decay"] = "`training` has no steps"
+            if not self.polishing.total_steps(samples):
+                reasons["emphasis"] = "`polishing` has no steps"
+            given, defaults = dict(self), dict(type(self)())
+            return {key: why for key, why in reasons.items() if given[key] != defaults[key]}
 
     encoder: Network
     decoder: Network
 
     @classmethod
-    def fit(cls, settings: Any, data: ChartedData, job: symred.Job) -> Self:
+    def fit(cls, settings: Settings, data: ChartedData, job: symred.Job) -> Self:
+        """Run the three stages on the patterns of the training data."""
         points = data.points()
+        # These are not refused: a study that varies two settings must also pair them so.
+        for key, why in settings.without_effect(len(points)).items():
+            logger.warning("reducer.%s has no effect, since %s.", key, why)
         width = min(max(settings.width, settings.dimension or 0), points.shape[1])
         if width < (settings.dimension or 0):
             logger.warning("The data spans only %d directions, so the latent has that many.", width)
@@ -103,9 +150,11 @@ class IrmaeWd(symred.Reducer):
         )
 
     def encode(self, coordinates: Tensor) -> Tensor:
+        """The latents (batch, dimension) of basis coordinates (batch, size)."""
         return self.encoder(coordinates)
 
     def decode(self, latents: Tensor) -> Tensor:
+        """The basis coordinates (batch, size) of latents (batch, dimension)."""
         return self.decoder(latents)
 
 
@@ -113,16 +162,18 @@ class IrmaeWd(symred.Reducer):
 class _Fitting:
     """The scaled data, and the fits to it."""
 
-    settings: Any
+    settings: IrmaeWd.Settings
     scaling: Scaling
     targets: Tensor
     job: symred.Job
 
     @property
     def sample(self) -> Tensor:
+        """Inputs of the encoder, spread over the data."""
         return self.scaling.inputs(self.targets[spread(len(self.targets), SAMPLE)])
 
     def untrained(self, width: int) -> Autoencoder:
+        """A random pair of networks with a latent of this width."""
         settings, rng = self.settings, self.job.rng("weights", width)
         layers = (settings.encoder, width, settings.decoder)
         net = Autoencoder.random(
@@ -157,7 +208,7 @@ class _Fitting:
         return folded, {step: values.tolist() for step, values in spectra.items()}
 
     def prune(self, widest: Autoencoder, bound: int) -> dict[int, Autoencoder]:
-        """Short fits from dimension `bound` down, each from the last less its weakest axis."""
+        """Short fits by dimension, from `bound` down. Each drops the last one's weakest axis."""
         training, rows = self.settings.pruning, len(self.targets)
         if training.total_steps(rows) == 0:
             return {bound: widest.orthogonal(self.sample, bound)}
@@ -170,17 +221,21 @@ class _Fitting:
                 net = fits[dimension] = net.orthogonal(self.sample, dimension)
                 self.refit(f"pruning to {dimension}", net, training, quiet=True)
                 least = min(least, error := self.error(net))
-                hopeless = error > max(HOPELESS, 10 * least)
+                hopeless = error > max(HOPELESS, HOPELESS_RISE * least)
                 bar.update(dimension if hopeless else 1)
                 if hopeless:
                     break
         return fits
 
     def polish(self, pruned: Autoencoder) -> Autoencoder:
-        """A new fit is the more accurate, unless it folds the manifold where the pruned did not."""
+        """The last fit, at the dimension of the `pruned` pair.
+
+        New networks end more accurate, unless they fold the manifold onto itself. In that case,
+        the pruned pair is trained on instead.
+        """
         training, dimension = self.settings.polishing, pruned.encoder.outputs
-        net = self.untrained(dimension)
-        chances = self._loneliness() ** power if (power := self.settings.emphasis) else None
+        net, power = self.untrained(dimension), self.settings.emphasis
+        chances = self._neighbour_distances() ** power if power else None
         self.refit("polishing", net, training, chances=chances)
         if self.error(net) > self.error(pruned):
             net = pruned
@@ -188,6 +243,7 @@ class _Fitting:
         return net.orthogonal(self.scaling.inputs(self.targets), dimension)
 
     def refit(self, name: str, net: Autoencoder, training: Training, **options: Any) -> None:
+        """Train both networks in place. The `options` are those of `train`."""
         loss, rows = partial(self._loss, net), len(self.targets)
         train(name, net.tensors(), loss, rows, training, self.job, validated=True, **options)
 
@@ -198,12 +254,12 @@ class _Fitting:
         variance = float(self.targets[spread(len(self.targets), SAMPLE)].square().mean())
         return max(float(self._loss(net, held)) ** 2 / variance, NUMERICAL_ZERO)
 
-    def _loneliness(self) -> Tensor:
-        """Each point's distance to its third nearest among a thousand."""
+    def _neighbour_distances(self) -> Tensor:
+        """Each point's distance to a near neighbour, which is large where data is sparse."""
         points = self.targets[:, : READ_MODES // 2]
-        others = points[spread(len(points), 1000)]
+        others = points[spread(len(points), DENSITY_SAMPLE)]
         gaps = (
-            torch.cdist(rows, others).kthvalue(min(3, len(others)))[0]
+            torch.cdist(rows, others).kthvalue(min(DENSITY_NEIGHBOUR, len(others)))[0]
             for rows in points.split(SAMPLE)
         )
         return torch.cat(list(gaps)).cpu() + NUMERICAL_ZERO

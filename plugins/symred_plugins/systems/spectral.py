@@ -17,7 +17,12 @@ with the square of the points, and at about this many the FFTs of the plain equa
 
 
 class Spectral(symred.SimulatedSystem):
-    """Its settings have a `step`: the solver's longest, or None to let it adapt."""
+    """A PDE v' = Lv + N(v) in Fourier modes, which is stepped by the exponential integrator."""
+
+    @property
+    @abstractmethod
+    def longest_step(self) -> float | None:
+        """The solver's longest step, or None to let it follow an estimate of its error."""
 
     @abstractmethod
     def equation(self) -> Semilinear:
@@ -28,12 +33,15 @@ class Spectral(symred.SimulatedSystem):
         """A faster form of `equation` for states of this precision, or None to use that one."""
 
     def march(self, inner: Tensor, dt: float) -> Iterator[Tensor]:
-        return self._equations(inner.dtype).march(inner, dt, self.settings.step)
+        """The states (batch, *state) at dt, 2 dt, and so on."""
+        return self._equations(inner.dtype).march(inner, dt, self.longest_step)
 
     def march_evenly(self, inner: Tensor, step: float) -> Iterator[Tensor]:
+        """The states after each single step of this length."""
         return self._equations(inner.dtype).march(inner, step, step)
 
     def derivative(self, inner: Tensor) -> Tensor:
+        """The time derivative of the states (batch, *state)."""
         return self._equations(inner.dtype).derivative(inner)
 
     @cached_property

@@ -30,3 +30,15 @@ def test_labels_reach_well_past_the_chart_and_are_the_indicators(small):
     depths = model.chart.depths(model.basis.expand(model.reducer.decode(latents)))
     assert depths[:, 0].min() < -0.4
     assert (elements == depths.argmax(1)).float().mean() > 0.999
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_the_machine_votes_as_scikit_learn_does(classes):
+    from sklearn.svm import SVC
+
+    rng = np.random.default_rng(0)
+    points, fresh = torch.from_numpy(rng.standard_normal((2, 200, 3))).float()
+    labels = torch.from_numpy(rng.integers(classes, size=200))
+    svm = Svm.solved(points, labels, 10.0, torch.zeros(3), torch.ones(3))
+    expected = SVC(C=10.0, gamma=1.0).fit(points, labels).predict(fresh)
+    assert svm.classify(fresh).tolist() == expected.tolist()

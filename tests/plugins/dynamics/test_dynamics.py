@@ -21,7 +21,9 @@ def spiral(planted):
     starts = np.random.default_rng(0).uniform(-1, 1, (40, 2))
     runs = np.stack([starts @ np.linalg.matrix_power(STEP, n) for n in range(20)], 1)
     phases = torch.from_numpy(np.cumsum(0.1 * runs[..., :1], 1) - 0.1 * runs[..., :1]).flatten(0, 1)
-    charted = planted(runs).replace(phases=phases, turns=torch.ones(1, 1, 1, dtype=torch.float64))
+    charted = planted(runs).replace(
+        phases=phases, phase_action=torch.ones(1, 1, 1, dtype=torch.float64)
+    )
     return LatentData(charted, Pod(dimension=2, mean=torch.zeros(2), axes=torch.eye(2)), None)
 
 

@@ -62,3 +62,16 @@ def test_the_paper_preset_builds_the_published_networks(fit):
     assert len(model.reducer.evidence.spectra[2]) == 40
     assert widths(model.dynamics.network) == [10, 500, 500, 500, 10]
     assert widths(model.dynamics.phase_network) == [10, 500, 500, 500, 1]
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"linear_layers": 0, "training": {"steps": 0}}, ["linear_layers"]),
+        ({"linear_layers": 0, "linear_decay": 1.0}, ["linear_decay"]),
+        ({"emphasis": 1.0, "polishing": {"epochs": 0}}, ["emphasis"]),
+        ({"emphasis": 1.0, "training": {"steps": 0}}, []),
+    ],
+)
+def test_settings_of_a_stage_that_is_switched_off_are_named(settings, named):
+    assert list(IrmaeWd.Settings(**settings).without_effect(100)) == named

@@ -1,4 +1,5 @@
 import contextlib
+import logging
 
 import numpy as np
 import pytest
@@ -84,3 +85,9 @@ def test_a_typed_oscillator_follows_its_closed_form():
 def test_equations_that_blow_up_are_refused():
     with pytest.raises(symred.UserError, match="blows up"):
         symred.system("equations", equations=["x' = x^2"]).simulate([1.0], 1, 2.0)
+
+
+def test_a_misspelt_parameter_is_named(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("symred"), "propagate", True)
+    symred.system("equations", equations=["x' = -rate*x"], parameters={"rate": 1, "rat": 2})
+    assert caplog.messages == ["The parameter 'rat' appears in no equation, so it has no effect."]

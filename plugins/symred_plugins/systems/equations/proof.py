@@ -11,14 +11,27 @@ import torch
 import symred
 from symred.symmetry.finite_group import Map
 
-MOST_EXPANDED_TERMS = 2000
+MOST_EXPANDED_TERMS, MOST_SIMPLIFIED_OPERATIONS = 2000, 60
+"""Larger expressions are not expanded, or not simplified, since sympy could take minutes on them.
+The symmetry is then only tested at random points, and the finding says so."""
+DIFFERENT = 1e-6
+"""Two sides that differ by this share refute a symmetry. It allows for a generator whose entries
+were typed to seven digits."""
 
 
 def prove(
     name: str, generator: Map, symbols: Sequence[Any], field: Sequence[Any], shape: tuple[int, ...]
 ) -> symred.Finding:
-    """Whether f(Mx + c) = M f(x), where the generator is x → Mx + c."""
-    size, law = len(symbols), f"The equations are symmetric under {name}"
+    """Whether f(Mx + c) = M f(x), where the generator is x → Mx + c.
+
+    `field` holds the sympy expressions of f in the `symbols`, and `shape` is that of a state.
+
+    Example:
+        >>> x = sympy.Symbol("x")
+        >>> "proved symbolically" in repr(prove("R", torch.neg, [x], [x - x**3], (1,)))
+        True
+    """
+    size, claim = len(symbols), f"The equations are symmetric under {name}"
     corners = generator(
         torch.cat([torch.zeros(1, size), torch.eye(size)]).double().view(-1, *shape)
     ).flatten(1)
@@ -27,6 +40,7 @@ def prove(
     moved = sympy.Matrix(field).xreplace(dict(zip(symbols, image, strict=True)))
     expected = matrix * sympy.Matrix(field)
 
+    # The points have both signs, and keep away from zero, where a formula may be singular.
     points = np.random.default_rng(0).uniform(0.2, 1.7, (3, size)) * [[1], [-1], [1]]
     proved = True
     for symbol, left, right in zip(symbols, moved, expected, strict=True):
@@ -36,18 +50,18 @@ def prove(
             continue
         for point in (dict(zip(symbols, map(sympy.Float, row), strict=True)) for row in points):
             found, wanted = (complex(side.xreplace(point)) for side in (left, right))
-            if abs(found - wanted) > 1e-6 * (abs(found) + abs(wanted)):
+            if abs(found - wanted) > DIFFERENT * (abs(found) + abs(wanted)):
                 return symred.Finding(
-                    law, False, f"the two sides of {symbol}' differ by {difference!s:.200}"
+                    claim, False, f"the two sides of {symbol}' differ by {difference!s:.200}"
                 )
         proved = (
             proved
             and small
-            and sympy.count_ops(difference) < 60
+            and sympy.count_ops(difference) < MOST_SIMPLIFIED_OPERATIONS
             and sympy.simplify(difference) == 0
         )
     return symred.Finding(
-        law, True, "proved symbolically" if proved else "holds at random points; not proved"
+        claim, True, "proved symbolically" if proved else "holds at random points; not proved"
     )
 
 

@@ -17,28 +17,47 @@ from symred_plugins.systems.kuramoto_sivashinsky.equation import kuramoto_sivash
 from symred_plugins.systems.kuramoto_sivashinsky.kernel import compiled_equation
 from symred_plugins.systems.spectral import MOST_COMPILED_POINTS, Spectral
 
+START_BAND = 1.5
+"""Starts hold the wavenumbers below this: the unstable ones, which lie below 1, and a few more."""
+
 
 class KuramotoSivashinsky(Spectral):
+    """The field u of shape (x,), on a periodic grid without its end point.
+
+    At the default length of 22 it is chaotic (Cvitanović, Davidchack and Siminos 2010).
+
+    Example:
+        >>> system = KuramotoSivashinsky(KuramotoSivashinsky.Settings(grid=32))
+        >>> start = system.starts(1, np.random.default_rng(0))[0]
+        >>> system.simulate(start, steps=3, dt=0.25).shape
+        (4, 32)
+    """
+
     class Settings(symred.Settings):
+        """The size of the domain, and the resolution."""
+
         length: PositiveFloat = 22.0
-        """L."""
+        """The length L of the periodic domain."""
         grid: int = Field(default=64, ge=8)
-        """Points."""
+        """The number of points."""
         step: PositiveFloat | None = None
-        """The solver's longest step; by default, it follows an estimate of its error."""
+        """The solver's longest step. By default, the step follows an estimate of its error."""
 
     settings: Settings
 
     @cached_property
     def layout(self) -> Layout:
+        """One real field on the periodic axis x."""
         return Layout(
             axes=(Axis(name="x", size=self.settings.grid, period=self.settings.length),), name="u"
         )
 
     def symmetry(self) -> dict[str, Any]:
+        """Translations, and the reflection u(x) → -u(-x)."""
         return {"translate": ["x"], "generators": [{"name": "R", "reflect": ["x"], "sign": -1}]}
 
     def defaults(self) -> dict[str, Any]:
+        """Scoring times around the Lyapunov time, which is about 20 at L = 22."""
         data = {"snapshots": 80_000, "dt": 0.25, "length": 1000, "transient": 200.0}
         return {
             "data": data | {"test_trajectories": 30, "test_length": 2001},
@@ -46,11 +65,16 @@ class KuramotoSivashinsky(Spectral):
         }
 
     def starts(self, count: int, rng: np.random.Generator) -> Tensor:
-        """Smooth noise of zero mean."""
+        """Smooth noise (count, x) of zero mean."""
         modes = torch.fft.rfft(torch.from_numpy(rng.standard_normal((count, self.settings.grid))))
         return torch.as_tensor(
-            torch.fft.irfft(modes * ((self._k > 0) & (self._k < 1.5)), self.settings.grid)
+            torch.fft.irfft(modes * ((self._k > 0) & (self._k < START_BAND)), self.settings.grid)
         ).float()
+
+    @property
+    def longest_step(self) -> float | None:
+        """The setting `step`."""
+        return self.settings.step
 
     def equation(self) -> Semilinear:
         """The equation on this grid."""
@@ -65,7 +89,7 @@ class KuramotoSivashinsky(Spectral):
         return compiled_equation(size=size, length=length, precision=precision)
 
     def observables(self, states: Tensor) -> dict[str, Tensor]:
-        """Power ⟨u_x²⟩, dissipation ⟨u_xx²⟩ and energy ⟨u²⟩/2."""
+        """The power input ⟨u_x²⟩, the dissipation ⟨u_xx²⟩ and the energy ⟨u²⟩/2 of each state."""
         power = 2 * torch.fft.rfft(states, norm="forward").abs().square()
         k = self._k.to(states)
         return {

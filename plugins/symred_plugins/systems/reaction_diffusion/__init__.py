@@ -19,16 +19,33 @@ from symred.numerics.semilinear import Semilinear
 from symred_plugins.systems.reaction_diffusion.equation import lambda_omega_equation
 
 SIDE = 20.0
+"""The side of the square, as published."""
+WINDOW = 0.01
+"""Snapshots are multiplied by exp(-WINDOW · r²), as published, which fades the spiral's edge."""
 
 
 class ReactionDiffusion(symred.SimulatedSystem):
+    """One rigidly turning spiral. `lambda_omega_equation` is the PDE.
+
+    An inner state holds u and v, in the shape (x, y, 2). A snapshot shows only u, in the shape
+    (x, y), so no simulation can start from one.
+
+    Example:
+        >>> spiral = ReactionDiffusion(ReactionDiffusion.Settings(grid=16))
+        >>> later = next(spiral.march(spiral.starts(1, np.random.default_rng(0)), dt=0.05))
+        >>> spiral.observe(later).shape
+        torch.Size([1, 16, 16])
+    """
+
     class Settings(symred.Settings):
+        """The physical parameters, the resolution and the start."""
+
         diffusion: PositiveFloat = 0.1
-        """D."""
+        """The diffusion coefficient D."""
         beta: float = 1.0
-        """β, which sets how fast the spiral turns."""
+        """The coefficient β, which sets how fast the spiral turns."""
         grid: int = Field(default=100, ge=8)
-        """Points along each side."""
+        """The number of points along each side."""
         symmetric_start: bool = True
         """The spiral's formula jumps where the grid wraps round. Take the mean of both sides there,
         which keeps its symmetry. False takes the lower side, and the pattern then drifts slowly."""
@@ -41,6 +58,7 @@ class ReactionDiffusion(symred.SimulatedSystem):
 
     @cached_property
     def layout(self) -> Layout:
+        """One real field on the periodic axes x and y."""
         axes = tuple(Axis(name=name, size=self.settings.grid, period=SIDE) for name in "xy")
         return Layout(axes=axes, name="u")
 
@@ -49,6 +67,7 @@ class ReactionDiffusion(symred.SimulatedSystem):
         return {"generators": [{"name": "Q", "swap": ["x", "y"], "reflect": ["x"]}]}
 
     def defaults(self) -> dict[str, Any]:
+        """One run to t = 500, of which the last tenth is held out."""
         held_out = {"test_trajectories": 1, "test_length": 1000, "test_transient": 450.0}
         return {
             "data": {"snapshots": 9000, "dt": 0.05, "length": 9000} | held_out,
@@ -56,7 +75,8 @@ class ReactionDiffusion(symred.SimulatedSystem):
         }
 
     @classmethod
-    def check(cls, settings: Any, plan: symred.Plan) -> None:
+    def check(cls, settings: Settings, plan: symred.Plan) -> None:
+        """Refuse training data that runs on into the held-out part of the spiral."""
         super().check(settings, plan)
         data = plan.data
         end = data.transient + (min(data.snapshots or data.length, data.length) - 1) * (
@@ -80,17 +100,21 @@ class ReactionDiffusion(symred.SimulatedSystem):
         return torch.view_as_real(spiral * turns).float()
 
     def march(self, inner: Tensor, dt: float) -> Iterator[Tensor]:
+        """The inner states (batch, x, y, 2) at dt, 2 dt, and so on."""
         return self._equation.march(inner, dt)
 
     def derivative(self, inner: Tensor) -> Tensor:
+        """The time derivative of the inner states."""
         return self._equation.derivative(inner)
 
     def observe(self, inner: Tensor) -> Tensor:
+        """The snapshots (batch, x, y): u times the Gaussian window."""
         return inner[..., 0] * (
-            self.settings.amplitude * (-0.01 * self._plane.abs() ** 2).exp()
+            self.settings.amplitude * (-WINDOW * self._plane.abs() ** 2).exp()
         ).to(inner)
 
     def infer(self, states: Tensor) -> Tensor:
+        """Refuse, since a snapshot is only half of an inner state."""
         raise symred.UserError("A snapshot shows u but not v, so no simulation can start from it.")
 
     def observables(self, states: Tensor) -> dict[str, Tensor]:
@@ -100,10 +124,12 @@ class ReactionDiffusion(symred.SimulatedSystem):
         return probes | {"rms": super().observables(states)["rms"]}
 
     def portrait(self) -> list[str]:
+        """The two probes, in which the turning spiral draws a circle."""
         return ["u east", "u north"]
 
     @cached_property
     def _plane(self) -> Tensor:
+        """x + iy at each point."""
         x = SIDE * (
             torch.arange(self.settings.grid, dtype=torch.float64) / self.settings.grid - 0.5
         )
