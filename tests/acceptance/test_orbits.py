@@ -7,8 +7,8 @@ import xarray
 
 import symred
 from symred.analysis.flows import NormalisedSolver
-from symred.analysis.orbits.loops import Loops, relation
 from symred.analysis.orbits.newton import Newton
+from symred.analysis.orbits.shooting import ShootingGuesses, nearest_image
 from symred.app.config.resolve import resolve
 from symred.data.normalisation import Normalisation
 
@@ -59,8 +59,8 @@ def test_the_orbit_of_the_quiescent_intervals_ends_in_a_fold_before_14_4(shared)
         flow = NormalisedSolver.of(system, Normalisation.identity(), sample).flow(0.05)
         return Newton(flow, flow, symmetry, 18, float(start.norm()))
 
-    element, shift, _ = relation(symmetry, sample[:1], newton(13.5).flow(sample[:1], period))
-    loop, leading = Loops.of(sample[:1, None], period, element, shift), {}
+    element, shift, _ = nearest_image(symmetry, sample[:1], newton(13.5).flow(sample[:1], period))
+    loop, leading = ShootingGuesses.of(sample[:1, None], period, element, shift), {}
     for reynolds in (13.5, 13.9, 14.2, 14.3, 14.34, 14.35, 14.352):
         loop = newton(reynolds).converge(loop, 1e-9)[0]
         loop, residual, multipliers = newton(reynolds).converge(loop, 1e-9)

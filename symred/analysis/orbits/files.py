@@ -19,6 +19,7 @@ CONVENTION = (
 
 
 def listed(orbits: Sequence[Orbit], symmetry: SymmetryGroup) -> list[dict[str, Any]]:
+    """The entries of `orbits.json`. A multiplier is a pair of its real and imaginary parts."""
     return [
         {
             "exact": orbit.exact,
@@ -35,6 +36,7 @@ def listed(orbits: Sequence[Orbit], symmetry: SymmetryGroup) -> list[dict[str, A
 
 
 def write_orbits(orbits: Sequence[Orbit], symmetry: SymmetryGroup, folder: Path) -> None:
+    """Write both files into `folder`, in place of those of an earlier search."""
     import h5netcdf
 
     exact, layout = [orbit for orbit in orbits if orbit.exact], symmetry.layout

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from symred.analysis.flows import NormalisedSolver, model_flow
-from symred.analysis.orbits.identity import Traced
-from symred.analysis.orbits.loops import Loops, batches
+from symred.analysis.orbits.closing import OrbitCloser
+from symred.analysis.orbits.duplicates import ClosedOrbit
 from symred.analysis.orbits.newton import Newton
 from symred.analysis.orbits.orbit import MULTIPLIERS, Orbit
-from symred.analysis.orbits.recurrences import STEPS_A_LEG
-from symred.analysis.orbits.sieve import Sieve
+from symred.analysis.orbits.recurrences import STEPS_A_SEGMENT
+from symred.analysis.orbits.shooting import ShootingGuesses, batches
 from symred.interfaces import Solver, SymmetryGroup
 from symred.job import progress
 from symred.model import ReducedModel
@@ -23,121 +23,147 @@ from symred.numerics.fourier import wrap
 
 logger = logging.getLogger("symred")
 
-IN_MODEL = 3e-5
 EXACT, WITH_HALF_THE_STEP = 1e-8, 5e-6
-ROUGH_STEP_ERROR = 1e-4
+"""An orbit is called exact if one unbroken integration closes to the first of these relative
+residuals, and to the second at half the solver's step. The second shows that the orbit belongs to
+the equations, and not to the time step. They are the definition that the manual gives."""
+POLISHED = 1e-12
+"""Each segment is closed this far, so an orbit may amplify errors 10,000 times and be exact."""
+IN_MODEL, SAME_IN_MODEL = 3e-5, 5e-3
+"""The residual at which a guess is closed in the model, and the difference under which two of its
+orbits are one. These are heuristics: a model is seldom more accurate than the first, and changes of
+chart make copies of one orbit differ by more."""
+IN_SOLVER, SAME_IN_SOLVER = 1e-6, 3e-4
+"""The same two for the solver at its coarse step. The second lies above that step's error."""
+COARSE_STEP_ERROR = 1e-4
+"""The relative error over one segment that the coarse step may make. It is a heuristic: near enough
+for Newton's method to reach the exact orbit in a few steps."""
 MOST_HALVINGS = 6
+"""Six halvings of the step lower the error of a fourth-order solver more than ten million times."""
 SPARE_DIRECTIONS = 6
+"""The solver's Krylov spaces are this much larger than the model's, for weakly damped directions
+that the model leaves out. It is a heuristic."""
 
 
 @dataclass(frozen=True)
 class Search:
-    """It remembers what it has found, so further guesses give only further orbits."""
+    """A search for the equilibria, travelling waves and relative periodic orbits of a system.
+
+    It remembers what it has found, so further guesses give only further orbits.
+    """
 
     model: ReducedModel
     solver: Solver | None
+    """The system's own time stepper. Without one, the orbits are those of the model alone."""
     sample: Tensor
     """Some true states, normalised and in double precision."""
 
     @property
     def symmetry(self) -> SymmetryGroup:
+        """The symmetry, as it acts on normalised states."""
         return self.model.chart.symmetry
 
-    def through_model(self, guesses: list[Loops]) -> list[Orbit]:
-        """Only what the model can close is worth the solver's time.
+    def through_model(self, guesses: list[ShootingGuesses]) -> list[Orbit]:
+        """The new orbits, each closed first in the model and then, if it can be, in the solver.
 
-        Steady guesses go to the solver as well: they are cheap, and often lie beyond the data.
+        Only what the model can close is worth the solver's time. But steady guesses go to the
+        solver in any case, since they are cheap and often lie beyond the data.
         """
-        found = self._in_model.sift(guesses, "closing in the model")[0]
-        orbits, left = list[Orbit](), [traced.loop for traced in found]
+        found = self._in_model.close(guesses, "closing in the model")[0]
+        orbits, left = list[Orbit](), [closed.guess for closed in found]
         if self._own_solver:
             orbits, left = self.polish(left + [guess for guess in guesses if guess.steady])
-        alone = [t for t in found if any(t.loop.nodes.equal(loop.nodes) for loop in left)]
-        # A last step from the closed loop gives its multipliers.
-        again = _refined(alone, self._in_model.newton, IN_MODEL / 100, lambda loops: loops)
-        return orbits + [self._described(traced, None) for traced in again]
+        alone = [
+            orbit for orbit in found if any(orbit.guess.nodes.equal(guess.nodes) for guess in left)
+        ]
+        # A last step from the closed guess gives its multipliers.
+        again = _refined(alone, self._in_model.newton, IN_MODEL / 100, lambda guesses: guesses)
+        return orbits + [self._described(closed, None) for closed in again]
 
-    def polish(self, guesses: list[Loops]) -> tuple[list[Orbit], list[Loops]]:
+    def polish(self, guesses: list[ShootingGuesses]) -> tuple[list[Orbit], list[ShootingGuesses]]:
         """The exact orbits that are new, and the guesses that the solver cannot close."""
-        rough_orbits, failed = self._in_solver.sift(guesses, "closing in the solver")
-        pending = rough_orbits
-        rough, orbits = self._in_solver.newton, list[Orbit]()
+        candidates, failed = self._in_solver.close(guesses, "closing in the solver")
+        pending = candidates
+        coarse, orbits = self._in_solver.newton, list[Orbit]()
         with progress("polishing", len(pending)) as bar:
             for halvings in range(1, MOST_HALVINGS + 1):
-                newton = replace(rough, flow=self._solver(rough.flow.step / 2**halvings))
+                newton = replace(coarse, flow=self._solver(coarse.flow.step / 2**halvings))
                 exact, pending = self._exact(pending, newton)
-                orbits += [self._described(traced, newton.flow.step) for traced in exact]
+                orbits += [self._described(closed, newton.flow.step) for closed in exact]
                 bar.update(len(exact))
-        if lost := len(rough_orbits) - len(orbits):
+        if lost := len(candidates) - len(orbits):
             logger.info("Left out: %d that nearly close, but not to %g in one go.", lost, EXACT)
         return orbits, failed
 
-    def _exact(self, rough: list[Traced], newton: Newton) -> tuple[list[Traced], list[Traced]]:
-        """Those that close at this step and nearly so at half of it; and those that need less."""
-        if not rough:
+    def _exact(
+        self, coarse: list[ClosedOrbit], newton: Newton
+    ) -> tuple[list[ClosedOrbit], list[ClosedOrbit]]:
+        """The orbits that are exact at this step, and those that need a shorter one."""
+        if not coarse:
             return [], []
         step = newton.flow.step
-        traced = _refined(
-            rough, newton, 1e-12, lambda loops: loops.in_whole_steps(newton.rough, step)
+        closed = _refined(
+            coarse, newton, POLISHED, lambda guesses: guesses.in_whole_steps(newton.coarse, step)
         )
-        traced = [replace(t, loop=t.loop.centred(newton.symmetry)) for t in traced]
-        unbroken = [replace(t.loop, nodes=t.loop.nodes[:, :1]) for t in traced]
+        closed = [replace(orbit, guess=orbit.guess.centred(newton.symmetry)) for orbit in closed]
+        unbroken = [replace(orbit.guess, nodes=orbit.guess.nodes[:, :1]) for orbit in closed]
         whole, halved = (
-            torch.cat([self._miss(batch, flow) for batch in batches(unbroken)])
+            torch.cat([self._unbroken_residuals(batch, flow) for batch in batches(unbroken)])
             for flow in (newton.flow, self._solver(step / 2))
         )
-        exact, coarse = [], []
-        for found, residual, other in zip(traced, whole.tolist(), halved.tolist(), strict=True):
+        exact, unresolved = [], []
+        for found, residual, other in zip(closed, whole.tolist(), halved.tolist(), strict=True):
             if residual <= EXACT and other <= WITH_HALF_THE_STEP:
                 exact.append(replace(found, residual=residual))
             elif residual <= EXACT:
-                coarse.append(found)
-        return exact, coarse
+                unresolved.append(found)
+        return exact, unresolved
 
-    def _miss(self, loops: Loops, flow: Flow) -> Tensor:
-        missed = loops.arrivals(flow, self.symmetry) - loops.nodes
-        sizes = loops.nodes.flatten(1).norm(dim=1).clamp(min=1e-3 * self._size)
+    def _unbroken_residuals(self, guesses: ShootingGuesses, flow: Flow) -> Tensor:
+        """‖Φ(x, period) - image‖ / ‖x‖. Near the origin, the data's size stands in for ‖x‖."""
+        missed = guesses.arrivals(flow, self.symmetry) - guesses.nodes
+        sizes = guesses.nodes.flatten(1).norm(dim=1).clamp(min=1e-3 * self._size)
         return torch.as_tensor(missed.flatten(1).norm(dim=1) / sizes)
 
-    def _described(self, traced: Traced, step: float | None) -> Orbit:
-        layout, loop, steady = self.model.layout, traced.loop, bool(traced.loop.steady)
+    def _described(self, closed: ClosedOrbit, step: float | None) -> Orbit:
+        """The orbit in the user's own numbers and units."""
+        layout, guess, steady = self.model.layout, closed.guess, bool(closed.guess.steady)
         units = [action.unit for action in self.symmetry.actions]
-        shift = (loop.shift if steady else wrap(loop.shift))[0] * torch.tensor(
-            units, dtype=torch.float64
-        )
-        assert traced.multipliers is not None
-        multipliers = traced.multipliers[: min(MULTIPLIERS, self._directions - 1)]
+        phases = guess.shift if steady else wrap(guess.shift)
+        shift = phases[0] * torch.tensor(units, dtype=torch.float64)
+        assert closed.multipliers is not None
+        multipliers = closed.multipliers[: min(MULTIPLIERS, self._directions - 1)]
         return Orbit(
-            state=layout.write(self.model.normalisation.undo(loop.nodes[0, 0]), ()),
-            period=0.0 if steady else float(loop.period),
+            state=layout.write(self.model.normalisation.undo(guess.nodes[0, 0]), ()),
+            period=0.0 if steady else float(guess.period),
             shift=tuple((shift * (not steady)).tolist()),
-            speed=tuple((shift / loop.period).tolist()),
-            element=int(loop.element),
-            residual=traced.residual,
-            multipliers=tuple((multipliers ** (1 / loop.period if steady else 1)).tolist()),
+            speed=tuple((shift / guess.period).tolist()),
+            element=int(guess.element),
+            residual=closed.residual,
+            multipliers=tuple((multipliers ** (1 / guess.period if steady else 1)).tolist()),
             step=step,
-            path=layout.write(self.model.normalisation.undo(traced.path), (len(traced.path),)),
+            path=layout.write(self.model.normalisation.undo(closed.path), (len(closed.path),)),
         )
 
     @cached_property
-    def _in_model(self) -> Sieve:
+    def _in_model(self) -> OrbitCloser:
         flow = model_flow(self.model)
         newton = Newton(flow, flow, self.symmetry, self._directions, self._size)
-        return Sieve(newton, self.model.dt, tolerance=IN_MODEL, within=5e-3)
+        return OrbitCloser(newton, self.model.dt, tolerance=IN_MODEL, within=SAME_IN_MODEL)
 
     @cached_property
-    def _in_solver(self) -> Sieve:
-        """At the longest step whose error over one leg is small."""
+    def _in_solver(self) -> OrbitCloser:
+        """The solver at its coarse step: the longest whose error over one segment is small."""
         starts, dt = self.sample[:16], self.model.dt
-        leg = torch.full((len(starts),), STEPS_A_LEG * dt, dtype=torch.float64)
+        segment = torch.full((len(starts),), STEPS_A_SEGMENT * dt, dtype=torch.float64)
         for count in (round(1.5**power) for power in range(24)):
             flow = self._solver(dt / count)
-            miss = flow(starts, leg) - self._solver(dt / count / 2)(starts, leg)
-            if miss.flatten(1).norm(dim=1).max() <= ROUGH_STEP_ERROR * self._size:
+            miss = flow(starts, segment) - self._solver(dt / count / 2)(starts, segment)
+            if miss.flatten(1).norm(dim=1).max() <= COARSE_STEP_ERROR * self._size:
                 break
         directions = min(self._directions + SPARE_DIRECTIONS, starts[0].numel())
         newton = Newton(flow, flow, self.symmetry, directions, self._size)
-        return Sieve(newton, dt, tolerance=1e-6, within=3e-4)
+        return OrbitCloser(newton, dt, tolerance=IN_SOLVER, within=SAME_IN_SOLVER)
 
     def _solver(self, step: float) -> Flow:
         assert self._own_solver
@@ -149,7 +175,7 @@ class Search:
 
     @property
     def _directions(self) -> int:
-        """The model's own, and one for a residual that points off its manifold."""
+        """The size of a Krylov space: the model's dimension, and one for a residual off it."""
         model = self.model
         return model.layout.order * model.dimension + len(model.chart.modes) + 1
 
@@ -159,15 +185,19 @@ class Search:
 
 
 def _refined(
-    found: list[Traced], newton: Newton, tolerance: float, start: Callable[[Loops], Loops]
-) -> list[Traced]:
-    """Closed further, from the `start` of each; in the order of `batches`."""
-    ordered = sorted(found, key=lambda traced: traced.loop.legs)
+    found: list[ClosedOrbit],
+    newton: Newton,
+    tolerance: float,
+    start: Callable[[ShootingGuesses], ShootingGuesses],
+) -> list[ClosedOrbit]:
+    """The orbits closed to `tolerance` from the `start` of each, in the order of `batches`."""
+    ordered = sorted(found, key=lambda closed: closed.guess.segments)
     results = (
-        newton.converge(start(batch), tolerance) for batch in batches(t.loop for t in ordered)
+        newton.converge(start(batch), tolerance)
+        for batch in batches(orbit.guess for orbit in ordered)
     )
     rows = (row for result in results for row in zip(*result, strict=True))
     return [
-        replace(traced, loop=loop, residual=float(residual), multipliers=multipliers)
-        for traced, (loop, residual, multipliers) in zip(ordered, rows, strict=True)
+        replace(closed, guess=guess, residual=float(residual), multipliers=multipliers)
+        for closed, (guess, residual, multipliers) in zip(ordered, rows, strict=True)
     ]

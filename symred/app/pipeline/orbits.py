@@ -6,10 +6,10 @@ import torch
 
 from symred.analysis.evaluation_data import EvaluationData
 from symred.analysis.orbits.files import write_orbits
-from symred.analysis.orbits.loops import Loops
 from symred.analysis.orbits.orbit import Orbit
 from symred.analysis.orbits.recurrences import FEWEST_STEPS, Recurrences
 from symred.analysis.orbits.search import Search
+from symred.analysis.orbits.shooting import ShootingGuesses
 from symred.app.config.resolve import resolve
 from symred.app.config.sources import read_source
 from symred.app.pipeline.folders import CONFIG, require_same_data
@@ -28,7 +28,7 @@ SAMPLE = 4000
 
 def prepare(
     model: ReducedModel, folder: Path, count: int | None, longest: float | None
-) -> tuple[Search, list[Loops], EvaluationData]:
+) -> tuple[Search, list[ShootingGuesses], EvaluationData]:
     """A search, guesses with the most promising first, and the training data that gave them."""
     least, most = FEWEST_STEPS * model.dt, MOST_STEPS * model.dt
     longest = LONGEST_STEPS * model.dt if longest is None else longest

@@ -8,9 +8,9 @@ import xarray
 
 import symred
 from symred.analysis.flows import NormalisedSolver
-from symred.analysis.orbits.identity import Traced, shortened, trace
-from symred.analysis.orbits.loops import Loops
+from symred.analysis.orbits.duplicates import ClosedOrbit, prime_orbits, sampled
 from symred.analysis.orbits.newton import Newton
+from symred.analysis.orbits.shooting import ShootingGuesses
 from symred.app.config.resolve import resolve
 from symred.data.normalisation import Normalisation
 
@@ -115,7 +115,7 @@ def test_without_a_solver_an_orbit_is_marked_and_kept_out_of_the_file(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def front():
+def travelling():
     setup = resolve("kuramoto-sivashinsky", {"system.length": 12.0, "system.grid": 32})
     start = setup.system.starts(1, np.random.default_rng(0)).double().numpy()
     states = torch.from_numpy(setup.system.simulate(start, 8, 100.0)[0, 4:])
@@ -123,28 +123,34 @@ def front():
     return Newton(flow, flow, setup.symmetry, 10, float(states[0].norm())), states
 
 
-def test_a_travelling_wave_is_found_as_a_loop_and_known_for_what_it_is(front):
-    newton, states = front
+def test_a_travelling_wave_is_found_as_a_periodic_orbit_and_known_for_what_it_is(travelling):
+    newton, states = travelling
     later = newton.flow(states[-1:], torch.tensor([2.0]).double())
     shift = newton.symmetry.phase(later) - newton.symmetry.phase(states[-1:])
-    guess = Loops.of(1.02 * states[-1:, None], torch.tensor([2.0]), torch.tensor([0]), shift + 0.05)
+    guess = ShootingGuesses.of(
+        1.02 * states[-1:, None], torch.tensor([2.0]), torch.tensor([0]), shift + 0.05
+    )
     loop, residual, _ = newton.converge(guess, 1e-9)
-    (wave,) = shortened(loop, newton.flow, newton.symmetry, 0.25, 1e-4)
+    (wave,) = prime_orbits(loop, newton.flow, newton.symmetry, 0.25, 1e-4)
     assert residual < 1e-9 and wave.steady
     assert float(wave.shift / wave.period) == pytest.approx(float(shift) / 2, rel=1e-3)
     assert abs(float(shift)) > 0.1
 
-    mirrored = Loops.of(
+    mirrored = ShootingGuesses.of(
         newton.symmetry.finite.act(1, wave.nodes[0])[None],
         wave.period,
         wave.element,
         -wave.shift,
         True,
     )
-    first, second = (trace(w, residual, newton.flow, newton.symmetry)[0] for w in (wave, mirrored))
-    assert first.is_like(second, 1e-6, newton.size)
+    first, second = (
+        sampled(w, residual, newton.flow, newton.symmetry)[0] for w in (wave, mirrored)
+    )
+    assert first.coincides_with(second, 1e-6, newton.size)
 
 
 def test_the_origin_counts_once_however_closely_it_is_reached():
-    near, nearer, other = (Traced(None, 0, None, (0.0, norm, 0.0)) for norm in (3e-5, 1e-9, 0.01))
-    assert near.is_like(nearer, 5e-3, 1.0) and not near.is_like(other, 5e-3, 1.0)
+    near, nearer, other = (
+        ClosedOrbit(None, 0, None, (0.0, norm, 0.0)) for norm in (3e-5, 1e-9, 0.01)
+    )
+    assert near.coincides_with(nearer, 5e-3, 1.0) and not near.coincides_with(other, 5e-3, 1.0)
