@@ -39,8 +39,8 @@ def _derivatives(
 ) -> tuple[Tensor, Callable[[], Tensor]]:
     """σ'(a), and a function that gives σ''(a), which only equations of second order need.
 
-    These are written out because `torch.func.jvp` makes a training step through them about twice
-    as long. tests/benchmarks/test_fast_forms.py measures that, and checks that both agree.
+    These are written out because `torch.func.jvp` makes a gradient through them take two to
+    five times as long, as tests/benchmarks/test_fast_forms.py measures.
     """
     match activation:
         case "silu":

@@ -125,5 +125,5 @@ def _three_eighths(field: Field, y: Tensor, h: float) -> Tensor:
 
 
 # These are torchdiffeq's own rules. Its set-up for each call makes a step of a single forecast
-# three to seven times as long, as tests/benchmarks/test_fast_forms.py measures.
+# three to six times as long, as tests/benchmarks/test_fast_forms.py measures.
 _FAST_FORMS = {"euler": _euler, "midpoint": _midpoint, "rk4": _three_eighths}

@@ -1,0 +1,117 @@
+"""What each fast form gains over the library call that it stands for.
+
+A fast form earns its code only while it is faster, so each test fails once it no longer is.
+"""
+
+import time
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+
+import symred
+from symred.numerics.network import Network
+from symred.numerics.ode import advance, jvp, torchdiffeq_advance
+from symred_plugins.classifiers.svm import Svm
+
+pytestmark = pytest.mark.benchmark
+
+DEFAULT_ODE = [10, 128, 128, 128, 10]
+
+
+@pytest.fixture(autouse=True)
+def _one_thread():
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+def compare(label, fast, plain, rounds=300):
+    """Both give the same result, and the fast one takes less time. They are timed in turns."""
+    expected = plain()
+    assert (fast() - expected).norm() <= 1e-4 * expected.norm() > 0
+
+    def seconds(work):
+        started = time.perf_counter()
+        work()
+        return time.perf_counter() - started
+
+    own, other = np.median([[seconds(fast), seconds(plain)] for _ in range(rounds)], 0)
+    print(f"\n{label}: {1e6 * own:.0f} µs; the plain form takes {other / own:.1f} times as long")
+    assert own < other
+
+
+def noise(*shape):
+    return torch.from_numpy(np.random.default_rng(1).standard_normal(shape)).float()
+
+
+def random_network(widths, activation="silu"):
+    return Network.random(widths, activation, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("batch", [1, 30])
+def test_a_network_against_torch_modules(batch):
+    network, rows, layers = random_network(DEFAULT_ODE), noise(batch, 10), []
+    for weight, bias in zip(network.weights, network.biases, strict=True):
+        linear = torch.nn.Linear(*weight.shape)
+        linear.load_state_dict({"weight": weight.T, "bias": bias})
+        layers += [linear, torch.nn.SiLU()]
+    module = torch.nn.Sequential(*layers[:-1]).requires_grad_(False)
+    compare(f"network, {batch} rows", partial(network, rows), partial(module, rows))
+
+
+@pytest.mark.parametrize("activation", ["silu", "sigmoid"])
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_jet_against_jacobian_vector_products(order, activation):
+    network, jets = random_network([32, 96, 96, 3], activation), noise(order + 1, 256, 32)
+    parameters = [tensor.requires_grad_() for tensor in network.tensors()]
+
+    def by_torch(jets):
+        if order == 1:
+            return torch.stack(jvp(network, *jets))
+        lower, higher = torch.func.jvp(partial(jvp, network), (*jets[:2],), (*jets[1:],))
+        return torch.stack([*lower, higher[1]])
+
+    def gradient(jet):
+        gradients = torch.autograd.grad(jet(jets).square().mean(), parameters)
+        return torch.cat([part.flatten() for part in gradients])
+
+    label = f"gradient through a jet of order {order}, {activation}"
+    compare(label, partial(gradient, network.jet), partial(gradient, by_torch), rounds=50)
+
+
+@pytest.mark.parametrize("solver", ["euler", "midpoint", "rk4"])
+def test_a_step_against_torchdiffeq(solver):
+    arguments = (random_network(DEFAULT_ODE), noise(1, 10), 1.0, solver)
+    compare(solver, partial(advance, *arguments), partial(torchdiffeq_advance, *arguments))
+
+
+@pytest.mark.parametrize("batch", [1, 200])
+def test_the_support_vector_machine_against_scikit_learn(batch):
+    from sklearn.svm import SVC
+
+    points, fresh = (0.2 * noise(3000 + batch, 10)).split([3000, batch])
+    octants = 1 + (points[:, :3] > 0).long() @ torch.tensor([1, 2, 4])
+    own = Svm.solved(points, octants, 1000.0, torch.zeros(10), torch.ones(10))
+    other = SVC(C=1000.0, gamma=1.0).fit(points.numpy(), octants.numpy())
+    compare(
+        f"support vector machine, {batch} rows",
+        lambda: own.classify(fresh).float(),
+        lambda: torch.from_numpy(other.predict(fresh.numpy())).float(),
+        rounds=50,
+    )
+
+
+@pytest.mark.parametrize("batch", [1, 80])
+@pytest.mark.parametrize("name", ["kolmogorov", "kuramoto-sivashinsky"])
+def test_a_kernel_against_its_plain_equation(name, batch):
+    system = symred.system(name)
+    starts = system.starts(batch, np.random.default_rng(0))
+
+    def hundred_steps(equation):
+        return next(equation.march(starts, 5.0, 0.05))
+
+    forms = (system.compiled(torch.float32), system.equation())
+    compare(f"{name}, {batch} states", *(partial(hundred_steps, form) for form in forms), rounds=3)
