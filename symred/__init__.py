@@ -11,10 +11,11 @@ from symred.registry import Entry, hook
 
 if TYPE_CHECKING:
     from symred.analysis.verdict import Verdict
-    from symred.api import check, find_orbits, fit, load, run, study, system
+    from symred.api import check, find_orbits, fit, load, reduce, run, study, system
     from symred.data.charted import ChartedData
     from symred.data.layout import Axis, Layout
     from symred.data.trajectories import Trajectories
+    from symred.fitted import Fitted
     from symred.interfaces import (
         Bursts,
         Chart,
@@ -39,10 +40,13 @@ if TYPE_CHECKING:
     )
     from symred.job import Job, progress
     from symred.library.model import Model
-    from symred.model import Code
+    from symred.library.reduction import Reduction
+    from symred.library.scores import Scores
+    from symred.model import Autoencoder, Code
     from symred.settings import Settings
 
 __all__ = [
+    "Autoencoder",
     "Axis",
     "Bursts",
     "Chart",
@@ -56,6 +60,7 @@ __all__ = [
     "Entry",
     "Evidence",
     "Finding",
+    "Fitted",
     "Indicator",
     "Job",
     "JointPdf",
@@ -67,6 +72,8 @@ __all__ = [
     "Plan",
     "Presentation",
     "Reducer",
+    "Reduction",
+    "Scores",
     "Settings",
     "SimulatedSystem",
     "Solver",
@@ -81,6 +88,7 @@ __all__ = [
     "hook",
     "load",
     "progress",
+    "reduce",
     "run",
     "study",
     "system",
@@ -95,6 +103,7 @@ _HOMES = (
     "interfaces",
     "model",
     "library.model",
+    "library.reduction",
     "api",
 )
 """The modules that hold those names, the quickest to import first."""

@@ -1,27 +1,35 @@
 """The functions that Python users call."""
 
-import logging
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symred.app.config.resolve import make_system, resolve
+from symred.app.config.resolve import make_system, resolve, resolve_chart
 from symred.app.config.sources import override
 from symred.errors import warn
-from symred.interfaces import Finding
-from symred.job import available_threads, torch_defaults
+from symred.interfaces import DataSettings, Finding
+from symred.job import Job, available_threads, torch_defaults
 from symred.library.model import Model
 from symred.registry import installed
 
 if TYPE_CHECKING:
     from symred.analysis.orbits.orbit import Orbit
     from symred.io.recording import Recording
+    from symred.library.reduction import Reduction
 
 
 def system(name: str, /, **settings: Any) -> Any:
-    """A registered system, such as `system("kolmogorov", reynolds=14.4)`."""
+    """A registered system with these settings, to simulate with.
+
+    Example:
+        >>> flow = system("kuramoto-sivashinsky", length=22.0)
+        >>> starts = flow.starts(2, np.random.default_rng(0))
+        >>> flow.simulate(starts, steps=10, dt=0.25).shape
+        (2, 11, 64)
+    """
     return make_system({"name": name, **settings})
 
 
@@ -33,7 +41,14 @@ def run(
 ) -> Model:
     """Fit, score and report a preset or a config file, as `symred run` does.
 
-    `overrides` maps dotted keys to values. `out` is by default a free folder under runs/.
+    Args:
+        config: The name of a preset, or the path of a TOML file.
+        out: The run folder; by default a free one under runs/.
+        overrides: Settings by dotted key, such as `{"reducer.dimension": 8}`.
+        seed: Draws the training.
+
+    Example:
+        >>> model = run("kolmogorov", overrides={"classifier": "svm"})  # doctest: +SKIP
     """
     from symred.app.pipeline.runs import execute
 
@@ -52,53 +67,144 @@ def fit(
     weights: Any = None,
     fields: Sequence[str] | None = None,
     units: str | Sequence[str] | None = None,
-    symmetry: Mapping[str, Any] | None = None,
+    symmetry: Any = None,
     derivatives: Any = None,
     order: int | None = None,
     delays: int = 1,
     lag: float | None = None,
+    observables: Mapping[str, Any] | None = None,
     out: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
     **sections: Any,
 ) -> Model:
-    """Fit a model to an array, an xarray or pandas object, or a list of them.
+    """Fit an equivariant model to snapshots, and judge it.
 
-    Labelled data brings its own times, axes, coordinates and units. For an array, `axes` names
-    the axes, by default ["time", "field"]; one more in front counts trajectories. `sections` are
-    those of a config, such as `reducer="pod"` or `seed=1`. With `out`, a fifth of the data is held
-    out and a run folder with a report is written there; without, all the data is fitted, and the
-    verdict is reached on that. A poor model issues a `ModelWarning`.
+    Labelled data brings its own times, axes, coordinates and units, and an argument that
+    contradicts those is refused. A poor model is returned too, with a `ModelWarning`.
+
+    Args:
+        trajectories: An array, an xarray or pandas object, or a list of them.
+        dt: The time between snapshots.
+        axes: The names of an array's axes, by default ["time", "field"]. One more axis in front
+            counts trajectories.
+        times: The time of each snapshot, in place of `dt`. For equations in a few variables they
+            may be uneven, and NaN may mark a missing value.
+        periodic: The length of each periodic axis, such as `{"x": 22.0}`.
+        coordinates: The positions of the points along some axes.
+        weights: Each point's quadrature weight; by default they follow from the coordinates.
+        fields: Names for the entries of the axis "field".
+        units: The unit of each field, or one for all.
+        symmetry: A `[symmetry]` section, such as `{"translate": ["x"]}`.
+        derivatives: The exact time derivatives, laid out as the trajectories are.
+        order: At 2, a state is a value and its rate of change.
+        delays: For data that shows only a part of the state: the snapshots in one state.
+        lag: The time between those.
+        observables: Quantities for the scores and the report, by name. Each is a formula such as
+            "u^2/2", which is averaged over the points, or a function of one state.
+        out: A run folder to write. With it, a fifth of the data is held out for its report.
+            Without it, all the data is fitted and nothing is written.
+        overrides: Settings by dotted key, such as `{"dynamics.training.steps": 500}`.
+        **sections: Sections of a config, such as `seed=1`. A component is a name as in
+            `reducer="pod"`, a class as in `dynamics=MyDynamics`, a table with either of those as
+            its `name`, or an `Autoencoder`.
+
+    Example:
+        >>> x, t = np.linspace(0, 2 * np.pi, 32, endpoint=False), 0.1 * np.arange(200)[:, None]
+        >>> wave = np.cos(x - t) + 0.3 * np.exp(-t / 5) * np.cos(2 * (x - t))
+        >>> model = fit(
+        ...     wave, 0.1, ["time", "x"], periodic={"x": 2 * np.pi}, symmetry={"translate": ["x"]},
+        ...     reducer="pod", dynamics="linear",
+        ... )
+        >>> model.dimension, model.verdict.warnings
+        (1, [])
     """
-    from symred.app.pipeline.checks import require_symmetry
-    from symred.app.pipeline.judging import announce, judged
     from symred.app.pipeline.stages import Pipeline
     from symred.io.objects import recording_of
+    from symred.library.fitting import announce, fit_model
 
-    positions = {name: np.asarray(given).tolist() for name, given in (coordinates or {}).items()}
-    said = {"dt": dt, "axes": axes, "periodic": dict(periodic or {}), "coordinates": positions}
-    said |= {"fields": fields, "units": units, "order": order, "delays": delays, "lag": lag}
-    table = {"system": said | ({} if out else {"held_out": 0}), "symmetry": dict(symmetry or {})}
+    said = _described(axes, periodic, coordinates, fields, units)
+    said |= {"dt": dt, "order": order, "delays": delays, "lag": lag, "observables": observables}
+    table = {"system": said | ({} if out else {"held_out": 0}), "symmetry": symmetry or {}}
     table = override(table, {**sections, **(overrides or {})})
     with torch_defaults(), available_threads():
         recording = recording_of(trajectories, table.pop("system"), derivatives, times, weights)
         if out:
-            model = _run_on(recording, table, Path(out))
-        else:
-            pipeline = Pipeline(resolve(table, system=recording), cache=False)
-            announce(pipeline)
-            test = pipeline.trajectories("test") if recording.settings.held_out else None
-            model = judged(pipeline, test, require_symmetry(pipeline))[0]
-    return _announced(model)
+            return _announced(_run_on(recording, table, Path(out)))
+        setup = resolve(table, system=recording)
+        splits = Pipeline(setup, cache=False)
+        test = splits.trajectories("test") if recording.settings.held_out else None
+        announce(setup.notes)
+        method, job = setup.config.method, splits.job
+        return _announced(fit_model(splits.train, setup.symmetry, method, job, test, setup.summary))
+
+
+def reduce(
+    data: Any,
+    axes: Sequence[str] | None = None,
+    *,
+    symmetry: Any,
+    periodic: Mapping[str, float] | None = None,
+    coordinates: Mapping[str, Any] | None = None,
+    weights: Any = None,
+    fields: Sequence[str] | None = None,
+    units: str | Sequence[str] | None = None,
+    dt: float | None = None,
+    times: Any = None,
+    chart: Any = None,
+    seed: int = 0,
+) -> "Reduction":
+    """Take the symmetry out of snapshots, without fitting a model.
+
+    Every snapshot is written as shift(element · pattern, phase), and all its symmetric copies have
+    the same pattern. The arguments mean what they do in `fit`. Only the order of the snapshots
+    counts, so `dt` and `times` are not needed. `chart` is by default "fundamental".
+
+    Example:
+        >>> x, t = np.linspace(0, 2 * np.pi, 32, endpoint=False), 0.1 * np.arange(100)[:, None]
+        >>> wave = reduce(
+        ...     np.cos(x - t), ["time", "x"], periodic={"x": 2 * np.pi}, symmetry={"translate": ["x"]}
+        ... )
+        >>> np.allclose(wave.pattern, np.cos(x)), np.allclose(wave.phase, t)
+        (True, True)
+    """
+    from symred.io.objects import recording_of
+    from symred.io.timing import WHOLE
+    from symred.library.reduction import fit_reduction
+
+    said = _described(axes, periodic, coordinates, fields, units)
+    with torch_defaults(), available_threads():
+        recording = recording_of(
+            data, said | {"dt": 1, "time": False, "order": 1}, None, None, weights
+        )
+        group, choice = resolve_chart(recording, symmetry, chart)
+        trajectories = recording.record(DataSettings(), WHOLE, Job())
+        return fit_reduction(data, recording.settings.axes, trajectories, group, choice, Job(seed))
+
+
+def _described(
+    axes: Sequence[str] | None,
+    periodic: Mapping[str, float] | None,
+    coordinates: Mapping[str, Any] | None,
+    fields: Sequence[str] | None,
+    units: str | Sequence[str] | None,
+) -> dict[str, Any]:
+    """The arguments that say what the data is, as keys of a `[system]` section."""
+    positions = {name: np.asarray(given).tolist() for name, given in (coordinates or {}).items()}
+    said = {"axes": axes, "periodic": dict(periodic or {}), "coordinates": positions}
+    return said | {"fields": fields, "units": units}
 
 
 def _run_on(recording: "Recording", table: dict[str, Any], out: Path) -> Model:
     from symred.app.pipeline.runs import execute
     from symred.app.pipeline.snapshots import kept_in
+    from symred.library.fitting import announce
 
-    for note in recording.sources.notes:
-        logging.getLogger("symred").warning("%s", note)
-    with kept_in(out, recording) as system:
-        return execute(resolve(table | {"system": system}), out, "fit").model
+    announce(recording.sources.notes)
+    in_memory = resolve(table, system=recording)
+    with kept_in(out, recording) as section:
+        # The run's config names the copy, and only the original knows functions and array layouts.
+        setup = replace(resolve(table | {"system": section}), shown=in_memory.system)
+        return execute(setup, out, "fit").model
 
 
 def _announced(model: Model) -> Model:
@@ -108,7 +214,14 @@ def _announced(model: Model) -> Model:
 
 
 def load(folder: str | Path, plugins: Iterable[str | Path] = ()) -> Model:
-    """The model in a run folder. Local `plugins` that it needs are run only if named here."""
+    """The model that a run or `Model.save` left in a folder.
+
+    Loading runs no code from the folder. If the model uses classes of your own, define or import
+    them first, or name their files in `plugins`.
+
+    Example:
+        >>> model = load("runs/kolmogorov")  # doctest: +SKIP
+    """
     for path in plugins:
         installed().add_file(Path(path))
     return Model.load(folder)

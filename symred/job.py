@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from symred.fitted import load_tree, save_tree
 from symred.machine import available_cores
+from symred.packing import load_tree, save_tree
 
 CPU = torch.device("cpu")
 WORTH_THREADS = 5e7

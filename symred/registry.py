@@ -10,7 +10,7 @@ from importlib.util import cache_from_source
 from pathlib import Path
 from pkgutil import resolve_name
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import pluggy
 
@@ -23,12 +23,25 @@ if TYPE_CHECKING:
 KINDS = ("system", "symmetry", "chart", "indicator", "reducer", "dynamics", "classifier")
 
 hook = pluggy.HookimplMarker("symred")
+"""Marks a function of a plugin as one of the `Hooks`."""
 _hookspec = pluggy.HookspecMarker("symred")
+
+
+class Named:
+    """The base of all that can be registered. It is stored with its name, or that of its class."""
+
+    component_kind: ClassVar[str]
+    """One of `KINDS`: the section of a config that takes it."""
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A component by name. A `target` of the form "module:Class" is imported only when used."""
+    """A component by name. A `target` of the form "module:Class" is imported only when used.
+
+    Example:
+        >>> Entry("reducer", "mine", "my_plugin.reducer:Mine", "What `symred list` shows").path
+        'my_plugin.reducer:Mine'
+    """
 
     kind: str
     name: str
@@ -41,7 +54,8 @@ class Entry:
 
     @property
     def path(self) -> str:
-        return self.target if isinstance(self.target, str) else _path_of(self.target)
+        """The target as "module:Class"."""
+        return self.target if isinstance(self.target, str) else path_of(self.target)
 
 
 class Hooks:
@@ -148,6 +162,7 @@ class Registry:
                 Path(cache_from_source(vars(module)["__file__"])).unlink(missing_ok=True)
 
     def defaults(self, layout: "Layout") -> dict[str, Any]:
+        """The config that the plugins suggest for states of this layout."""
         offers = [
             offer for _, m in self._managers for offer in m.hook.symred_defaults(layout=layout)
         ]
@@ -165,8 +180,9 @@ class Registry:
             raise UserError(f"The {kind} '{name}' of {origin} is broken: {error!r}") from error
 
     def entry_of(self, cls: type) -> Entry | None:
+        """The entry under which a class is registered, if it is."""
         entries = (entry for kind in self.entries.values() for entry in kind.values())
-        return next((entry for entry in entries if entry.path == _path_of(cls)), None)
+        return next((entry for entry in entries if entry.path == path_of(cls)), None)
 
     def unknown(self, what: str, name: str, known: Iterable[str]) -> UserError:
         """A missing name may belong to a plugin that failed to load, so mention those."""
@@ -196,5 +212,27 @@ def installed() -> Registry:
     return registry
 
 
-def _path_of(cls: type) -> str:
+def name_of(cls: type) -> str:
+    """What results call a component: its registered name, or else that of its class."""
+    entry = installed().entry_of(cls)
+    return entry.name if entry else cls.__name__
+
+
+def defined_class(path: str, base: type) -> Any:
+    """The subclass of `base` with this `path_of`, among those that exist. Nothing is imported.
+
+    A class that was saved from a script or a notebook is found by its bare name too. Of several
+    definitions, the latest counts.
+    """
+    name, classes = path.replace(":", ".").rpartition(".")[2], base.__subclasses__()
+    for cls in classes:  # The list grows as it is read.
+        classes += type.__subclasses__(cls)
+    namesakes = [c for c in classes if c.__name__ == name and not c.__module__.startswith("torch.")]
+    if found := [cls for cls in classes if path_of(cls) == path] or namesakes:
+        return found[-1]
+    raise UserError(f"The model needs the class {name}. Define or import it before loading.")
+
+
+def path_of(cls: type) -> str:
+    """A class as "module:Class"."""
     return f"{cls.__module__}:{cls.__qualname__}"

@@ -14,11 +14,18 @@ from pydantic import (
 )
 
 from symred.errors import UserError, unknown
-from symred.registry import installed
+from symred.registry import Named, installed, name_of
 
 
 class Settings(BaseModel):
-    """Base of every settings class. A docstring under a field documents it for users."""
+    """Base of every settings class. A docstring under a field documents it for users.
+
+    Example:
+        >>> class Options(Settings):
+        ...     width: int = 8
+        >>> Options.parse({"width": 16}).width
+        16
+    """
 
     model_config = ConfigDict(
         frozen=True,
@@ -41,9 +48,7 @@ class Settings(BaseModel):
             field = cls.model_fields[key]
             if isinstance(value, bool) and "bool" not in str(field.annotation):
                 raise UserError(f"'{key}' is not a switch: it cannot be true or false.")
-            # A table given in part keeps the rest of this field's own default.
-            if isinstance(field.default, Settings) and isinstance(value, Mapping):
-                values[key] = dict(field.default) | dict(value)
+            values[key] = _within(field.default, value)
         return values
 
     @classmethod
@@ -57,30 +62,52 @@ class Settings(BaseModel):
 
 @dataclass(frozen=True)
 class Choice:
-    """A component picked by name, with its settings."""
+    """A component's class with its settings, and what results call it."""
 
     kind: str
     name: str
     settings: Any
-
-    @property
-    def component(self) -> Any:
-        return installed().load(self.kind, self.name)
+    component: Any
 
     @classmethod
     def of(cls, kind: str, given: Any) -> "Choice":
-        """Read `"name"` or `{name = "name", ...settings}`."""
-        if isinstance(given, Choice):
-            return given
+        """Read a name or a class, alone or as the `name` of a table of settings."""
         table = dict(given) if isinstance(given, Mapping) else {"name": given}
-        name = table.pop("name", None)
-        if not isinstance(name, str):
-            names = ", ".join(installed().entries[kind])
-            raise UserError(f"Give the {kind} a `name`, one of: {names}.")
-        return cls(kind, name, installed().load(kind, name).Settings.model_validate(table))
+        match table.pop("name", None):
+            case str(name):
+                component = installed().load(kind, name)
+            case type() as component if issubclass(component, Named):
+                name = name_of(component)
+            case Choice(name=name, settings=settings, component=component) as choice:
+                if not table:
+                    return choice
+                table = dict(settings) | {
+                    key: _within(getattr(settings, key, None), value)
+                    for key, value in table.items()
+                }
+            case _:
+                raise UserError(
+                    f"Give the {kind} a `name`: a subclass of its interface, or one of "
+                    f"{', '.join(installed().entries[kind])}."
+                )
+        if component.component_kind != kind:
+            raise UserError(f"'{name}' is a {component.component_kind}, and not a {kind}.")
+        return cls(kind, name, component.Settings.model_validate(table), component)
+
+    @property
+    def is_registered(self) -> bool:
+        """Whether a config file can name it."""
+        return installed().entry_of(self.component) is not None
 
     def as_table(self) -> dict[str, Any]:
+        """Its section of a config."""
         return {"name": self.name, **self.settings.model_dump(mode="json", exclude_none=True)}
+
+
+def _within(current: Any, value: Any) -> Any:
+    """A table that is given in part keeps the rest of the `current` settings."""
+    partial = isinstance(current, Settings) and isinstance(value, Mapping)
+    return dict(current) | dict(value) if partial else value
 
 
 def reads(kind: str) -> PlainValidator:

@@ -10,20 +10,23 @@ from symred.data.trajectories import Trajectories
 from symred.numerics.pod import pod
 
 SAMPLE = 768
+"""Few enough that the nearest snapshot is still far, as it is wherever data is scarce."""
 HELPS = 0.8
 """The symmetry helps compression if it leaves at most this share of the error."""
 
 
-def symmetry_benefit(bench: EvaluationData, train: Trajectories) -> dict[str, Any] | None:
+def symmetry_benefit(
+    bench: EvaluationData, train: Trajectories, test: Trajectories
+) -> dict[str, Any] | None:
     """Two held-out errors in the chart over the same as recorded; None if the chart is trivial.
 
     That of a few POD modes shows whether the data gets flatter, and that of the nearest training
     snapshot whether it gets denser.
     """
     chart = bench.chart
-    if len(chart.group) == 1 and not chart.modes:
+    if chart.is_trivial:
         return None
-    known, held = train.sample(SAMPLE), bench.test.sample(SAMPLE)
+    known, held = train.sample(SAMPLE), test.sample(SAMPLE)
     modes = max(1, min(bench.model.dimension, train.layout.size // 2))
     floor, recorded = 1e-8 * held.square().mean(), _errors(known, held, modes)
     charted = _errors(chart.split(known)[0], chart.split(held)[0], modes)

@@ -20,6 +20,8 @@ from symred.numerics.lyapunov import Spectrum
 
 @dataclass(frozen=True)
 class Evaluation:
+    """Everything that was measured of one model on one set of trajectories."""
+
     trial: Trial
     verdict: Verdict
     reconstruction: dict[str, float]
@@ -42,7 +44,6 @@ class Evaluation:
         at = {self._time(step): self.tracking.steps.index(step) for step in bench.report_steps}
         metrics = {
             "verdict": self.verdict.model_dump(),
-            "snapshots": {"train": len(self.trial.patterns.bench.test), "test": len(bench.test)},
             "dimension": model.dimension,
             "dimension_estimate": evidence
             and {
@@ -93,16 +94,18 @@ def evaluate(
     trial: Trial, verdict: Verdict, tests: dict[str, Trajectories], true_spectrum: Spectrum
 ) -> Evaluation:
     """Go on from a trial to all the scores. `tests` hold the user's own numbers, by name."""
-    bench, train = trial.rollouts.bench, trial.patterns.bench.test
+    bench, reference = trial.rollouts.bench, trial.patterns.bench
+    # Some scores set two true samples side by side. Without the training data, halves serve.
+    samples = bench.test.halves() if reference is bench else (reference.test, bench.test)
     model = bench.model
     measurements = (
         lambda: reconstruction(bench),
         lambda: track(bench, trial.baseline),
-        lambda: long_time(trial.rollouts, train),
+        lambda: long_time(trial.rollouts, samples),
         lambda: equivariance(bench),
         lambda: classifier_agreement(bench) if len(model.chart.group) > 1 else None,
         lambda: judge_equations(bench, tests),
-        lambda: symmetry_benefit(bench, train),
+        lambda: symmetry_benefit(bench, *samples),
         lambda: {"model": model_spectrum(bench), "truth": true_spectrum},
     )
     results: list[Any] = []

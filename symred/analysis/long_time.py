@@ -12,6 +12,7 @@ from symred.data.trajectories import Runs, Trajectories, chunk_length
 from symred.interfaces import JointPdf
 
 BINS = 24
+"""Along each observable: a hundred thousand snapshots then fill a typical bin to a few percent."""
 
 
 @dataclass(frozen=True)
@@ -24,18 +25,20 @@ class Distribution:
     model: Tensor
     distance: float
     sampling_distance: float
-    """Of the training data: what two true samples differ by."""
+    """What two true samples differ by."""
 
 
 @dataclass(frozen=True)
 class LongTime:
+    """The observables along all the long forecasts, and their distributions."""
+
     forecasts: Series
     distributions: list[Distribution]
 
 
-def long_time(rollouts: Rollouts, train: Trajectories) -> LongTime:
-    """The statistics of long forecasts, beside those of the normalised training data."""
-    bench, length, piece = rollouts.bench, rollouts.steps + 1, chunk_length(train.layout)
+def long_time(rollouts: Rollouts, samples: tuple[Trajectories, Trajectories]) -> LongTime:
+    """The statistics of long forecasts, beside the difference of two true `samples`."""
+    bench, length, piece = rollouts.bench, rollouts.steps + 1, chunk_length(samples[0].layout)
     pieces = [(run, first) for run in range(rollouts.count) for first in range(0, length, piece)]
     chunks = (
         bench.model.states_of(rollouts.path[run, first : first + piece]) for run, first in pieces
@@ -45,8 +48,13 @@ def long_time(rollouts: Rollouts, train: Trajectories) -> LongTime:
     pdfs = bench.presentation.joint_pdfs() or (
         [JointPdf(names[0], names[1])] if len(names) > 1 else []
     )
-    other = bench.series(map(train.read, train.chunks()), train.runs)
-    return LongTime(forecasts, [_distribution(pdf, bench.truth, forecasts, other) for pdf in pdfs])
+    true = [
+        bench.truth
+        if data is bench.test
+        else bench.series(map(data.read, data.chunks()), data.runs)
+        for data in samples
+    ]
+    return LongTime(forecasts, [_distribution(pdf, bench.truth, forecasts, true) for pdf in pdfs])
 
 
 def phase_msd(series: Series, lags: list[int]) -> Tensor:
@@ -78,10 +86,12 @@ def total_variation(first: Tensor, second: Tensor) -> float:
     return float((first - second).abs().sum() + (first.sum() - second.sum()).abs()) / 2
 
 
-def _distribution(pdf: JointPdf, truth: Series, model: Series, other: Series) -> Distribution:
+def _distribution(
+    pdf: JointPdf, truth: Series, model: Series, samples: list[Series]
+) -> Distribution:
     limits = [pdf.limits or _padded_range(truth.observables[name]) for name in (pdf.x, pdf.y)]
-    true, forecast, second = (histogram(series, pdf, limits) for series in (truth, model, other))
-    distances = total_variation(true, forecast), total_variation(true, second)
+    true, forecast, *pair = (histogram(series, pdf, limits) for series in (truth, model, *samples))
+    distances = total_variation(true, forecast), total_variation(*pair)
     return Distribution(pdf, limits, true, forecast, *distances)
 
 

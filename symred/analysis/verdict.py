@@ -11,11 +11,12 @@ from symred.analysis.rollouts import Rollouts
 from symred.analysis.skill import LOST, Skill
 from symred.analysis.snapshots import squared_error
 from symred.fitted import Fitted
-from symred.interfaces import Finding
 from symred.model import ReducedModel
 
 POOR_RECONSTRUCTION = 0.1
+"""A share of the variance. Losing it is an error of about the size at which the horizon ends."""
 LONGEST = 10_000
+"""The most steps of a long forecast, which bounds the time that a verdict takes."""
 FEWEST_STEPS, TIME_SCALES, TRAINING_FORECASTS = 1500, 20, 16
 """Forecasts of the training data last this many steps or time scales, whichever is longer. They
 find what held-out data is too short or too quiet to show."""
@@ -116,17 +117,23 @@ def trials(
     return [Trial(rollouts, patterns, baseline, time_scale) for rollouts in every]
 
 
-def judge(tried: Sequence[Trial], symmetry: Sequence[Finding]) -> Verdict:
-    """A fault in any trial counts. `symmetry` holds what the data or the solver says of that."""
+def trial_alone(test: EvaluationData, baseline: ReducedModel | None, time_scale: int) -> Trial:
+    """Without the training data at hand: the test data's own spread is the measure."""
+    rollouts = Rollouts.of(test, test.settings.long_forecasts, LONGEST)
+    return Trial(rollouts, Patterns(test), baseline, time_scale)
+
+
+def judge(tried: Sequence[Trial], confirmed: bool, held_out: bool) -> Verdict:
+    """A fault in any trial counts. The horizon is that of the last, which may be `held_out`.
+
+    `confirmed` says whether the data or the solver has confirmed the symmetry.
+    """
     last, faults = tried[-1], [trial.faults() for trial in tried]
     model, steps = last.rollouts.bench.model, last.skill.horizon()
     evidence, declared = model.reducer.evidence, model.chart.symmetry
-    open_questions = [finding.law for finding in symmetry if not finding.holds]
     has_symmetry = not declared.is_trivial
-    status: Literal["confirmed", "untested"] = (
-        "untested" if open_questions or not symmetry else "confirmed"
-    )
-    sentences = [_horizon(last, len(tried) > 1), _long_forecasts(tried), _dimension(model)]
+    status: Literal["confirmed", "untested"] = "confirmed" if confirmed else "untested"
+    sentences = [_horizon(last, held_out), _long_forecasts(tried), _dimension(model)]
     if has_symmetry and status == "confirmed":
         sentences.append("The symmetry is confirmed.")
     elif has_symmetry:
@@ -139,7 +146,7 @@ def judge(tried: Sequence[Trial], symmetry: Sequence[Finding]) -> Verdict:
         summary=[sentence for sentence in sentences if sentence],
         horizon=model.dt * (last.rollouts.steps if steps is None else steps),
         horizon_is_bound=steps is None,
-        held_out=len(tried) > 1,
+        held_out=held_out,
         dimension=evidence.kind if evidence else None,
         symmetry=status if has_symmetry else None,
         equations="approximate" if model.dynamics.equations else None,
@@ -179,7 +186,6 @@ def _long_forecasts(tried: Sequence[Trial]) -> str:
     )
     if strayed or frozen:
         return f"Of {count} long forecasts, {strayed} leave the data's range and {frozen} freeze."
-    alike = "" if any(trial.behaviour.unlike for trial in tried) else ", with its statistics"
     unlike = any(trial.behaviour.unlike for trial in tried)
     alike = "" if unlike else ", keep its statistics,"
     return f"All {count} long forecasts stay in the data's range{alike} and settle only with it."

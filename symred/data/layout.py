@@ -58,7 +58,13 @@ class Axis(Settings):
 
 
 class Layout(Settings):
-    """The axes of a state. At `order` 2 a leading axis of two holds value, then rate."""
+    """The axes of a state. At `order` 2 a leading axis of two holds value, then rate.
+
+    Example:
+        >>> fields = Axis(name="field", size=2, labels=("u", "v"))
+        >>> Layout(axes=[fields, Axis(name="x", size=64, period=22.0)]).shape
+        (2, 64)
+    """
 
     axes: tuple[Axis, ...]
     order: Literal[1, 2] = 1
@@ -72,22 +78,27 @@ class Layout(Settings):
 
     @property
     def field_shape(self) -> tuple[int, ...]:
+        """The shape of a state without its rate."""
         return tuple(axis.size for axis in self.axes) + (2,) * self.complex
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of a state inside symred."""
         return self.field_shape if self.order == 1 else (self.order, *self.field_shape)
 
     @property
     def user_shape(self) -> tuple[int, ...]:
+        """The shape of a state in the user's arrays."""
         return (2,) * (self.order - 1) + tuple(axis.size + axis.repeats_end for axis in self.axes)
 
     @property
     def size(self) -> int:
+        """The real numbers in a state."""
         return math.prod(self.shape)
 
     @property
     def names(self) -> list[str]:
+        """The name of each axis of `user_shape`."""
         return ["order"] * (self.order - 1) + [axis.name for axis in self.axes]
 
     def dim(self, name: str) -> int:
@@ -98,10 +109,12 @@ class Layout(Settings):
         return names.index(name) - len(names) - self.complex
 
     def axis(self, name: str) -> Axis:
+        """The axis of this name."""
         return self.axes[self.dim(name) + self.complex]
 
     @property
     def spatial(self) -> list[Axis]:
+        """The axes that count points, and not fields or delays."""
         return [a for a in self.axes if a.name != FIELD_AXIS and a.size > 1 and not a.lag]
 
     @property
@@ -174,10 +187,20 @@ class Layout(Settings):
 
     def write(self, states: Tensor, batch: tuple[int, ...]) -> NDArray[Any]:
         """Undo `read`."""
-        states = states.reshape(*batch, *self.shape).cpu()
+        states = self.with_ends(states.reshape(*batch, *self.shape).cpu())
+        return (torch.view_as_complex(states.contiguous()) if self.complex else states).numpy()
+
+    def with_ends(self, states: Tensor) -> Tensor:
+        """The states with each end point that the user's grid repeats."""
         for dim in (self.dim(axis.name) for axis in self.axes if axis.repeats_end):
             states = torch.cat([states, states.narrow(dim, 0, 1)], dim)
-        return (torch.view_as_complex(states.contiguous()) if self.complex else states).numpy()
+        return states
+
+    def without_ends(self, states: Tensor) -> Tensor:
+        """Undo `with_ends`."""
+        for axis in self.axes:
+            states = states.narrow(self.dim(axis.name), 0, axis.size)
+        return states
 
 
 def delayed(series: NDArray[Any], delays: int, lag: int) -> NDArray[Any]:
@@ -220,6 +243,7 @@ def require_values(
 
 
 def require_count(value: Any, name: str) -> int:
+    """The argument `name` as an int, unless it is negative or no whole number."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 0:
         raise UserError(f"`{name}` must be a whole number, zero or more, not {value!r}.")
     return int(value)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -39,7 +40,13 @@ def with_noise(data: Trajectories, share: float, job: Job) -> Trajectories:
         states = data.read(indices)
         return states + level * torch.from_numpy(np.stack(draws))[place, indices % count].to(states)
 
-    return replace(data, read=read, derivatives=None)
+    def noisy(run: int, values: Tensor) -> Tensor:
+        return values + level * torch.from_numpy(
+            job.rng("sample noise", run).normal(size=values.shape)
+        )
+
+    samples = [own.through(partial(noisy, run)) for run, own in enumerate(data.samples)]
+    return replace(data, read=read, derivatives=None, samples=samples)
 
 
 def estimate_noise(data: Trajectories) -> Tensor:

@@ -64,6 +64,7 @@ class Normalisation(Fitted):
             read=lambda indices: self.apply(read(indices)).to(rounded),
             derivatives=derivatives and (lambda i: self.apply_linearly(derivatives(i)).to(rounded)),
             weights=None,
+            samples=[run.through(self.apply) for run in data.samples],
         )
 
 

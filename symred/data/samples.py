@@ -1,5 +1,6 @@
 """A trajectory as it was measured: at any times, and perhaps with values missing."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -13,3 +14,7 @@ class Samples:
     """Increasing, of shape (time,)."""
     values: Tensor
     """Of shape (time, ...), with NaN for each value that is missing."""
+
+    def through(self, function: Callable[[Tensor], Tensor]) -> "Samples":
+        """The same times, with a function of the values."""
+        return Samples(self.times, function(self.values))

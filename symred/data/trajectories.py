@@ -9,10 +9,12 @@ import torch
 from torch import Tensor
 
 from symred.data.layout import Layout
+from symred.data.samples import Samples
 
 Reader = Callable[[Tensor], Tensor]
 
 CHUNK_VALUES = 1 << 20
+"""A few megabytes, which stay in a processor's cache from one operation to the next."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Runs:
 
     @cached_property
     def firsts(self) -> Tensor:
+        """The number of each trajectory's first snapshot."""
         lengths = torch.tensor(self.lengths)
         return lengths.cumsum(0) - lengths
 
@@ -46,6 +49,7 @@ class Runs:
         return nearest if abs(nearest - wanted) <= share * len(self) / 2 else wanted
 
     def between(self, start: int, stop: int) -> "Runs":
+        """What is left of the trajectories from snapshot `start` up to `stop`."""
         ends = (self.firsts + torch.tensor(self.lengths)).clamp(start, stop)
         return Runs([n for n in (ends - self.firsts.clamp(start, stop)).tolist() if n])
 
@@ -55,6 +59,13 @@ class Trajectories:
     """`read(indices)` gives those snapshots as (count, *layout.shape); `derivatives` likewise.
 
     They keep the precision that they have, and are NaN at points that are always missing.
+
+    Example:
+        >>> from symred import Axis
+        >>> layout = Layout(axes=[Axis(name="field", size=3)])
+        >>> data = Trajectories.of(layout, [torch.zeros(40, 3), torch.ones(60, 3)], dt=0.1)
+        >>> len(data), data.read(torch.tensor([39, 40]))[:, 0]
+        (100, tensor([0., 1.]))
     """
 
     layout: Layout
@@ -64,6 +75,9 @@ class Trajectories:
     derivatives: Reader | None = None
     weights: Tensor | None = None
     """Quadrature weights in the shape of a field, in place of those that the layout gives."""
+    samples: Sequence[Samples] = ()
+    """The measurements, if their times are uneven or values are missing. `read` then gives their
+    interpolation."""
 
     @classmethod
     def of(cls, layout: Layout, states: Sequence[Tensor] | Tensor, dt: float) -> Self:
@@ -73,6 +87,15 @@ class Trajectories:
 
     def __len__(self) -> int:
         return len(self.runs)
+
+    def halves(self) -> tuple["Trajectories", "Trajectories"]:
+        """The earlier and the later half of the snapshots, without any derivatives."""
+        middle = len(self) // 2
+        early, late = self.runs.between(0, middle), self.runs.between(middle, len(self))
+        return (
+            Trajectories(self.layout, early, self.dt, self.read),
+            Trajectories(self.layout, late, self.dt, lambda indices: self.read(indices + middle)),
+        )
 
     def chunks(self, indices: Tensor | None = None) -> Iterator[Tensor]:
         """The `indices`, by default all, in pieces whose snapshots fit in a processor's cache."""
@@ -84,10 +107,12 @@ class Trajectories:
         return spread(len(self), min(most, max(256, 16 * chunk_length(self.layout))))
 
     def sample(self, most: int) -> Tensor:
+        """The snapshots of `sample_indices`."""
         return torch.cat([self.read(chunk) for chunk in self.chunks(self.sample_indices(most))])
 
 
 def chunk_length(layout: Layout) -> int:
+    """How many states to work on at once."""
     return max(1, CHUNK_VALUES // layout.size)
 
 

@@ -1,7 +1,7 @@
 """How a state splits into a pattern, a group element and phases."""
 
 from abc import abstractmethod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from torch import Tensor
 
@@ -31,6 +31,7 @@ class Chart(Quotient, Component):
         ...         return cls(symmetry=symmetry, modes=symmetry.first_modes)
     """
 
+    component_kind: ClassVar[str] = "chart"
     symmetry: SymmetryGroup
     indicator: Indicator | None = None
     """What cuts the slice into copies of the fundamental domain; None if `group` is trivial."""

@@ -1,7 +1,7 @@
 """Noticing, during a forecast, that a latent has left the fundamental domain."""
 
 from abc import abstractmethod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from torch import Tensor
 
@@ -12,11 +12,18 @@ from symred.job import Job
 
 
 class Classifier(Fitted, Component):
-    """A stand-in for decoding the latent and asking the chart's indicator."""
+    """Says from a latent alone which copy of the fundamental domain it lies in.
+
+    It stands in for decoding the latent and asking the chart's indicator. Write `fit` and
+    `classify`.
+    """
+
+    component_kind: ClassVar[str] = "classifier"
 
     @classmethod
     @abstractmethod
-    def fit(cls, settings: Any, data: LatentData, job: Job) -> Self: ...
+    def fit(cls, settings: Any, data: LatentData, job: Job) -> Self:
+        """Fit to the latents and their elements, which `data.labelled()` gives."""
 
     @abstractmethod
     def classify(self, latents: Tensor) -> Tensor:

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 from symred import settings as base
 from symred.data.settings import DataSettings
-from symred.fitted import Named
 from symred.interfaces.source import DataSource
+from symred.registry import Named
 from symred.settings import Choice
 from symred.symmetry.group import Symmetry
 

@@ -56,6 +56,7 @@ class Dynamics(Fitted, Component):
         ...         return latents, latents.new_zeros(len(latents), self.shifts)
     """
 
+    component_kind: ClassVar[str] = "dynamics"
     continuous: ClassVar[bool] = False
     """Whether `advance` honours any fraction of a step. If not, forecasts at times between two
     steps are interpolated."""

@@ -1,7 +1,7 @@
 """A way to declare a symmetry."""
 
 from abc import abstractmethod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from symred.interfaces.component import Component
 from symred.interfaces.source import DataSource
@@ -22,6 +22,8 @@ class SymmetryGroup(Symmetry, Component):
         ...     def generators(self):
         ...         return {"minus": lambda states: -states}
     """
+
+    component_kind: ClassVar[str] = "symmetry"
 
     @classmethod
     @abstractmethod

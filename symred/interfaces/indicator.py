@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from torch import Tensor
 
@@ -20,6 +20,8 @@ class Indicator(Fitted, Component):
     Write `fit` and `depths`. They must be equivariant: the depth of g · x in the copy gh is the
     depth of x in the copy h. `LinearIndicator` is the quicker base for most indicators.
     """
+
+    component_kind: ClassVar[str] = "indicator"
 
     @classmethod
     @abstractmethod

@@ -1,6 +1,6 @@
 """Training data in latent coordinates: what dynamics and classifiers are fitted to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,16 +21,23 @@ LABELLED_DEPTH = 0.5
 
 @dataclass(frozen=True)
 class LatentData:
+    """The training data as the reducer encodes it. `segments` suits most fits of a dynamics."""
+
     charted: ChartedData
     reducer: Reducer
     chart: Chart
+    measured: Sequence[Samples] = ()
+    """The normalised states as they were measured, if their times are uneven or values are missing.
+    `charted` then holds their interpolation."""
 
     @property
     def dt(self) -> float:
+        """The time between snapshots."""
         return self.charted.dt
 
     @property
     def order(self) -> int:
+        """2 if each latent is followed by its rate, and otherwise 1."""
         return self.charted.basis.layout.order
 
     def segments(self, steps: int) -> tuple[Tensor, Tensor]:
@@ -45,8 +52,14 @@ class LatentData:
         return torch.stack(latents, 1), torch.stack(phases, 1)
 
     def samples(self) -> list[Samples]:
-        """The latents (time, size) of each trajectory, cut wherever it changes chart."""
+        """The latents (time, size) of each trajectory as measured, cut where it changes chart."""
         charted, reducer = self.charted, self.reducer.to(torch.float64)
+        if self.measured:
+            basis = charted.basis.to(torch.float64)
+            return [
+                run.through(lambda states: reducer.encode_state(basis.project(states), self.order))
+                for run in self.measured
+            ]
         pieces = charted.coordinates.double().split(ROWS_AT_ONCE)
         latents = torch.cat([reducer.encode_state(rows, self.order) for rows in pieces])
         changes = charted.elements.diff().nonzero()[:, 0] + 1
@@ -69,6 +82,7 @@ class LatentData:
         return torch.cat(latents), torch.cat(elements)
 
     def seen_from(self, charts: Tensor, snapshots: Tensor) -> tuple[Tensor, Tensor]:
+        """`ChartedData.seen_from`, with latents in place of coordinates."""
         pieces = zip(charts.split(ROWS_AT_ONCE), snapshots.split(ROWS_AT_ONCE), strict=True)
         seen = (self.charted.seen_from(*piece) for piece in pieces)
         latents, elements = zip(

@@ -32,10 +32,31 @@ class Evidence(Fitted):
 
 
 class Reducer(Fitted, Component):
-    """`encode` and `decode` map rows to rows, and are differentiable."""
+    """An encoder z = χ(c) and a decoder c ≈ χ̌(z), where c are a pattern's basis coordinates.
 
+    Write `fit`, `encode` and `decode`. Both maps take one row for each pattern, and must be
+    differentiable by torch.
+
+    Example:
+        >>> class Leading(Reducer):
+        ...     size: int
+        ...
+        ...     @classmethod
+        ...     def fit(cls, settings, data, job):
+        ...         return cls(dimension=2, size=data.points().shape[1])
+        ...
+        ...     def encode(self, coordinates):
+        ...         return coordinates[:, :2]
+        ...
+        ...     def decode(self, latents):
+        ...         return torch.nn.functional.pad(latents, (0, self.size - 2))
+    """
+
+    component_kind: ClassVar[str] = "reducer"
     dimension: int
+    """The number of latents."""
     evidence: Evidence | None = None
+    """What the reducer found out about the dimension, if it looked."""
     equations: Equations | None = None
     """The latents' equations, if the reducer learns them too."""
     origin: Tensor | None = None
@@ -47,15 +68,24 @@ class Reducer(Fitted, Component):
 
     @classmethod
     @abstractmethod
-    def fit(cls, settings: Any, data: ChartedData, job: Job) -> Self: ...
+    def fit(cls, settings: Any, data: ChartedData, job: Job) -> Self:
+        """Fit to the training patterns, which `data.points()` gives as rows."""
 
     @abstractmethod
-    def encode(self, coordinates: Tensor) -> Tensor: ...
+    def encode(self, coordinates: Tensor) -> Tensor:
+        """From basis coordinates (batch, size) to latents (batch, dimension)."""
 
     @abstractmethod
-    def decode(self, latents: Tensor) -> Tensor: ...
+    def decode(self, latents: Tensor) -> Tensor:
+        """From latents (batch, dimension) back to basis coordinates (batch, size)."""
+
+    @classmethod
+    def with_dimension(cls, settings: Any, dimension: int) -> Any:
+        """The settings for a baseline of this dimension; by default, in a setting of that name."""
+        return settings.model_copy(update={"dimension": dimension})
 
     def names(self) -> list[str]:
+        """What equations call the latents."""
         return latent_names(self.dimension)
 
     def latent_action(self, commuting: Action) -> Action:
@@ -67,7 +97,9 @@ class Reducer(Fitted, Component):
         raise NotImplementedError
 
     def encode_state(self, coordinates: Tensor, order: int) -> Tensor:
+        """`encode`, with the rates that follow at order 2 mapped by its Jacobian."""
         return on_states(self.encode, coordinates, order)
 
     def decode_state(self, latents: Tensor, order: int) -> Tensor:
+        """`decode`, with the rates that follow at order 2 mapped by its Jacobian."""
         return on_states(self.decode, latents, order)

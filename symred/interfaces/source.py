@@ -13,6 +13,9 @@ from symred.job import Job
 class DataSource(ABC):
     """Trajectories, and what is known about them. Write `layout` and `record`."""
 
+    irregularity: str = ""
+    """A sentence on the data's uneven times or missing values, if it has any."""
+
     @property
     @abstractmethod
     def layout(self) -> Layout:
@@ -36,6 +39,11 @@ class DataSource(ABC):
     def notes(self) -> Sequence[str]:
         """Sentences on whatever was guessed or changed in reading the data."""
         return ()
+
+    def reading(self) -> dict[str, Any]:
+        """What `Model.score` should assume of further data, unless told: `axes`, `dt` and
+        `observables`. By default, arrays are laid out as forecasts are."""
+        return {}
 
     @property
     def fingerprint(self) -> Sequence[str]:

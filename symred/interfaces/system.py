@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from itertools import islice
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,8 @@ class System(DataSource, Presentation, Component):
 
     Write `layout` and `record`. For equations to integrate, use `SimulatedSystem` instead.
     """
+
+    component_kind: ClassVar[str] = "system"
 
     def __init__(self, settings: Any) -> None:
         self.settings = settings

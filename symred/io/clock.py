@@ -88,3 +88,15 @@ def joined(times: Sequence[Coordinate]) -> Coordinate:
         return (origin + pd.Timedelta(seconds=time.values.item() * SECONDS[unit])).to_datetime64()
 
     return Coordinate(np.array([date(time) for time in times]), times[0].unit)
+
+
+def times_since_start(given: Any, unit: str) -> NDArray[Any]:
+    """The times that a forecast is asked for, as numbers in the model's `unit`."""
+    times = np.atleast_1d(given)
+    if times.dtype.kind == "m" and unit:
+        times = times / np.timedelta64(1, "s") / SECONDS[unit]
+    if times.dtype.kind not in "iuf" or times.ndim > 1 or not times.size:
+        raise UserError("`times` must be a list of numbers: the times since the start.")
+    if not (np.isfinite(times) & (times >= 0)).all():
+        raise UserError("`times` count from the start, so they must be finite and not negative.")
+    return times.astype(float)

@@ -42,10 +42,11 @@ class Description(Settings):
     """The array's axes in order, if the data does not name them. "time", "trajectory", "field" and
     "order" (value, then rate) are known names. Without "time", each file is one snapshot."""
     time: Name | list[Name] | bool | None = None
-    """The variable or column that holds the times, which must be evenly spaced; or a column of
+    """The variable or column that holds the times, or a column of
     dates and one of clock times. False ignores the data's own times."""
     dt: PositiveFloat | None = None
-    """The time between snapshots. If the data has times, it must agree with them."""
+    """The time between snapshots. If the data has even times, it must agree with them. If they are
+    uneven, it is the model's step."""
     time_unit: str | None = None
     """The unit of the model's time, such as "ms" or "days". By default it is that of the first
     file, and seconds for dates."""
@@ -77,6 +78,9 @@ class Description(Settings):
     """Use every so-manieth snapshot."""
     held_out: float = Field(default=0.2, ge=0, le=0.9)
     """The share kept for scoring: the last whole trajectories, or else a later block."""
+    observables: dict[str, str] = {}
+    """Quantities for the scores and the report, each a formula such as "(u^2 + v^2)/2" that is
+    averaged over the points. It may use the fields, coordinates, and derivatives like u_x."""
     table: TableFormat = TableFormat()
     """How a text table or a workbook is written."""
 

@@ -30,16 +30,32 @@ def recording_of(
     weights: Any = None,
 ) -> Recording:
     """One trajectory or a list of them. `said` holds the keys of `Description`."""
+    observables = dict(said.get("observables") or {})
+    formulas = {name: how for name, how in observables.items() if isinstance(how, str)}
+    sources = sources_of(data, {**said, "observables": formulas}, derivatives, times, weights)
+    recording = Recording(sources.said, sources)
+    recording.more_observables = observables
+    return recording
+
+
+def sources_of(
+    data: Any,
+    said: Mapping[str, Any],
+    derivatives: Any = None,
+    times: Any = None,
+    weights: Any = None,
+) -> Sources:
+    """The objects, opened as files are."""
     form = TableFormat.parse(said.get("table", {}), "system.table")
-    runs = [_opened(run, form) for run in _listed(data)]
-    several, first, said = _is_list(data), runs[0], dict(said)
+    runs = [_opened(run, form) for run in as_list(data)]
+    several, first, said = is_list(data), runs[0], dict(said)
     extras: list[Variables] = [{} for _ in runs]
     if derivatives is not None:
         rates = [_opened(rate, form) for rate in _one_each(derivatives, runs, "derivatives")]
         runs = [_with_rates(run, rate) for run, rate in zip(runs, rates, strict=True)]
         said["derivative"] = [name for name in _names(runs[0]) if name.startswith(DERIVATIVE)]
     if times is not None:
-        given = _one_each(times, runs, "times") if _is_list(times) else [times] * len(runs)
+        given = _one_each(times, runs, "times") if is_list(times) else [times] * len(runs)
         extras = [{TIMES: Variable([np.asarray(values)])} for values in given]
         said["time"] = TIMES
     if weights is False or isinstance(weights, str):
@@ -67,21 +83,22 @@ def recording_of(
     names = [f"The data (number {i})" if several else "The data" for i in range(len(runs))]
     settings = Description.parse(said, "system")
     openers = {name: partial(contents.__getitem__, index) for index, name in enumerate(names)}
-    return Recording(settings, Sources(openers, settings))
+    return Sources(openers, settings)
 
 
-def _is_list(data: Any) -> bool:
-    """Of trajectories, and not of one trajectory's rows."""
+def is_list(data: Any) -> bool:
+    """Whether it is a list of trajectories, and not one of a trajectory's rows."""
     first = data[0] if isinstance(data, list | tuple) and data else None
     return is_xarray(first) or bool(getattr(first, "shape", ()))
 
 
-def _listed(data: Any) -> Sequence[Any]:
-    return list(data) if _is_list(data) else [data]
+def as_list(data: Any) -> Sequence[Any]:
+    """The trajectories, or the one."""
+    return list(data) if is_list(data) else [data]
 
 
 def _one_each(given: Any, runs: Sequence[Contents], what: str) -> Sequence[Any]:
-    if len(parts := _listed(given)) != len(runs):
+    if len(parts := as_list(given)) != len(runs):
         raise UserError(f"There are {len(runs)} trajectories, and {what} for {len(parts)}.")
     return parts
 

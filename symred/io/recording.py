@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -13,16 +13,19 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from symred.data.layout import FIELD_AXIS, Axis, Layout, is_real
+from symred.data.samples import Samples
 from symred.data.store import Store
 from symred.data.trajectories import CHUNK_VALUES, Runs, Trajectories, chunk_length, spread
 from symred.errors import UserError
-from symred.interfaces import DataSettings, System
+from symred.interfaces import DataSettings, Plan, System
 from symred.io.completion import Slopes, default_lag, excerpt, swings, with_delays
 from symred.io.description import ORDER, Description
 from symred.io.grids import repeats_end
+from symred.io.irregular import Interpolation, Measured, interpolated, irregularity, usual_step
+from symred.io.observables import Observable, observable
 from symred.io.picking import FEW_FIELDS
 from symred.io.series import Series, Sources
-from symred.io.timing import select, time_step, whole_steps
+from symred.io.timing import WHOLE, select, time_step, whole_steps, with_unit
 from symred.job import Job, progress
 from symred.numerics.equations import latent_names, with_rates
 
@@ -38,12 +41,17 @@ class Recording(System):
 
     def __init__(self, settings: Description, sources: Sources) -> None:
         super().__init__(settings)
-        self.sources, found = sources, sources.series()
-        self.step: float
-        self.step, self._time_unit = time_step(found, settings)
+        self.sources, self.given = sources, sources.series()
+        """The series as they are recorded."""
         self._notes = list(sources.notes)
+        self.more_observables: Mapping[str, Any] = {}
+        """Besides those of the settings, which cannot hold Python functions."""
+        self.irregularity = irregularity(self.given) if settings.delays == 1 else ""
+        timing = usual_step if self.irregularity else time_step
+        self.step, self._time_unit = timing(self.given, settings)
+        found = self._interpolated() if self.irregularity else self.given
         self.snapshots = self._series = self._masked(found)
-        """The series as they are recorded, without delays."""
+        """The series in even steps, without delays."""
         if settings.delays > 1:
             lag = self._lag_in_steps()
             self._series = [with_delays(s, settings.delays, lag, self.step) for s in self._series]
@@ -92,6 +100,33 @@ class Recording(System):
                     "system.held_out."
                 )
         self._pieces(settings, "train")
+        _ = self._observables
+
+    @classmethod
+    def check(cls, settings: Any, plan: Plan) -> None:
+        super().check(settings, plan)
+        if not (reason := plan.system.irregularity):
+            return
+        reducer, dynamics = plan.choices["reducer"], plan.choices["dynamics"]
+        if reducer.component.compressed or not dynamics.component.takes_samples:
+            raise UserError(
+                f"{reason} The reducer '{reducer.name}' with the dynamics '{dynamics.name}' needs "
+                "even, complete data. Resample it, or fit equations in the measured variables."
+            )
+
+    def reading(self) -> dict[str, Any]:
+        said = self.settings
+        return {"axes": said.axes, "dt": self.step, "observables": said.observables}
+
+    def samples(self) -> list[Samples]:
+        """Each series as it was measured, with its rate estimated if the state needs one."""
+        return list(map(self._samples, self.measured))
+
+    @cached_property
+    def measured(self) -> list[Measured]:
+        """The series as they are recorded, read whole and with their times."""
+        rates = self._has_derivatives
+        return [Measured.of(series, self.step, self._time_unit, rates) for series in self.given]
 
     def notes(self) -> list[str]:
         uneven = [axis.name for axis in self.layout.axes if axis.weights is not None]
@@ -101,18 +136,22 @@ class Recording(System):
         return self._notes + [weighted] * bool(uneven and self.settings.weights is None)
 
     def portrait(self) -> list[str]:
-        return self._variables[:3]
+        return list(self._observables)[:3] if len(self._observables) > 1 else self._variables[:3]
 
     def observables(self, states: Tensor) -> dict[str, Tensor]:
-        """A few variables stand for themselves. A field has no observables of its own."""
-        return dict(zip(self._variables, states.flatten(1).T, strict=False))
+        """The user's own; and then a few variables stand for themselves."""
+        own = {name: measure(states) for name, measure in self._observables.items()}
+        variables = zip(self._variables, states.flatten(1).T, strict=False)
+        return own | {name: values for name, values in variables if name not in own}
 
     @cached_property
     def fingerprint(self) -> list[str]:
         """Of the numbers themselves, since a file may hold only links to others."""
         digest = hashlib.sha256(f"{self.layout.model_dump_json()} {self.step}".encode())
         digest.update(b"" if self.weights is None else self.weights.numpy().tobytes())
-        for series in self.snapshots:
+        for samples in self.samples() if self.irregularity else ():
+            digest.update(samples.times.numpy().tobytes())
+        for series in self.given:
             digest.update(f"{series.length} snapshots".encode())
             for rates in (False, True) if self._has_derivatives else (False,):
                 for block in _blocks(series, rates):
@@ -139,6 +178,7 @@ class Recording(System):
         pieces, dt = self._pieces(settings, split)
         if not pieces:
             raise UserError("system.held_out leaves no snapshots to score the model on.")
+        samples = [self._samples(s.measured) for s, _ in pieces if isinstance(s, Interpolation)]
         runs = Runs([len(rows) for _, rows in pieces])
         # At order 2 without an order axis, `derivative` is the rate: a part of the state.
         whole = self.layout.order == 1 or ORDER in self._series[0].names
@@ -146,10 +186,23 @@ class Recording(System):
             self._copied(pieces, runs, split, rates, job)
             for rates in ((False, True) if whole and self._has_derivatives else (False,))
         ]
-        return Trajectories(self.layout, runs, dt, *readers, weights=self.weights)  # type: ignore[misc]
+        return Trajectories(self.layout, runs, dt, *readers, weights=self.weights, samples=samples)  # type: ignore[misc]
+
+    def whole(self, dt: float, present: Tensor | None = None) -> Trajectories:
+        """All the snapshots in memory, `dt` apart, for a model that has values where `present`."""
+        whole_steps(dt, self.step, "The model's dt")
+        if not self._pieces(settings := DataSettings(dt=dt), WHOLE)[0]:
+            raise UserError(f"Too few snapshots: no trajectory lasts for a step of {dt:g}.")
+        data = self.record(settings, WHOLE, Job())
+        if present is not None or self._series[0].present is not None:
+            self.layout.read(self.layout.write(data.read(torch.arange(1)), ()), present)
+        return replace(data, dt=dt)
 
     def _pieces(self, settings: DataSettings, split: str) -> tuple[Pieces, float]:
         pieces, dt = select(self._series, self.step, self.settings, settings, split)
+        pieces = [
+            s.alone(rows) if isinstance(s, Interpolation) else (s, rows) for s, rows in pieces
+        ]
         if split != "train" and self._estimates_rates:
             past = len(self._slopes.backward) - 1
             pieces = [
@@ -157,6 +210,28 @@ class Recording(System):
                 for s, rows in pieces
             ]
         return [(series, rows) for series, rows in pieces if len(rows) > 1], dt
+
+    def _interpolated(self) -> list[Series]:
+        stretches = (part.even(self.step) for run in self.measured for part in run.between_gaps())
+        found: list[Series] = [series for series in stretches if series.length > 1]
+        if not found:
+            raise UserError(f"{self.irregularity} No stretch of it holds every variable twice.")
+        self._notes.append(
+            f"{self.irregularity} The law is fitted to the samples as they are, and scored on their "
+            f"interpolation in steps of {with_unit(self.step, self._time_unit)}."
+        )
+        if len(found) != len(self.given):
+            self._notes.append(f"Long gaps cut the data into {len(found)} trajectories.")
+        return found
+
+    def _samples(self, measured: Measured) -> Samples:
+        (values, *rates), times, names = measured.arrays, measured.times, measured.series.names
+        if ORDER in names:
+            values = np.moveaxis(values, 1 + names.index(ORDER), 1)
+        elif self.layout.order == 2:
+            values = np.stack([values, *(rates or [interpolated(times, values, times, 1)])], 1)
+        states = values.reshape(len(times), *self.layout.user_shape)
+        return Samples(torch.from_numpy(times), self.layout.tensor(states, np.float64))
 
     def _copied(self, pieces: Pieces, runs: Runs, split: str, rates: bool, job: Job) -> Any:
         """A reader of the pieces' states: from the job's folder if it has one, or from memory."""
@@ -244,6 +319,11 @@ class Recording(System):
         if said.lag:
             return whole_steps(said.lag, self.step, "system.lag")
         return said.stride * max(1, round(default_lag(self._excerpt, said.delays) / said.stride))
+
+    @cached_property
+    def _observables(self) -> dict[str, Observable]:
+        given = dict(self.more_observables) | self.settings.observables
+        return {n: observable(n, how, self.layout, self.weights) for n, how in given.items()}
 
     @cached_property
     def _excerpt(self) -> NDArray[Any]:

@@ -37,6 +37,8 @@ class Series:
     read: Callable[[int, int, bool], NDArray[Any]]
     present: NDArray[Any] | None = None
     """False at the points that are missing throughout; None if there are none."""
+    was_reversed: bool = False
+    """Whether its source holds the latest snapshot first."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -66,7 +68,7 @@ class Sources:
     def series(self) -> list[Series]:
         """The trajectories, each laid out as the first is and running forward in time."""
         first, *rest = (series for name in self.names for series in self._series_in(name))
-        found = [first, *(_like(first, series) for series in rest)]
+        found = [first, *(like(first, series) for series in rest)]
         if len(found) > 1 and all(series.length == 1 for series in found):
             found = [_joined(self._in_order(found))]
         return [self._forward(series) for series in found]
@@ -118,7 +120,9 @@ class Sources:
         def read(start: int, stop: int, rates: bool) -> NDArray[Any]:
             return series.read(max(0, length - stop), length - start, rates)[::-1]
 
-        return replace(series, times=replace(times, values=times.values[::-1]), read=read)
+        return replace(
+            series, times=replace(times, values=times.values[::-1]), read=read, was_reversed=True
+        )
 
     @cached_property
     def _renamed(self) -> dict[str, str]:
@@ -333,7 +337,7 @@ def _fitted(shape: tuple[int, ...], axes: Sequence[str], source: str) -> tuple[i
     return fitted
 
 
-def _like(first: Series, series: Series) -> Series:
+def like(first: Series, series: Series) -> Series:
     """The series with its axes, fields and points in the order of the first's."""
     if series.axes is first.axes or (series.axes, series.units) == (first.axes, first.units):
         return series

@@ -1,7 +1,8 @@
 """States that a user hands to a model, matched to its layout; and results labelled as they were."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,13 +30,16 @@ class Given:
     array: NDArray[Any]
     label: Callable[[NDArray[Any], Times], Any] = lambda states, times: states
     """For states (*batch, *state), or (*batch, time, *state) at these times."""
+    batch_names: Sequence[str] = ()
+    """What an xarray object calls the batch axes."""
 
 
 def given_states(states: Any, layout: Layout) -> Given:
     """Match xarray and pandas objects by name, and anything else by position."""
     if is_xarray(states):
         array, dims = _arranged(from_xarray(states), layout)
-        return Given(array, lambda found, times: _as_xarray(found, times, states, dims, layout))
+        label = partial(_as_xarray, like=states, dims=dims, layout=layout)
+        return Given(array, label, dims[: len(dims) - len(layout.names)])
     if is_pandas(states) and len(layout.user_shape) == 1:
         rows = states if states.ndim == 2 else states.to_frame().T
         if states.ndim == 1 and len(states) != layout.user_shape[0] == 1:

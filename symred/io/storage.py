@@ -10,16 +10,18 @@ from pydantic import ValidationError
 
 from symred.atomic import replacing, write_text
 from symred.errors import UserError
-from symred.fitted import Fitted, digest, pack, unpack
+from symred.fitted import Fitted
+from symred.packing import digest, pack, unpack
 
 FORMAT = 2
-"""Format 1 has no normalisation, verdict or extent, and reads with their defaults."""
+"""Format 1 has no normalisation, verdict, extent or summary, and reads with their defaults."""
 STRUCTURE, NUMBERS = "model.json", "model.safetensors"
 
 Stored = TypeVar("Stored", bound=Fitted)
 
 
 def write_model(model: Fitted, folder: Path) -> None:
+    """Store a model in a folder, unless that holds another."""
     skeleton, tensors = pack(model)
     numbers = safetensors.torch.save(tensors)
     checksums = {NUMBERS: hashlib.sha256(numbers).hexdigest(), STRUCTURE: digest(skeleton)}
@@ -34,6 +36,7 @@ def write_model(model: Fitted, folder: Path) -> None:
 
 
 def read_model(cls: type[Stored], folder: Path) -> Stored:
+    """Undo `write_model`, checking that nothing has changed since."""
     if not folder.is_dir():
         raise UserError(f"There is no run folder {folder}.")
     for name in (STRUCTURE, NUMBERS):
@@ -48,7 +51,7 @@ def read_model(cls: type[Stored], folder: Path) -> Stored:
         return cls.model_validate(unpack(header["model"], safetensors.torch.load(numbers)))
     except UserError as error:
         raise UserError(
-            f"{error}\nInstall the model's plugin, or name its file with --plugin."
+            f"{error}\nInstall the model's plugin, or name its file with --plugin or `plugins`."
         ) from None
     except ValidationError as error:
         raise UserError(f"{folder} does not fit the installed plugins: {error}") from None

@@ -16,6 +16,9 @@ from symred.io.series import Series
 FEWEST_SNAPSHOTS = 12
 """With fewer, a fifth of them would not hold one step to score a model on."""
 SAME_STEP_WITHIN = 2e-3
+"""Steps that were printed to three digits still count as one."""
+WHOLE = "whole"
+"""The split that holds every snapshot."""
 
 
 def time_step(every: Sequence[Series], said: Description) -> tuple[float, str]:
@@ -80,6 +83,8 @@ def select(
     skipped = math.ceil(data.transient / step - 1e-6)
     kept = [(s, rows) for s in every if len(rows := range(skipped, s.length, stride)) > 1]
     runs = Runs([len(rows) for _, rows in kept])
+    if split == WHOLE:
+        return kept, stride * step
     if len(runs) < FEWEST_SNAPSHOTS:
         raise UserError(
             f"Too few snapshots: {len(runs)} are left after the transient and the stride, and a "

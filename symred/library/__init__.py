@@ -1,1 +1,1 @@
-"""What Python users hold in their hands: functions and objects that work in memory."""
+"""What Python users hold in their hands. All of it works in memory, with no config and no files."""

@@ -1,7 +1,7 @@
 """Encoding, forecasting and decoding, in the user's own numbers, frame and labels."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -13,38 +13,152 @@ from numpy.typing import NDArray
 from symred.analysis.verdict import Verdict
 from symred.data.layout import delayed, require_count
 from symred.errors import UserError, warn
+from symred.interfaces import Presentation
+from symred.io.clock import times_since_start
+from symred.io.further_data import in_the_form_of, recording_for
 from symred.io.states import given_states
 from symred.io.storage import read_model, stored_warnings, write_model
 from symred.io.timing import whole_steps
 from symred.job import torch_defaults
+from symred.library.scores import Scores, score_model
+from symred.library.summary import FitSummary
+from symred.library.torch_step import TorchStep
 from symred.machine import require_memory
 from symred.model import Code, ReducedModel
+from symred.model.any_times import states_at, steps_needed
 from symred.model.extent import Extent
 
 VALUES_A_BLOCK = 1 << 24
+"""The size of what `stream` gives at once: about a hundred megabytes."""
 CHECKS = 4
 """Times along a forecast at which it is checked for divergence."""
 
 
 class Model(ReducedModel):
-    """A fitted model with its verdict. Any method takes one state or a batch of them."""
+    """A fitted model with its verdict. `symred.fit`, `symred.run` and `symred.load` give one.
+
+    Every method takes one state or a batch of them, in the units and the order of axes of the
+    training data. NumPy arrays give NumPy arrays, and xarray or pandas objects give their own kind.
+
+    Example:
+        >>> import symred
+        >>> angles = 0.1 * np.arange(200)
+        >>> circle = np.stack([np.cos(angles), np.sin(angles)], 1)
+        >>> model = symred.fit(circle, dt=0.1, dynamics="linear")
+        >>> model.forecast([1.0, 0.0], steps=50).shape
+        (51, 2)
+        >>> model.forecast([1.0, 0.0], times=[np.pi / 3]).round(3).tolist()
+        [[0.5, 0.866]]
+    """
 
     verdict: Verdict = Verdict.unknown()
     """Whether the model can be trusted, and how far ahead."""
     extent: Extent | None = None
     """Where the training data lies. Models of format 1 do not know."""
+    summary: FitSummary = FitSummary()
+    """What was fitted, and to how much data."""
 
     @property
     def time_unit(self) -> str:
         """The unit of `dt`, such as "s"; "" if the data named none."""
         return self.layout.time_unit
 
-    def forecast(self, initial: Any, steps: int) -> Any:
-        """The states from `initial` on, `dt` apart: (*batch, steps + 1, *state)."""
+    def forecast(self, initial: Any, steps: int | None = None, *, times: Any = None) -> Any:
+        """The states that follow `initial`. Give either `steps` or `times`.
+
+        A start far off the training data, or a forecast that diverges, issues a `ModelWarning`.
+
+        Args:
+            initial: One state, or a batch of shape (*batch, *state).
+            steps: How many steps of `dt` to make.
+            times: Times since the start, in any order and not negative. Between two steps, a
+                differential equation is integrated and a map is interpolated.
+
+        Returns:
+            The states (*batch, steps + 1, *state), the start included, or one for each time.
+        """
+        if (steps is None) == (times is None):
+            raise UserError("Give `forecast` either `steps` or `times`.")
         given = given_states(initial, self.layout)
         code = self.encode(given.array)
+        if steps is None:
+            times = times_since_start(times, self.time_unit)
+            return given.label(self._at_times(code, times), times)
         self._require_room(code, require_count(steps, "steps") + 1, self.layout.size)
         return given.label(self.decode(self.evolve(code, steps)), self.dt * np.arange(steps + 1))
+
+    def score(
+        self, data: Any, *, times: Any = None, derivatives: Any = None, observables: Any = None
+    ) -> Scores:
+        """Compare forecasts with trajectories, best with some that the fit has not seen.
+
+        Args:
+            data: One trajectory or several, in any form that `symred.fit` takes. Plain arrays are
+                laid out, and spaced in time, as the training data was.
+            times: The snapshots' times, if they are spaced otherwise. The model's `dt` must be a
+                multiple of their step.
+            derivatives: Their exact time derivatives, for the errors of equations.
+            observables: Formulas or functions by name, as in `symred.fit`; or a system, such as
+                `symred.system("kolmogorov")`, to use its own.
+
+        Returns:
+            A mapping with the keys of `metrics.json`, which can also plot and report itself.
+        """
+        reading = {"dt": self.dt} | self.summary.reading
+        if isinstance(observables, Mapping):
+            reading["observables"] = observables
+        elif not isinstance(observables, Presentation | None):
+            raise UserError("`observables` takes formulas or functions by name, or a system.")
+        with torch_defaults():
+            recording = recording_for(self.layout, data, reading, derivatives, times)
+            trajectories = recording.whole(self.dt, self.normalisation.present)
+        shown = observables if isinstance(observables, Presentation) else recording
+        confirmed = self.verdict.symmetry == "confirmed"
+        return score_model(self, trajectories, self.summary, shown, confirmed, recording.notes())
+
+    @torch_defaults()
+    def estimate(self, series: Any, times: Any = None) -> Any:
+        """The states that best explain a noisy or gappy series, under the model's equations.
+
+        Args:
+            series: One trajectory or a list of them, with NaN for each value that is missing.
+            times: The times of a plain array's samples; by default they are spaced as the training
+                data was.
+
+        Returns:
+            One state for each sample, in the form of `series`. If the model's states hold rates and
+            the series does not, they are an array of shape (time, 2, ...).
+        """
+        recording = recording_for(
+            self.layout, series, {"dt": self.dt} | self.summary.reading, None, times
+        )
+        estimates = []
+        for given, samples in zip(recording.given, recording.samples(), strict=True):
+            states = self.estimate_states(samples.through(self.normalisation.apply))
+            array = self.layout.write(self.normalisation.undo(states), (len(states),))
+            estimates.append(array[::-1] if given.was_reversed else array)
+        return in_the_form_of(series, estimates, recording.settings.axes, self.layout)
+
+    @torch_defaults()
+    def jacobian(self, states: Any) -> NDArray[Any]:
+        """The Jacobian ∂z(t + dt)/∂z(t) of one step in the latent z, at each state.
+
+        The latent is `encode(state).latent`, and the step is that of `evolve`, with any change of
+        chart. At an equilibrium the eigenvalues are exp(λ dt), where λ are the growth rates.
+
+        Returns:
+            An array (*batch, size, size). Row i holds the derivatives of the later latent i.
+        """
+        code = self.encode(states)
+        try:
+            jacobians = self.step_jacobians(code)
+        except RuntimeError as error:
+            raise UserError(f"PyTorch cannot differentiate this model's step: {error}") from error
+        return jacobians.reshape(*code.shape, *jacobians.shape[1:]).numpy()
+
+    def to_torch(self) -> torch.nn.Module:
+        """One step as a differentiable module, from states (*batch, *state) to those `dt` later."""
+        return TorchStep(self)
 
     def stream(self, initial: Any, steps: int) -> Iterator[Any]:
         """`forecast` in consecutive blocks of time, for one too long to hold in memory."""
@@ -83,7 +197,10 @@ class Model(ReducedModel):
 
     @torch_defaults()
     def encode(self, states: Any) -> Code:
-        """The latent, element, phase and frame of each state. Warns of states far off the data."""
+        """Split each state into its latent, element, phase and frame. Warns if it is far off.
+
+        `decode(evolve(encode(x), steps))` is `forecast(x, steps)` in its three parts.
+        """
         given, batch = self.layout.read(
             given_states(states, self.layout).array, self.normalisation.present
         )
@@ -120,7 +237,10 @@ class Model(ReducedModel):
         return equations.symbolic()[: None if phases else self.dimension]
 
     def save(self, folder: str | Path) -> None:
-        """Write the model into a folder that holds no other."""
+        """Write the model into a folder that holds no other, as JSON and safetensors.
+
+        `symred.load` reads it back. A class of your own must then be defined or imported first.
+        """
         write_model(self, Path(folder))
 
     @classmethod
@@ -136,6 +256,13 @@ class Model(ReducedModel):
         return f"Model(dimension={self.dimension}, dt={self.dt}, state={self.layout.user_shape})"
 
     __str__ = __repr__
+
+    @torch_defaults()
+    def _at_times(self, code: Code, times: NDArray[Any]) -> NDArray[Any]:
+        self._require_room(code, len(times), 2 * self.layout.size)
+        flat = replace(Code.of(code.flat(), (code.element.size,)), single=code.single)
+        states = states_at(self, self.evolve(flat, steps_needed(self, times)), times)
+        return self.layout.write(self.normalisation.undo(states), (*code.shape, len(times)))
 
     def _warn_if_diverged(self, path: Code, first: int) -> bool:
         last = path.shape[-1] - 1

@@ -10,16 +10,22 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Code:
-    """state = frame · shift(element · pattern(latent), phase), with any batch axes in front.
+    """States as a model sees them: state = frame · shift(element · pattern(latent), phase).
 
-    `frame` is a symmetry taken off the raw state before any arithmetic, and put back after it.
-    Symmetric copies of a start differ in it alone, so their forecasts agree bit for bit.
+    Every array has the same batch axes in front, and a code is indexed like those.
     """
 
     latent: NDArray[Any]
+    """The pattern's few coordinates, of shape (*batch, dimension). At order 2, rates follow."""
     element: NDArray[Any]
+    """The number, in `model.chart.group`, of the element that moves the pattern out of the
+    fundamental domain."""
     phase: NDArray[Any]
+    """The angle of each continuous symmetry, of shape (*batch, shift); 2π is one period."""
     frame: NDArray[Any]
+    """The canonicalising element: a symmetry that is taken off the start before any arithmetic, and
+    put back on the results. Symmetric copies of a start differ in it alone, so their forecasts
+    agree bit for bit."""
     isotropy: NDArray[Any]
     """The symmetries of the start itself, which `decode` keeps; empty if no start has any."""
     single: bool = False
@@ -47,6 +53,7 @@ class Code:
         return cls(latent, element, phase, frame, isotropy)
 
     def flat(self) -> tuple[Tensor, ...]:
+        """Undo `of`."""
         count, axes = self.element.size, len(self.shape)
         return tuple(
             torch.from_numpy(a.reshape(count, *a.shape[axes:]).copy())

@@ -14,17 +14,20 @@ from symred.data.layout import FIELD_AXIS
 from symred.data.noise import estimate_noise, share_of
 from symred.data.normalisation import Normalisation
 from symred.data.trajectories import Trajectories, spread
+from symred.errors import UserError
 from symred.fitted import Fitted
 from symred.interfaces import Chart, Classifier, Dynamics, LatentData, Reducer, SymmetryGroup
 from symred.job import Job
 from symred.model.charting import chart_data, fit_basis, require_consistent
 from symred.model.normalising import normalisation_of, quantities_of
 from symred.model.reduced import DOUBLE_BITS, SINGLE_BITS, ReducedModel
+from symred.registry import name_of
 from symred.settings import Choice
 
 BITS_A_STEP = 18
 """Rounding a latent changes a typical step by a few parts in a million, far below a fit's error."""
 SAMPLE = 2048
+"""Steps from which the size of a typical one is taken."""
 
 Result = TypeVar("Result", bound=Fitted)
 Keep = Callable[[str, type[Any], Callable[[Job], Any]], Any]
@@ -41,6 +44,8 @@ class Method:
     dynamics: Choice
     classifier: Choice | None = None
     """None asks the chart's indicator."""
+    baseline: tuple[Choice, Choice] | None = None
+    """The reducer and the dynamics of a simple model to compare with."""
     scales: list[float] | None = None
     """The relative sizes of the fields; by default they follow from the data."""
 
@@ -61,6 +66,7 @@ class Fit:
 
     @cached_property
     def normalisation(self) -> Normalisation:
+        """The offset, sizes and weights that lead from the user's numbers to normalised ones."""
         group, actions = self.symmetry.finite, self.symmetry.actions
         return normalisation_of(self.data, group, actions, self.method.scales)
 
@@ -71,18 +77,26 @@ class Fit:
 
     @cached_property
     def normalised_symmetry(self) -> SymmetryGroup:
+        """The symmetry as it acts on normalised states."""
         return self.symmetry.replace(scale=self.normalisation.scale)
 
     @cached_property
     def chart(self) -> Chart:
+        """How states split into patterns, elements and phases."""
         chart = self._fit(
             "chart", Chart, self.method.chart, self.normalised, self.normalised_symmetry
         )
         require_consistent(chart)
+        if self.data.samples and not chart.is_trivial:
+            raise UserError(
+                f"The chart '{self.method.chart.name}' needs even, complete data, since it moves "
+                "each whole state. Leave the chart out."
+            )
         return chart
 
     @cached_property
     def charted(self) -> ChartedData:
+        """The basis, and every training snapshot's coordinates in it."""
         chart, users = self.chart, (self.method.reducer.component, self.method.dynamics.component)
         wanted = any(component.uses_derivatives for component in users)
 
@@ -97,28 +111,49 @@ class Fit:
 
     @cached_property
     def model(self) -> ReducedModel:
+        """The reducer, the dynamics and any classifier, joined with the stages before them."""
         method = self.method
         reducer = self._fit("reducer", Reducer, method.reducer, self.charted)
-        data = LatentData(self.charted, reducer, self.chart)
+        data = LatentData(self.charted, reducer, self.chart, self.normalised.samples)
         dynamics = self._fit("dynamics", Dynamics, method.dynamics, data)
         classifier = None
         if method.classifier and len(self.chart.group) > 1:
             classifier = self._fit("classifier", Classifier, method.classifier, data)
         return self._assembled(data, dynamics, classifier)
 
-    def baseline(self, reducer: Choice, dynamics: Choice) -> ReducedModel:
-        """A simple model on the same chart and, if its reducer has that setting, dimension."""
-        job, settings = Job(self.job.seed), reducer.settings
-        if "dimension" in type(settings).model_fields:
-            size = min(self.model.dimension, self.charted.basis.size // self.data.layout.order)
-            settings = settings.model_copy(update={"dimension": size})
-        data = LatentData(
-            self.charted, reducer.component.fit(settings, self.charted, job), self.chart
-        )
-        return self._assembled(data, dynamics.component.fit(dynamics.settings, data, job), None)
+    @cached_property
+    def baseline(self) -> ReducedModel | None:
+        """The method's simple model, on the same chart and of the same dimension."""
+        if not self.method.baseline:
+            return None
+        (reducer, dynamics), job = self.method.baseline, Job(self.job.seed)
+        size = min(self.model.dimension, self.charted.basis.size // self.data.layout.order)
+        settings = reducer.component.with_dimension(reducer.settings, size)
+        fitted = reducer.component.fit(settings, self.charted, job).finished()
+        data = LatentData(self.charted, fitted, self.chart)
+        law = dynamics.component.fit(dynamics.settings, data, job).finished()
+        return self._assembled(data, law, None)
+
+    def components(self) -> dict[str, str]:
+        """The name of each component that was really fitted, by kind."""
+        model = self.model
+        fitted = {
+            "symmetry": self.symmetry,
+            "chart": model.chart,
+            "reducer": model.reducer,
+            "dynamics": model.dynamics,
+            "classifier": model.classifier or model.chart.indicator,
+        }
+        return {kind: name_of(type(part)) for kind, part in fitted.items() if part}
 
     def notes(self) -> list[str]:
-        """How the fields were scaled, where that decides what a compression keeps."""
+        """Sentences on how the fields were scaled, and on any setting that has no effect."""
+        basis, notes = self.method.basis, self._scaling_notes()
+        if not basis.compress and basis != BasisSettings(compress=False):
+            notes.append("The basis compresses nothing here, so its other settings have no effect.")
+        return notes
+
+    def _scaling_notes(self) -> list[str]:
         layout = self.data.layout
         if (
             self.method.scales
@@ -154,9 +189,13 @@ class Fit:
         )
 
     def _fit(self, name: str, kind: type[Result], choice: Choice, *inputs: Any) -> Result:
-        return self._stage(
-            name, kind, lambda job: choice.component.fit(choice.settings, *inputs, job)
-        )
+        def compute(job: Job) -> Result:
+            fitted = choice.component.fit(choice.settings, *inputs, job)
+            if not isinstance(fitted, kind):
+                raise UserError(f"The `fit` of '{choice.name}' must return the fitted {name}.")
+            return fitted.finished()
+
+        return self._stage(name, kind, compute)
 
     def _stage(self, name: str, kind: type[Result], compute: Callable[[Job], Result]) -> Result:
         return self.keep(name, kind, compute) if self.keep else compute(self.job)

@@ -11,7 +11,9 @@ from torch import Tensor
 from symred.data.basis import Action, Basis
 from symred.data.layout import Layout
 from symred.data.normalisation import Normalisation
+from symred.data.samples import Samples
 from symred.data.trajectories import chunk_length
+from symred.errors import UserError
 from symred.fitted import Fitted
 from symred.interfaces import Chart, Classifier, Dynamics, Reducer
 from symred.job import threads_for
@@ -20,6 +22,7 @@ from symred.model.stepping import Stepper
 from symred.symmetry.isotropy import Isotropy
 
 OPERATIONS_A_LATENT = 100_000
+"""About what one step of a network costs. It decides only the number of threads."""
 SINGLE_BITS, DOUBLE_BITS = 24, 53
 
 
@@ -84,6 +87,31 @@ class ReducedModel(Fitted):
         whole = Code.of(tuple(path.flatten(0, 1) for path in paths), (*code.shape, steps + 1))
         return replace(whole, single=code.single)
 
+    def part_way(self, code: Code, fraction: float) -> Code:
+        """The codes a `fraction` of one step on, for a dynamics that is continuous in time."""
+        latent, element, phase, *rest = code.flat()
+        with torch.no_grad():
+            latent, element, phase = self._stepper.step(latent.double(), element, phase, fraction)
+        later = Code.of((self._rounded(latent), element, phase, *rest), code.shape)
+        return replace(later, single=code.single)
+
+    def step_states(self, states: Tensor) -> Tensor:
+        """States in double precision, one step on. Nothing is rounded, so gradients pass."""
+        model, group = self._double, self.chart.equivariance_group
+        frame = self._isotropy.canonicalising(states.detach())
+        parts = model._reduce(group.act(group.inverse[frame], states))
+        return group.act(frame, model._expand(*self._stepper.step(*parts)))
+
+    def step_jacobians(self, code: Code) -> Tensor:
+        """∂z(t + dt)/∂z(t) for a flat batch of codes, of shape (batch, size, size)."""
+        latent, element, phase, *_ = code.flat()
+
+        def summed(rows: Tensor) -> Tensor:
+            return self._stepper.step(rows, element, phase)[0].sum(0)
+
+        jacobians: Tensor = torch.autograd.functional.jacobian(summed, latent.double())
+        return jacobians.transpose(0, 1)
+
     def states_of(
         self, code: Code, finish: Callable[[Tensor, Tensor], object] | None = None
     ) -> Tensor:
@@ -97,6 +125,18 @@ class ReducedModel(Fitted):
             decoded = model._decode(*chunk)
             finish(decoded, into) if finish else into.copy_(decoded)
         return states
+
+    def estimate_states(self, samples: Samples) -> Tensor:
+        """The states that best explain one trajectory of measured ones, in double precision."""
+        model, order = self._double, self.layout.order
+        if not model.chart.is_trivial:
+            raise UserError("`estimate` needs a model whose chart keeps the whole state.")
+        measured = samples.through(
+            lambda x: model.reducer.encode_state(model.basis.project(x), order)
+        )
+        return model.basis.expand(
+            model.reducer.decode_state(model.dynamics.estimate(measured), order)
+        )
 
     def coordinates_of(self, code: Code) -> Tensor:
         """The basis coordinates of a code's patterns, as one flat batch in double precision."""

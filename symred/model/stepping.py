@@ -14,7 +14,10 @@ from symred.symmetry.domains import deepest
 if TYPE_CHECKING:
     from symred.model.reduced import ReducedModel
 
-WORTH_SCREENING, CLEARLY_INSIDE = 32, 1e-3
+WORTH_SCREENING = 32
+"""In smaller batches, a second pass costs more than single precision saves."""
+CLEARLY_INSIDE = 1e-3
+"""A depth far above the rounding of single precision."""
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,20 @@ class Stepper:
     model: "ReducedModel"
     rough: "Stepper | None" = None
 
-    def step(self, latent: Tensor, element: Tensor, phase: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def step(
+        self, latent: Tensor, element: Tensor, phase: Tensor, fraction: float = 1.0
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """z → F(z) and φ → φ + A(g) Δφ(z), over a `fraction` of the model's time step.
+
+        A latent that has left for the copy h of the domain is decoded, moved back by h⁻¹ and
+        encoded again, and its element g becomes gh.
+        """
         model, group = self.model, self.model.chart.group
-        latent, drift = model.dynamics.advance(latent, Conditions(model.dt))
+        latent, drift = model.dynamics.advance(latent, Conditions(fraction * model.dt, fraction))
         phase = phase + (
             model.chart.phase_action.index_select(0, element) * drift.unsqueeze(1)
         ).sum(2)
-        if len(group) > 1 and (exits := self.classify(latent, model.margin)).any():
+        if len(group) > 1 and (exits := self.classify(latent.detach(), model.margin)).any():
             rows = exits.nonzero()[:, 0]
             inside = model.action(group.inverse[exits[rows]], self._decoded(latent[rows]))
             latent = latent.index_put(

@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64encode
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,43 +10,48 @@ import jinja2
 
 from symred.analysis.evaluation import Evaluation
 from symred.atomic import replacing, write_text
+from symred.job import torch_defaults
 from symred.report import equations, fields, geometry, statistics
 from symred.report.style import Picture, house_style
-from symred.report.summary import summary_rows
 
 PAGE = "report.html"
 _ORBITS = re.compile(r'<section id="orbits">.*</section>', re.DOTALL)
-SECTIONS = (
-    equations.equation_pictures,
-    fields.field_pictures,
-    geometry.domain_pictures,
-    geometry.dimension_pictures,
-    statistics.tracking_pictures,
-    statistics.series_pictures,
-    statistics.distribution_pictures,
-    statistics.phase_pictures,
-    geometry.transition_pictures,
-)
+SECTIONS: dict[str, Callable[[Evaluation], Iterator[Picture]]] = {
+    "equations": equations.equation_pictures,
+    "sparsity": equations.equation_pictures,
+    "fields": fields.field_pictures,
+    "domain": geometry.domain_pictures,
+    "dimension": geometry.dimension_pictures,
+    "tracking": statistics.tracking_pictures,
+    "series": statistics.series_pictures,
+    "distributions": statistics.distribution_pictures,
+    "phase": statistics.phase_pictures,
+    "transitions": geometry.transition_pictures,
+}
+"""For the name of each picture, the function that draws it, in the order of the page."""
+_SIGNATURE = " · symred</title>".encode()
 
 
-def write_report(
-    evaluation: Evaluation, metrics: dict[str, Any], config: str, folder: Path
-) -> None:
+@torch_defaults()
+def pictures_of(evaluation: Evaluation, names: Iterable[str]) -> list[Picture]:
+    """The pictures of these names that the model has, and those that are drawn with them."""
+    sections = dict.fromkeys(SECTIONS[name] for name in names)
     with house_style():
-        pictures = [picture for draw in SECTIONS for picture in draw(evaluation)]
+        return [picture for draw in sections for picture in draw(evaluation)]
+
+
+def write_report(page: str, pictures: list[Picture], folder: Path) -> None:
+    """Put a run's page and figures into its folder. Orbits that an earlier page shows stay."""
     save(pictures, folder)
-    page = render(
-        "run.html",
-        title=evaluation.bench.presentation.title() or metrics["components"]["system"],
-        metrics=metrics,
-        rows=summary_rows(metrics),
-        pictures=pictures,
-        config=config,
-        verdict=evaluation.verdict,
-    )
     earlier = (folder / PAGE).read_text(encoding="utf-8") if (folder / PAGE).is_file() else ""
     orbits = _ORBITS.search(earlier)
     write_text(folder / PAGE, with_orbits(page, orbits[0]) if orbits else page)
+
+
+def is_report(path: Path) -> bool:
+    """Whether the file is empty, or a page of symred's that holds nothing but scores."""
+    content = path.read_bytes() if path.is_file() else b"a folder"
+    return not content or (_SIGNATURE in content and b"<details>" not in content)
 
 
 def with_orbits(page: str, section: str) -> str:
@@ -54,12 +60,14 @@ def with_orbits(page: str, section: str) -> str:
 
 
 def save(pictures: list[Picture], folder: Path) -> None:
+    """Write the pictures as files, into figures/ in the folder."""
     for picture in pictures:
         with replacing(folder / "figures" / picture.file) as draft:
             draft.write_bytes(picture.content)
 
 
 def render(template: str, **values: Any) -> str:
+    """Fill in a template. All text is escaped."""
     loader = jinja2.PackageLoader("symred.report")
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined

@@ -44,6 +44,11 @@ class Quotient(Fitted):
         """Each phase is defined up to these. A shift by less than 2π must be in `group`."""
         return torch.tensor([2 * math.pi / mode.mode for mode in self.modes], dtype=torch.float64)
 
+    @property
+    def is_trivial(self) -> bool:
+        """Whether nothing is factored out."""
+        return len(self.group) == 1 and not self.modes
+
     def phase(self, states: Tensor) -> Tensor:
         """The phases (batch, shift) that the slice takes out."""
         return phases_of(self.modes, self.symmetry.layout.values(states))

@@ -52,7 +52,7 @@ def run(
     from symred.app.pipeline.runs import execute
 
     result = execute(setup, out, Path(config).stem)
-    show_summary(result.model.verdict, result.metrics, result.folder)
+    show_summary(result.scores, result.folder)
 
 
 @app.command()

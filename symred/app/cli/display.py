@@ -12,19 +12,21 @@ from symred.registry import installed
 
 if TYPE_CHECKING:
     from symred.analysis.orbits.orbit import Orbit
-    from symred.analysis.verdict import Verdict
     from symred.app.studies.plan import PlannedRun
     from symred.interfaces import Finding, SymmetryGroup
+    from symred.library.scores import Scores
 
 console = Console(markup=False, highlight=False, emoji=False)
 
 
-def show_summary(verdict: "Verdict", metrics: dict[str, Any], folder: Path) -> None:
+def show_summary(scores: "Scores", folder: Path) -> None:
+    """A run's verdict, and then its scores."""
     from symred.report.summary import summary_rows
 
+    verdict = scores.verdict
     console.print(verdict.headline, style="yellow" if verdict.warnings else "green", soft_wrap=True)
     console.print(*verdict.summary, "", sep="\n", soft_wrap=True)
-    _show(" · ".join(metrics["components"].values()), summary_rows(metrics))
+    _show(" · ".join(scores["components"].values()), summary_rows(scores))
     console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
 
 

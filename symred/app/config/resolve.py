@@ -14,11 +14,13 @@ from symred.app.config.sources import Table, anchored, merge, override, read_sou
 from symred.errors import UserError, unknown
 from symred.interfaces import Plan, SymmetryGroup, System
 from symred.job import torch_defaults
+from symred.library.summary import FitSummary
 from symred.machine import require_memory
 from symred.registry import installed
 from symred.settings import Choice, Settings, reads
 
 STATES_AT_ONCE = 512
+"""The most states that a fit holds in full, in the blocks of its POD."""
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,28 @@ class ResolvedConfig:
     config: Config
     system: System
     symmetry: SymmetryGroup
+    unused: list[str]
+    """Sentences on settings that have no effect."""
+    shown: System
+    """The system as the user gave it. It is `system`, unless that reads a copy of their arrays."""
+
+    @property
+    def notes(self) -> list[str]:
+        """Those, after the system's own on how its data was read."""
+        return [*self.system.notes(), *self.unused]
+
+    @property
+    def summary(self) -> FitSummary:
+        """What a model that is fitted with this config is to remember of it."""
+        return FitSummary(
+            components={"system": self.config.system.name},
+            reading=self.shown.reading(),
+            evaluation=self.config.evaluation,
+        )
 
     @property
     def device(self) -> torch.device:
+        """Where to simulate and train."""
         cuda = self.config.device != "cpu" and torch.cuda.is_available()
         return torch.device("cuda" if cuda else "cpu")
 
@@ -46,8 +67,14 @@ class _SystemSection(Settings):
     system: Annotated[Choice, reads("system")]
 
 
+class _ChartSections(Settings):
+    symmetry: Annotated[Choice, reads("symmetry")]
+    chart: Annotated[Choice, reads("chart")]
+
+
 @torch_defaults()
 def make_system(section: Any) -> System:
+    """The system that a `[system]` section describes."""
     choice = _SystemSection.parse({"system": section}).system
     system: System = choice.component(choice.settings)
     return system
@@ -78,7 +105,7 @@ def resolve(
     for name in _Plugins.parse({"plugins": table.get("plugins", [])}).plugins:
         installed().add_file(Path(name))
     if system:
-        table = table | {"system": Choice("system", "memory", system.settings)}
+        table = table | {"system": Choice("system", "memory", system.settings, type(system))}
     if "system" not in table:
         raise UserError('The config needs a [system] section, or a line like base = "PRESET".')
     system = system or make_system(table["system"])
@@ -96,6 +123,7 @@ def resolve(
     if not any(key in layer for layer in layers[1:] for key in ("chart", "classifier")):
         config = _with_suited_chart(config, Plan(system, symmetry, config.data, config.choices))
     config = _following_the_classifier(config)
+    unused = _unused_classifier(config, symmetry) if fits else []
     compress = config.basis.compress and config.reducer.component.compressed
     basis = config.basis.model_copy(update={"compress": compress})
     config = config.model_copy(
@@ -112,7 +140,18 @@ def resolve(
     for section, choice in config.choices.items():
         if choice.kind == section != "system" and fits:
             choice.component.check(choice.settings, plan)
-    return ResolvedConfig(config, system, symmetry)
+    return ResolvedConfig(config, system, symmetry, unused, system)
+
+
+@torch_defaults()
+def resolve_chart(system: System, symmetry: Any, chart: Any) -> tuple[SymmetryGroup, Choice]:
+    """The symmetry and the chart alone, each laid over its default."""
+    defaults = installed().defaults(system.layout)
+    given = {"symmetry": symmetry, "chart": chart}
+    sections = _ChartSections.parse({k: merge(defaults[k], v or {}) for k, v in given.items()})
+    group = sections.symmetry.component.build(sections.symmetry.settings, system)
+    group.phase_action(group.finite)
+    return group, sections.chart
 
 
 def _with_suited_chart(config: Config, plan: Plan) -> Config:
@@ -137,13 +176,22 @@ def _following_the_classifier(config: Config) -> Config:
     return config.model_copy(update={"chart": replace(chart, settings=settings)})
 
 
+def _unused_classifier(config: Config, symmetry: SymmetryGroup) -> list[str]:
+    """A study may pair any classifier with any chart, so this is said and not refused."""
+    chosen, chart = config.classifier, config.chart
+    has_domains = chart.component.indicator_choice(chart.settings) and not symmetry.is_trivial
+    if has_domains or not chosen or chosen.kind != "classifier":
+        return []
+    return [f"The classifier '{chosen.name}' is not used: the chart has no fundamental domain."]
+
+
 def _classifier(config: Config) -> Choice | None:
     indicator = config.chart.component.indicator_choice(config.chart.settings)
     chosen = config.classifier
     if indicator is None:
         return None
     if chosen is None:
-        return Choice("indicator", indicator.name, Settings())
+        return replace(indicator, settings=Settings())
     if chosen.kind == "indicator" and chosen.name != indicator.name:
         raise UserError(
             f"The classifier '{chosen.name}' is an indicator, and the chart's is "

@@ -11,12 +11,18 @@ from symred.analysis.settings import EvaluationSettings
 from symred.data.basis import BasisSettings
 from symred.errors import UserError
 from symred.interfaces import DataSettings
+from symred.model.fit import Method
 from symred.registry import installed
 from symred.settings import WRITES_CHOICE, Choice, Settings, reads
 
 
+def _indicator_as_classifier(name: str) -> Choice:
+    """The choice to ask the chart's own indicator, which has no settings in this role."""
+    return Choice("indicator", name, Settings(), installed().load("indicator", name))
+
+
 def _read_classifier(given: Any) -> Choice | None:
-    """A classifier, or an indicator by its own name, which has no settings in this role."""
+    """A classifier, or an indicator by its own name."""
     if given is None or isinstance(given, Choice):
         return given
     registry = installed()
@@ -27,7 +33,7 @@ def _read_classifier(given: Any) -> Choice | None:
             raise registry.unknown("classifier", name, registry.entries["classifier"] | indicators)
         if len(table) > 1:
             raise UserError(f"'{name}' takes its settings under chart.indicator, not here.")
-        return Choice("indicator", name, Settings())
+        return _indicator_as_classifier(name)
     return Choice.of("classifier", given)
 
 
@@ -51,8 +57,35 @@ class Config(Settings):
     evaluation: EvaluationSettings = EvaluationSettings()
 
     @property
+    def components(self) -> list[Choice]:
+        """The choices that a fit uses, and those that their settings hold in turn."""
+        chosen = [choice for kind, choice in self.choices.items() if kind != "system"]
+        nested = [value for c in chosen for _, value in c.settings if isinstance(value, Choice)]
+        return chosen + nested
+
+    @property
+    def method(self) -> Method:
+        """The components as the library takes them."""
+        names, chosen = self.evaluation.baseline, self.classifier
+        baseline = names and (
+            Choice.of("reducer", names.reducer),
+            Choice.of("dynamics", names.dynamics),
+        )
+        return Method(
+            chart=self.chart,
+            basis=self.basis,
+            reducer=self.reducer,
+            dynamics=self.dynamics,
+            classifier=chosen if chosen and chosen.kind == "classifier" else None,
+            baseline=baseline,
+            scales=self.data.scales,
+        )
+
+    @property
     def choices(self) -> dict[str, Choice]:
+        """The component of each section, by the section's name."""
         return {key: value for key, value in self if isinstance(value, Choice)}
 
     def as_table(self) -> dict[str, Any]:
+        """Every setting, as a config file holds it."""
         return self.model_dump(mode="json", exclude_none=True)

@@ -12,6 +12,7 @@ from typing import Any
 
 from symred.errors import UserError
 from symred.registry import installed
+from symred.settings import Choice
 
 Table = dict[str, Any]
 
@@ -123,15 +124,20 @@ def read_toml(path: Path) -> Table:
 
 def merge(under: Any, over: Any) -> Any:
     """Lay one value over another. Tables merge, unless `over` names another component."""
-    if isinstance(under, str) and isinstance(over, Mapping):
+    if _is_component(under) and isinstance(over, Mapping):
         under = {"name": under}
-    if isinstance(over, str) and isinstance(under, Mapping) and "name" in under:
+    if _is_component(over) and isinstance(under, Mapping) and "name" in under:
         over = {"name": over}
     if not (isinstance(under, Mapping) and isinstance(over, Mapping)):
         return over
     if "name" in under and over.get("name", under["name"]) != under["name"]:
         return dict(over)
     return dict(under) | {key: merge(under.get(key), value) for key, value in over.items()}
+
+
+def _is_component(value: Any) -> bool:
+    """Whether it could stand for one: as its name or, from Python, as its class or a choice."""
+    return isinstance(value, str | type | Choice)
 
 
 def override(table: Table, overrides: Mapping[str, Any]) -> Table:

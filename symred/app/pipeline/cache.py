@@ -14,8 +14,9 @@ from typing import Any, TypeVar
 import platformdirs
 from filelock import FileLock
 
-from symred.fitted import Fitted, digest, load_tree, save_tree
+from symred.fitted import Fitted
 from symred.job import Job
+from symred.packing import digest, load_tree, save_tree
 from symred.provenance import code_digest
 
 RESULT, LOCK = "result.safetensors", "lock"

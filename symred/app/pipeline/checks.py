@@ -5,17 +5,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from symred.analysis.checks import confirms, upheld
 from symred.analysis.checks.data import data_checks
 from symred.analysis.checks.model import chart_checks, model_checks
 from symred.analysis.checks.symmetry import group_checks, stepper_checks
 from symred.app.config.resolve import ResolvedConfig
-from symred.app.pipeline.judging import announce
 from symred.app.pipeline.stages import Pipeline
-from symred.errors import UserError
 from symred.interfaces import Finding
 from symred.job import torch_defaults
+from symred.library.fitting import announce
 
 REHEARSAL_SNAPSHOTS, REHEARSAL_LENGTH, REHEARSAL_STEPS = 2000, 250, 3
+"""Just enough for every stage to run. No check depends on how good the fit is."""
 
 
 def symmetry_findings(pipeline: Pipeline) -> Iterator[Finding]:
@@ -28,20 +29,10 @@ def symmetry_findings(pipeline: Pipeline) -> Iterator[Finding]:
         yield from stepper_checks(system.solver, symmetry, dt)
 
 
-def require_symmetry(pipeline: Pipeline) -> list[Finding]:
-    """The `symmetry_findings`, unless one refutes the symmetry or it is no group."""
-
-    def upheld(finding: Finding) -> Finding:
-        if finding.holds is False:
-            raise UserError(
-                f"The declared symmetry is refuted. This does not hold: {finding.law} "
-                f"({finding.detail}). Mend or remove it under [symmetry]."
-            )
-        return finding
-
-    for finding in group_checks(pipeline.setup.symmetry):
-        upheld(finding)
-    return list(map(upheld, symmetry_findings(pipeline)))
+def require_symmetry(pipeline: Pipeline) -> bool:
+    """Refuse a symmetry that is no group, or is refuted. Returns whether it is confirmed."""
+    upheld(group_checks(pipeline.setup.symmetry))
+    return confirms(upheld(symmetry_findings(pipeline)))
 
 
 @torch_defaults()
@@ -56,7 +47,7 @@ def all_findings(setup: ResolvedConfig) -> list[Finding]:
     small = replace(setup, config=setup.config.model_copy(update={"data": data}))
     with tempfile.TemporaryDirectory() as cache:
         pipeline = Pipeline(small, Path(cache), REHEARSAL_STEPS)
-        announce(pipeline)
+        announce(pipeline.notes())
         findings = [*group_checks(setup.symmetry), *symmetry_findings(pipeline)]
         if all(finding.holds is not False for finding in findings):
             fit = pipeline.fit

@@ -1,7 +1,6 @@
 """Simulations and forecasts streamed to a file."""
 
 import glob
-import logging
 from pathlib import Path
 
 import torch
@@ -15,14 +14,14 @@ from symred.errors import UserError
 from symred.io.export import Blocks, Export, check_destination
 from symred.io.states import read_states
 from symred.job import progress
+from symred.library.fitting import announce
 from symred.library.model import Model
 
 
 def export_simulation(setup: ResolvedConfig, out: Path, overwrite: bool = False) -> tuple[int, ...]:
     """Write the training trajectories, and return their shape."""
     _require_unused(out, overwrite, {"the data itself": _data_files(setup.config.as_table())})
-    for note in setup.system.notes():
-        logging.getLogger("symred").warning("%s", note)
+    announce(setup.notes)
     data = Pipeline(setup).train
     count, length = len(data.runs.lengths), data.runs.lengths[0]
     if set(data.runs.lengths) != {length}:

@@ -24,6 +24,8 @@ LONGEST_STEPS, MOST_STEPS = 400, 5000
 FEWEST_GUESSES, MOST_GUESSES = 20, 600
 """By default. Large states get fewer, since each costs more."""
 SAMPLE = 4000
+DATA_KEYS = ("system", "data", "evaluation")
+"""The sections of a run's config that its data depends on. The model itself holds the rest."""
 
 
 def prepare(
@@ -37,7 +39,8 @@ def prepare(
     if not (folder / CONFIG).is_file():
         raise UserError(f"{folder} has no {CONFIG}, which says where the run's data is.")
     # As in loading, a folder's local plugins are run only if the user names them.
-    setup = resolve(read_source(folder / CONFIG) | {"plugins": [], "device": "cpu"})
+    table = {key: value for key, value in read_source(folder / CONFIG).items() if key in DATA_KEYS}
+    setup = resolve(table | {"device": "cpu"}, fits=False)
     require_same_data(folder, pipeline := Pipeline(setup))
     bench = EvaluationData(model, setup.system, pipeline.train, setup.config.evaluation)
     if count is None:

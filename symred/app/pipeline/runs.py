@@ -4,25 +4,30 @@ import json
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+from torch import nn
 
 from symred.analysis.evaluation import evaluate
 from symred.app.config.resolve import ResolvedConfig
 from symred.app.pipeline.ahead import working_ahead
 from symred.app.pipeline.checks import require_symmetry
 from symred.app.pipeline.folders import CONFIG, METRICS, config_text, free_folder, require_free
-from symred.app.pipeline.judging import announce, judged
 from symred.app.pipeline.stages import Pipeline
 from symred.atomic import write_text
 from symred.job import available_threads, torch_defaults
+from symred.library.fitting import announce, judged
 from symred.library.model import Model
+from symred.library.scores import Scores
+from symred.packing import pack
 from symred.report.page import write_report
 
 
 @dataclass(frozen=True)
 class Run:
+    """A finished run, and where it is kept."""
+
     model: Model
-    metrics: dict[str, Any]
+    scores: Scores
     folder: Path
 
 
@@ -32,13 +37,15 @@ def execute(setup: ResolvedConfig, out: Path | None, name: str) -> Run:
     """Fit, score and report into `out`; by default, into the first free folder runs/NAME[-2...]."""
     pipeline = Pipeline(setup)
     require_free(folder := out or free_folder(name, pipeline), pipeline)
+    # A user's module that cannot be saved should show before the training, too.
+    pack([v for c in setup.config.components for _, v in c.settings if isinstance(v, nn.Module)])
 
     started = time.perf_counter()
-    findings = require_symmetry(pipeline)
+    confirmed = require_symmetry(pipeline)
     if not setup.system.solver:
         pipeline.trajectories("test")  # A fault in these should show before the training.
     with working_ahead(pipeline):
-        notes = announce(pipeline)
+        announce(notes := pipeline.notes())
         pipeline.seconds["data"] = time.perf_counter() - started
         _ = pipeline.fit.model
 
@@ -48,7 +55,7 @@ def execute(setup: ResolvedConfig, out: Path | None, name: str) -> Run:
         pipeline.seconds["data"] += time.perf_counter() - started
 
     started = time.perf_counter()
-    model, trial = judged(pipeline, tests["test"], findings)
+    model, trial = judged(pipeline.fit, tests["test"], confirmed, setup.summary, setup.shown)
     require_free(folder, pipeline)  # Another run may have taken it meanwhile.
     write_text(folder / CONFIG, config := config_text(pipeline, folder))
     model.save(folder)
@@ -56,12 +63,7 @@ def execute(setup: ResolvedConfig, out: Path | None, name: str) -> Run:
     evaluation = evaluate(trial, model.verdict, tests, spectrum)
     pipeline.seconds["evaluation"] = time.perf_counter() - started
     pipeline.seconds["of which long forecasts"] = trial.rollouts.seconds
-    metrics = evaluation.metrics() | {
-        "components": {key: choice.name for key, choice in setup.config.choices.items()},
-        "notes": notes,
-        "noise": pipeline.fit.charted.noise,
-        "seconds": pipeline.seconds,
-    }
-    write_report(evaluation, metrics, config, folder)
-    write_text(folder / METRICS, json.dumps(metrics, indent=2, allow_nan=False) + "\n")
-    return Run(model, metrics, folder)
+    scores = Scores(evaluation, model.summary, notes, pipeline.seconds)
+    write_report(scores.page(config), scores.pictures, folder)
+    write_text(folder / METRICS, json.dumps(dict(scores), indent=2, allow_nan=False) + "\n")
+    return Run(model, scores, folder)

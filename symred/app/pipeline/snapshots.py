@@ -16,7 +16,16 @@ from symred.io.description import TIME, TRAJECTORY
 from symred.io.recording import Recording
 from symred.io.series import Series
 
-KEPT_SETTINGS = {"periodic", "fields", "order", "delays", "lag", "stride", "held_out"}
+KEPT_SETTINGS = {
+    "periodic",
+    "fields",
+    "order",
+    "delays",
+    "lag",
+    "stride",
+    "held_out",
+    "observables",
+}
 """Those that do not speak of the objects that the data came in."""
 
 
@@ -26,7 +35,7 @@ def kept_in(folder: Path, recording: Recording) -> Iterator[dict[str, Any]]:
     layout, data = recording.layout, folder / f"data-{recording.fingerprint[0][:16]}"
     if not (is_empty(folder) or data.is_dir()):
         raise taken(folder)
-    groups = [list(runs) for _, runs in groupby(recording.snapshots, lambda series: series.length)]
+    groups = [list(runs) for _, runs in groupby(recording.given, lambda series: series.length)]
     paths, had_folder = [data / f"{index}.h5" for index in range(len(groups))], folder.exists()
     rates, weights = recording.settings.derivative is not None, recording.weights is not None
     try:
@@ -39,6 +48,7 @@ def kept_in(folder: Path, recording: Recording) -> Iterator[dict[str, Any]]:
             "variable": layout.name,
             "axes": [TRAJECTORY, TIME, *groups[0][0].names],
             "dt": recording.step,
+            "time": "the times" if recording.irregularity else None,
             "time_unit": layout.time_unit or None,
             "units": list(layout.units) or None,
             "derivative": "the derivatives" if rates else None,
@@ -64,6 +74,9 @@ def _write(path: Path, runs: list[Series], recording: Recording, rates: bool) ->
             labels = [TRAJECTORY, TIME, *(axis.alias or axis.name for axis in first.axes)]
             for dim, label in zip(states.dims, labels, strict=True):
                 dim.label = label
+        if recording.irregularity:
+            times = {id(run.series): run.times for run in recording.measured}
+            file["the times"] = np.stack([times[id(series)] for series in runs])
         for index, axis in enumerate(first.axes, 2):
             if values := list(axis.labels or axis.coordinates):
                 scale = file.create_dataset(f"the axes/{index}", data=values)

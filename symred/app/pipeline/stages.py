@@ -1,5 +1,6 @@
 """The stages of a run, each computed when first asked for and kept in the cache."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -12,11 +13,10 @@ from symred.app.config.sources import without_paths
 from symred.app.pipeline.cache import Result, Stage, cache_folder
 from symred.data.noise import with_noise
 from symred.data.trajectories import Trajectories
-from symred.fitted import digest
 from symred.job import Job
-from symred.model import ReducedModel
-from symred.model.fit import Fit, Method
+from symred.model.fit import Fit
 from symred.numerics.lyapunov import Spectrum
+from symred.packing import digest
 from symred.settings import Choice
 
 
@@ -43,6 +43,7 @@ class Pipeline:
 
     @cached_property
     def stages(self) -> dict[str, Stage]:
+        """Each stage by name, with its key in the cache."""
         config, system = self.config, self.setup.system
         for_train = {"seed", "dt", "snapshots", "length", "transient"}
         for_tests = {
@@ -80,8 +81,8 @@ class Pipeline:
         plan("basis", "chart", also=[config.basis.model_dump(), exact])
         plan("reducer", "basis", config.reducer)
         plan("dynamics", "reducer", config.dynamics)
-        if self._classifier:
-            plan("classifier", "reducer", self._classifier)
+        if classifier := config.method.classifier:
+            plan("classifier", "reducer", classifier)
         return stages
 
     @property
@@ -106,46 +107,31 @@ class Pipeline:
 
     @cached_property
     def train(self) -> Trajectories:
+        """The training split."""
         return self.trajectories("train")
 
     @cached_property
     def fit(self) -> Fit:
-        config = self.config
-        method = Method(
-            config.chart,
-            config.basis,
-            config.reducer,
-            config.dynamics,
-            self._classifier,
-            config.data.scales,
-        )
-        return Fit(
-            self.train,
-            self.setup.symmetry,
-            method,
-            self.job,
-            self._kept if self.job.folder else None,
-        )
+        """The fit to the training data, whose stages go through the cache."""
+        return Fit(self.train, self.setup.symmetry, self.config.method, self.job, self._kept)
+
+    def notes(self) -> list[str]:
+        """Sentences on whatever was guessed or changed in reading and scaling the data."""
+        return [*self.setup.notes, *self.fit.notes()]
 
     def true_spectrum(self) -> Spectrum:
+        """The Lyapunov exponents of the system's own solver, if it has one."""
         test, count = self.trajectories("test"), self.config.evaluation.exponents
         stage = self.stages["exponents"]
         return stage.result(
             Spectrum, lambda _: true_spectrum(self.setup.system.solver, test, count), self.job
         )[0]
 
-    def baseline(self) -> ReducedModel | None:
-        if not (names := self.config.evaluation.baseline):
-            return None
-        return self.fit.baseline(
-            Choice.of("reducer", names.reducer), Choice.of("dynamics", names.dynamics)
-        )
-
-    @property
-    def _classifier(self) -> Choice | None:
-        chosen = self.config.classifier
-        return chosen if chosen and chosen.kind == "classifier" else None
-
     def _kept(self, name: str, kind: type[Result], compute: Callable[[Job], Result]) -> Result:
-        value, self.seconds[name] = self.stages[name].result(kind, compute, self.job)
+        # No key could tell when a class or a module that lives only in memory has changed.
+        if self.job.folder and all(choice.is_registered for choice in self.config.components):
+            value, self.seconds[name] = self.stages[name].result(kind, compute, self.job)
+            return value
+        started, value = time.perf_counter(), compute(replace(self.job, folder=None))
+        self.seconds[name] = time.perf_counter() - started
         return value

@@ -18,8 +18,8 @@ from symred.app.studies.results import tabulate, write_csv
 from symred.app.studies.workers import run_all
 from symred.atomic import write_text
 from symred.errors import UserError
-from symred.fitted import digest
 from symred.machine import available_cores
+from symred.packing import digest
 from symred.registry import installed
 
 MARKER = ".study"

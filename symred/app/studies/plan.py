@@ -16,7 +16,7 @@ from symred.app.config.sources import Table, anchored, read_source, read_toml
 from symred.app.pipeline.folders import is_finished
 from symred.app.pipeline.stages import Pipeline
 from symred.errors import UserError, unknown
-from symred.fitted import digest
+from symred.packing import digest
 from symred.registry import installed
 from symred.settings import Settings
 

@@ -26,7 +26,9 @@ def metrics(pipeline, model):
     )
     benches = (EvaluationData(model, system, data, settings) for data in (pipeline.train, test))
     tried = trials(*benches, None, pipeline.fit.charted.time_scale)
-    return evaluate(tried[-1], judge(tried, []), {"test": test}, pipeline.true_spectrum()).metrics()
+    return evaluate(
+        tried[-1], judge(tried, False, True), {"test": test}, pipeline.true_spectrum()
+    ).metrics()
 
 
 def test_errors_follow_their_definitions(pipeline, model_of):

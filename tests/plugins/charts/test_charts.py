@@ -81,7 +81,7 @@ def test_a_charts_own_split_and_join_are_what_a_model_uses(fit, states):
     installed().add(Plugin(), "the charts' tests")
     plain = {"reducer": "pod", "reducer.dimension": 12, "dynamics": "linear"}
     usual, halved = (
-        fit(plain | {"chart.name": name, "chart.indicator": "template"})
+        fit(plain | {"chart.name": name, "chart.indicator": "template", "chart.overlap": 0})
         for name in ("fundamental", "Halved")
     )
     np.testing.assert_allclose(halved.forecast(states, 5), usual.forecast(states, 5), atol=0.02)

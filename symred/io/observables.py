@@ -1,0 +1,118 @@
+"""A user's own observables: formulas in the fields, or Python functions of one state."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from symred.data.layout import FIELD_AXIS, Axis, Layout
+from symred.errors import UserError
+
+Observable = Callable[[Tensor], Tensor]
+"""From a batch of states to one number for each."""
+
+
+def observable(
+    name: str, given: str | Callable[[NDArray[Any]], Any], layout: Layout, weights: Tensor | None
+) -> Observable:
+    """A formula is averaged over the points, with their `weights` or else the layout's."""
+    try:
+        if isinstance(given, str):
+            return _formula(given, layout, layout.weights if weights is None else weights)
+    except UserError as error:
+        raise UserError(f"The observable '{name}': {error}") from None
+    if not callable(given):
+        raise UserError(f"The observable '{name}' must be a formula, or a function of one state.")
+
+    def measure(states: Tensor) -> Tensor:
+        values = np.array([given(state) for state in layout.write(states, (len(states),)).copy()])
+        if values.size != len(states) or values.dtype.kind not in "biuf":
+            raise UserError(f"The observable '{name}' must give one real number for a state.")
+        return torch.from_numpy(values.ravel().astype(float))
+
+    return measure
+
+
+def _formula(text: str, layout: Layout, weights: Tensor) -> Observable:
+    import sympy
+
+    from symred.numerics.formulas import parse
+
+    terms = _terms(layout)
+    expression = parse(text, symbols := {name: sympy.Symbol(name) for name in terms})
+    used = [name for name, symbol in symbols.items() if symbol in expression.free_symbols]
+    function = sympy.lambdify([symbols[name] for name in used], expression, "numpy", dummify=True)
+    shares = _one_field((weights[..., 0] if layout.complex else weights).numpy()[None], layout, 0)
+
+    def measure(states: Tensor) -> Tensor:
+        values = layout.values(states).double().contiguous()
+        fields = (torch.view_as_complex(values) if layout.complex else values).numpy()
+        with np.errstate(all="ignore"):
+            density = np.real(function(*(terms[name](fields) for name in used)))
+        density = np.broadcast_to(density, (len(states), *shares.shape[1:])).reshape(
+            len(states), -1
+        )
+        known = np.isfinite(density)
+        total = np.where(known, density, 0) @ shares.ravel()
+        return torch.from_numpy(total) / torch.from_numpy(known @ shares.ravel())
+
+    return measure
+
+
+def _terms(layout: Layout) -> dict[str, Callable[[NDArray[Any]], NDArray[Any]]]:
+    """What each name stands for, as a function of a batch of states' values."""
+    count = layout.axis(FIELD_AXIS).size if FIELD_AXIS in layout.names else 1
+    labels = layout.axis(FIELD_AXIS).labels if FIELD_AXIS in layout.names else ()
+    default = [f"z{i + 1}" for i in range(count)] if count > 1 else [layout.name]
+    names = [re.sub(r"\W+", "_", label.rpartition("/")[2]) for label in labels or default]
+    axes = [axis for axis in layout.axes if axis.name != FIELD_AXIS and not axis.lag]
+    terms: dict[str, Callable[[NDArray[Any]], NDArray[Any]]] = {}
+
+    def term(field: int, *along: int) -> Callable[[NDArray[Any]], NDArray[Any]]:
+        def values(fields: NDArray[Any]) -> NDArray[Any]:
+            found = _one_field(fields, layout, field)
+            for index in along:
+                found = _derivative(found, axes[index], 1 + index)
+            return found
+
+        return values
+
+    def coordinate(index: int) -> Callable[[NDArray[Any]], NDArray[Any]]:
+        return lambda _: _positions(axes[index]).reshape(-1, *[1] * (len(axes) - 1 - index))
+
+    terms |= {axis.name: coordinate(index) for index, axis in enumerate(axes)}
+    for field, name in [*enumerate(names), *[(0, "u")] * (count == 1)]:
+        terms[name] = term(field)
+        for i, first in enumerate(axes):
+            terms[f"{name}_{first.name}"] = term(field, i)
+            terms |= {f"{name}_{first.name}{b.name}": term(field, i, j) for j, b in enumerate(axes)}
+    return terms
+
+
+def _one_field(fields: NDArray[Any], layout: Layout, index: int) -> NDArray[Any]:
+    """(batch, *points), at the present if the state holds delays."""
+    picks = (
+        index if axis.name == FIELD_AXIS else 0 if axis.lag else slice(None) for axis in layout.axes
+    )
+    return fields[:, *picks]
+
+
+def _positions(axis: Axis) -> NDArray[Any]:
+    if axis.coordinates:
+        return np.array(axis.coordinates[: axis.size])
+    return np.arange(axis.size) * (axis.period or axis.size) / axis.size
+
+
+def _derivative(values: NDArray[Any], axis: Axis, dim: int) -> NDArray[Any]:
+    """Spectral along a periodic axis, and by central differences along any other."""
+    positions = _positions(axis)
+    if not axis.period:
+        return np.asarray(np.gradient(values, positions, axis=dim))
+    spacing = np.copysign(axis.period / axis.size, positions[-1] - positions[0])
+    k = 2 * np.pi * np.fft.fftfreq(axis.size, spacing).reshape(-1, *[1] * (values.ndim - 1 - dim))
+    slopes = np.fft.ifft(1j * k * np.fft.fft(values, axis=dim), axis=dim)
+    return slopes if np.iscomplexobj(values) else slopes.real
