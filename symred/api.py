@@ -161,9 +161,8 @@ def reduce(
 
     Example:
         >>> x, t = np.linspace(0, 2 * np.pi, 32, endpoint=False), 0.1 * np.arange(100)[:, None]
-        >>> wave = reduce(
-        ...     np.cos(x - t), ["time", "x"], periodic={"x": 2 * np.pi}, symmetry={"translate": ["x"]}
-        ... )
+        >>> line = {"axes": ["time", "x"], "periodic": {"x": 2 * np.pi}}
+        >>> wave = reduce(np.cos(x - t), **line, symmetry={"translate": ["x"]})
         >>> np.allclose(wave.pattern, np.cos(x)), np.allclose(wave.phase, t)
         (True, True)
     """

@@ -217,8 +217,8 @@ class Recording(System):
         if not found:
             raise UserError(f"{self.irregularity} No stretch of it holds every variable twice.")
         self._notes.append(
-            f"{self.irregularity} The law is fitted to the samples as they are, and scored on their "
-            f"interpolation in steps of {with_unit(self.step, self._time_unit)}."
+            f"{self.irregularity} The law is fitted to the samples as they are, and scored on "
+            f"their interpolation in steps of {with_unit(self.step, self._time_unit)}."
         )
         if len(found) != len(self.given):
             self._notes.append(f"Long gaps cut the data into {len(found)} trajectories.")
