@@ -11,7 +11,7 @@ from symred.registry import Entry, hook
 
 if TYPE_CHECKING:
     from symred.analysis.verdict import Verdict
-    from symred.api import check, find_orbits, fit, load, reduce, run, study, system
+    from symred.app.api import check, find_orbits, fit, load, reduce, run, study, system
     from symred.data.charted import ChartedData
     from symred.data.layout import Axis, Layout
     from symred.data.trajectories import Trajectories
@@ -104,7 +104,7 @@ _HOMES = (
     "model",
     "library.model",
     "library.reduction",
-    "api",
+    "app.api",
 )
 """The modules that hold those names, the quickest to import first."""
 

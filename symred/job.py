@@ -18,13 +18,19 @@ from symred.packing import load_tree, save_tree
 
 CPU = torch.device("cpu")
 WORTH_THREADS = 5e7
+"""Operations in a call from which a second thread pays: about a millisecond of work."""
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 """The environment of a process that is to use one core."""
 
 
 @dataclass(frozen=True)
 class Job:
-    """A seed, a device, and a `folder` for checkpoints that outlives an interrupt."""
+    """A seed, a device, and a `folder` for checkpoints that outlives an interrupt.
+
+    Example:
+        >>> Job(seed=1).rng("weights").random() == Job(seed=1).rng("weights").random()
+        True
+    """
 
     seed: int = 0
     device: torch.device = CPU
@@ -37,6 +43,7 @@ class Job:
         return np.random.default_rng([self.seed, zlib.crc32(purpose.encode()), *counters])
 
     def checkpoint(self, name: str, tree: Any) -> None:
+        """Keep a tree of tensors and JSON values for `resume`, if the job has a folder."""
         if self.folder:
             save_tree(tree, self.folder / f"{name}.checkpoint")
 

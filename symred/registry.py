@@ -224,7 +224,8 @@ def defined_class(path: str, base: type) -> Any:
     A class that was saved from a script or a notebook is found by its bare name too. Of several
     definitions, the latest counts.
     """
-    name, classes = path.replace(":", ".").rpartition(".")[2], base.__subclasses__()
+    name = path.replace(":", ".").rpartition(".")[2]
+    classes: list[type] = base.__subclasses__()
     for cls in classes:  # The list grows as it is read.
         classes += type.__subclasses__(cls)
     namesakes = [c for c in classes if c.__name__ == name and not c.__module__.startswith("torch.")]

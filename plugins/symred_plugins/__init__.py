@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from symred.data.layout import Layout
 
 FEW_VARIABLES = 6
+"""Up to this many variables, a state needs no reduction, and cubic equations are quick to
+search."""
 
 _COMPONENTS = {
     "system": {
@@ -66,6 +68,7 @@ _COMPONENTS = {
 
 @symred.hook
 def symred_components() -> Iterator[symred.Entry]:
+    """Every built-in component. None is imported until it is used."""
     for kind, named in _COMPONENTS.items():
         for name, (target, summary) in named.items():
             yield symred.Entry(kind, name, f"{__name__}.{target}", summary)
@@ -73,16 +76,19 @@ def symred_components() -> Iterator[symred.Entry]:
 
 @symred.hook
 def symred_presets() -> list[Path]:
+    """The configs that lie beside the systems."""
     return sorted(Path(__file__).parent.glob("systems/*/*.toml"))
 
 
 @symred.hook
 def symred_studies() -> list[Path]:
+    """The built-in studies."""
     return sorted(Path(__file__).parent.glob("studies/*.toml"))
 
 
 @symred.hook
 def symred_defaults(layout: "Layout") -> dict[str, Any]:
+    """Equations for a few variables, and an autoencoder with a neural ODE for anything larger."""
     few = layout.size <= FEW_VARIABLES * layout.order
     return {
         "symmetry": "generated",

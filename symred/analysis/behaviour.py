@@ -14,7 +14,9 @@ from symred.data.trajectories import chunk_length, spread
 from symred.numerics.pod import principal_axes
 
 LATE_SAMPLES, EARLY_SAMPLES = 200, 50
+"""Times looked at in the second and in the first half of each long forecast."""
 FEATURES = 8
+"""Leading principal components whose distributions are compared. They hold most of the variance."""
 BEYOND, DIVERGED = 1.5, 10.0
 """A forecast has left the data's range, or has diverged, at so many times the data's radius."""
 FROZEN = 0.01
@@ -34,6 +36,7 @@ class Patterns:
     """Of the training data."""
 
     def of_snapshots(self, bench: EvaluationData, indices: Tensor) -> Tensor:
+        """The points of these snapshots, of shape (*indices.shape, coordinate)."""
         chunks = map(bench.test.read, bench.test.chunks(indices.flatten()))
         coordinates = torch.cat(
             [bench.parts.basis.project(bench.chart.split(c)[0]) for c in chunks]
@@ -41,10 +44,12 @@ class Patterns:
         return self.of_coordinates(coordinates).view(*indices.shape, -1)
 
     def of_coordinates(self, coordinates: Tensor) -> Tensor:
+        """The points of patterns that are given by their basis coordinates."""
         return coordinates.double() * self._lengths
 
     @cached_property
     def sample(self) -> Tensor:
+        """Points spread over the training data."""
         return self.of_snapshots(self.bench, self.bench.test.sample_indices(2048))
 
     @cached_property
@@ -55,6 +60,7 @@ class Patterns:
 
     @cached_property
     def axes(self) -> Tensor:
+        """The leading principal axes of those, as columns."""
         return principal_axes(self.sample)[2][:, :FEATURES]
 
     @cached_property
@@ -116,8 +122,9 @@ class Behaviour:
                 (p - centre) @ patterns.axes / patterns.variance**0.5 for p in (truth, model)
             )
             # The distance from the centre is the sharper test, since it does not wander as they do.
+            true_radii, own_radii = (p.norm(dim=2, keepdim=True) for p in (truth, model))
             unlike = _differ(truth, model, 2 * sampling, noise) or _differ(
-                *(points.norm(dim=2, keepdim=True) for points in (truth, model)), sampling, noise
+                true_radii, own_radii, sampling, noise
             )
         counts = (
             len(starts),

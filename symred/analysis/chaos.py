@@ -15,7 +15,10 @@ from symred.model.normalising import normalisation_of
 from symred.numerics.lyapunov import Spectrum, lyapunov
 
 RUNS, STEPS_A_ROUND = 16, 10
+"""Runs to average over, and the steps between two orthogonalisations: few enough that a
+perturbation stays linear."""
 FEWEST_ROUNDS, MOST_ROUNDS = 5, 150
+"""Fewer rounds give no estimate worth showing. The most bound the time that scoring takes."""
 MOST_VALUES = 2.5e7
 """Of the snapshots that all the runs pass: larger states get shorter runs, or none."""
 PLENTY = 50_000
@@ -24,6 +27,7 @@ UNKNOWN = Spectrum(exponents=[], errors=[])
 
 
 def model_spectrum(bench: EvaluationData) -> Spectrum:
+    """The model's leading exponents, along forecasts from the data's snapshots."""
     model, flow = bench.model, model_flow(bench.model)
     size = model.layout.order * model.dimension + len(model.chart.modes)
     duration = torch.tensor(STEPS_A_ROUND * model.dt, dtype=torch.float64)

@@ -6,8 +6,11 @@ from torch import Tensor
 from symred.analysis.evaluation_data import EvaluationData
 
 STARTS = 4
+"""Each is forecast under every element, and a fault would show on any one."""
 LONG_STEPS = 2000
+"""Long enough for chaos to grow a difference in the last bit until it shows."""
 SHIFT = 1.0
+"""In radians: no whole number of cells on any grid."""
 
 
 def equivariance(bench: EvaluationData) -> dict[str, dict[str, float]]:

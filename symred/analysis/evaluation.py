@@ -35,6 +35,7 @@ class Evaluation:
 
     @property
     def bench(self) -> EvaluationData:
+        """The model, with the trajectories that it was measured on."""
         return self.trial.rollouts.bench
 
     def metrics(self) -> dict[str, Any]:

@@ -17,7 +17,10 @@ from symred.numerics.fourier import unwrap
 from symred.symmetry.domains import deepest
 
 DEFAULT_STEPS = (40, 120, 200)
+"""When tracking is reported, by convention. At usual time steps they span a short to a lost
+forecast."""
 SAMPLE = 6000
+"""Snapshots that stand for the data: their mean distances are good to about a percent."""
 NUDGE = 1e-2
 """A shift in radians that is small against the finest waves, and large against rounding."""
 
@@ -54,18 +57,22 @@ class EvaluationData:
 
     @property
     def chart(self) -> Chart:
+        """The model's chart, in the data's precision."""
         return self.parts.chart
 
     @property
     def symmetry(self) -> SymmetryGroup:
+        """The declared symmetry, as it acts on normalised states."""
         return self.model.chart.symmetry
 
     @cached_property
     def truth(self) -> Series:
+        """The observables, phases and elements of every snapshot."""
         return self.series(map(self.test.read, self.test.chunks()), self.test.runs)
 
     @cached_property
     def sample(self) -> Tensor:
+        """Normalised snapshots spread over the data."""
         return self.test.sample(SAMPLE)
 
     @cached_property
@@ -95,6 +102,7 @@ class EvaluationData:
         return sorted({max(1, round(steps * shrink)) for steps in DEFAULT_STEPS})
 
     def steps(self, time: float) -> int:
+        """A time as a number of steps, at least one."""
         return max(1, round(time / self.test.dt))
 
     def starts(self, steps: int, most: int) -> Tensor:
@@ -143,6 +151,7 @@ class EvaluationData:
         return dict(zip(("rms", f"rms step along {axis.name}"), sizes, strict=True))
 
     def series(self, chunks: Iterable[Tensor], runs: Runs) -> Series:
+        """The same numbers as `truth`, for normalised states that come in chunks."""
         followed, done = None, 0
         columns: list[Tensor] = []
         for states in chunks:

@@ -14,10 +14,13 @@ from symred.model import ReducedModel
 from symred.numerics.flow import Flow
 
 SOLVER_VALUES, MODEL_ROWS = 1 << 16, 512
+"""The size of a batch that stays in a core's cache."""
 CONSTANT_WITHIN = 1e-5
+"""A mean that varies by this share of the data's deviation is constant in single precision."""
 
 
 def model_flow(model: ReducedModel) -> Flow:
+    """The model as a map over any time, with a cubic between its steps."""
     return Flow(model.march, model.dt, 4, MODEL_ROWS)
 
 
@@ -47,12 +50,14 @@ class NormalisedSolver:
         )
 
     def infer(self, normalised: Tensor) -> Tensor:
+        """The solver's inner states for normalised ones."""
         states = self.normalisation.undo(normalised)
         if self.mean is not None:
             states = states + self.mean - states.mean(list(range(1, states.ndim)), keepdim=True)
         return self.solver.infer(states)
 
     def observe(self, inner: Tensor) -> Tensor:
+        """Undo `infer`."""
         return self.normalisation.apply(self.solver.observe(inner)).to(inner)
 
     def flow(self, step: float) -> Flow:

@@ -15,6 +15,7 @@ FOLLOWED = 0.75
 """With fewer runs than forecasts, these start in the first quarter of a run and last this share of
 it, so that the truth is known for all of each."""
 FURTHER_STARTS = 48
+"""With the long forecasts, enough for a mean error that is good to about a tenth."""
 
 
 @dataclass(frozen=True)
@@ -47,4 +48,5 @@ class Rollouts:
 
     @property
     def steps(self) -> int:
+        """The length of each forecast."""
         return self.path.shape[1] - 1

@@ -15,8 +15,10 @@ from symred.data.trajectories import chunk_length, spread
 from symred.model import ReducedModel
 
 LEADS = 28
+"""Times ahead at which errors are taken, spaced geometrically: about 30% apart over 1,500 steps."""
 LOST = 0.3
-"""The error at which the forecast horizon ends."""
+"""The error at which the forecast horizon ends. It is a convention: by eye, a forecast with this
+error is still plainly the same state."""
 MOVED = 0.5
 """A model is compared with standing still once that errs by this much, if it ever does."""
 BETTER, CLEARLY_BETTER = 0.6, 0.25
@@ -26,6 +28,8 @@ SMALL = 0.05
 COMPARED_TIME_SCALES = 10
 """Beyond this, even a good model of an oscillation loses to one that repeats the data."""
 ANALOGUES = 2048
+"""Training snapshots among which the nearest is sought. More would make repeating the data a
+stronger rival than a reduced model should have to beat."""
 
 
 @dataclass(frozen=True)

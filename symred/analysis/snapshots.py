@@ -9,7 +9,9 @@ from symred.analysis.evaluation_data import EvaluationData
 from symred.symmetry.domains import deepest
 
 SNAPSHOTS = 20_000
+"""Enough to hold the rare events that dominate a mean squared error."""
 TIED = 1e-4
+"""A depth under which a state is on a boundary, for all that single precision can tell."""
 
 
 def squared_error(bench: EvaluationData, most: int) -> float:

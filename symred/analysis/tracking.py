@@ -10,6 +10,7 @@ from symred.analysis.evaluation_data import EvaluationData
 from symred.model import ReducedModel
 
 CURVE_POINTS = 20
+"""Times on the plotted curve. Each costs a decoding of every forecast."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Tracking:
 
 
 def track(bench: EvaluationData, baseline: ReducedModel | None) -> Tracking:
+    """The tracking error of the model, of standing still and of any baseline, against time."""
     horizon, aligned = bench.report_steps[-1], bench.symmetry.aligned
     steps = sorted({*range(0, horizon, max(1, horizon // CURVE_POINTS)), *bench.report_steps})
     starts = bench.starts(horizon, bench.settings.starts)

@@ -23,7 +23,12 @@ find what held-out data is too short or too quiet to show."""
 
 
 class Verdict(Fitted):
-    """The outcome of comparing a model's forecasts with data. Printing it gives its sentences."""
+    """The outcome of comparing a model's forecasts with data. Printing it gives its sentences.
+
+    Example:
+        >>> print(Verdict(warnings=["Long forecasts diverge."], summary=[]))
+        This model is poor. Long forecasts diverge.
+    """
 
     warnings: list[str]
     """One sentence for each fault; none for a sound model."""
@@ -74,10 +79,12 @@ class Trial:
 
     @cached_property
     def behaviour(self) -> Behaviour:
+        """How the long forecasts end up."""
         return Behaviour.of(self.rollouts, self.patterns, self.time_scale)
 
     @cached_property
     def skill(self) -> Skill:
+        """How the error grows, beside that of simple rivals."""
         return Skill.of(self.rollouts, self.patterns.bench, self.baseline, self.time_scale)
 
     @cached_property

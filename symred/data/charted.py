@@ -10,8 +10,12 @@ from symred.data.trajectories import Runs, spread
 from symred.fitted import Fitted
 
 VALIDATION_SHARE = 0.1
+"""The usual tenth of the training data."""
 STEPS_AHEAD = 2
+"""A forecast leaves the domain by one step before it changes chart, and by two if that is noticed
+late."""
 MOST_VALUES, FEWEST_ROWS = 1 << 24, 100_000
+"""A fit holds 64 MB of coordinates at once, but never fewer rows than a network needs."""
 
 
 class ChartedData(Fitted):
@@ -39,6 +43,7 @@ class ChartedData(Fitted):
 
     @cached_property
     def runs(self) -> Runs:
+        """Which snapshots belong to which trajectory."""
         return Runs(self.lengths)
 
     def seen_from(self, charts: Tensor, snapshots: Tensor) -> tuple[Tensor, Tensor]:

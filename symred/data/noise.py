@@ -12,8 +12,12 @@ from symred.data.trajectories import Trajectories, spread
 from symred.job import Job
 
 VALUES_A_STREAM = 2048
+"""Enough that seeding a stream costs little against drawing from it."""
 WINDOWS, ENTRIES, WINDOWS_AN_ENTRY = 2048, 128, 16
+"""Stretches of time and entries of a field to look at. Sixteen stretches for each entry keep the
+spectrum of pure noise within FLAT_WITHIN."""
 ORDERS = (4, 6)
+"""Of the differences in time. Lower ones leave too much of a smooth signal."""
 WHITE_WITHIN = 1.2
 """Differences of both orders give one level, within this factor, if it is noise that they see."""
 WIDE, FLAT_WITHIN = 8, 3.0

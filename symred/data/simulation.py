@@ -15,6 +15,7 @@ from symred.errors import UserError
 from symred.job import Job, progress, threads_for
 
 DEFAULT_SNAPSHOTS = 20_000
+"""Enough for a small manifold, and simulated in seconds."""
 BLOCK_VALUES, BLOCK_STEPS = 1 << 24, 100
 """The most that is held in memory, and lost in an interrupt."""
 MOST_TRANSIENT_STEPS = 2000

@@ -27,6 +27,7 @@ class Store:
     def create(
         cls, path: Path, shape: tuple[int, ...], dtype: DTypeLike = np.float32, batched: bool = True
     ) -> Self:
+        """A new file of this shape, if the disk has room for it."""
         require_space(path, math.prod(shape) * np.dtype(dtype).itemsize)
         np.lib.format.open_memmap(path, "w+", dtype, shape)
         return cls(path, batched)

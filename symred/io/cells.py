@@ -14,8 +14,11 @@ from symred.io.columns import is_value
 from symred.io.description import TableFormat
 
 MOST_BYTES = 1_000_000_000
+"""A table is read whole. Larger data belongs in a binary format."""
 MOST_WORKBOOK_BYTES = 200_000_000
+"""A workbook is compressed, and grows about fivefold when it is read."""
 SAMPLE_LINES = 200
+"""Lines from which the separator is told: well beyond any title and comments."""
 ENCODINGS = ("utf_8", "utf_16", "cp1252")
 """In the order of preference. One accented letter in a header says too little to choose among
 all the code pages."""

@@ -15,9 +15,14 @@ from symred.errors import UserError
 from symred.io.series import Series
 
 LONGEST, ENTRIES = 20_000, 16
+"""The most snapshots and entries that a window or a lag is chosen from."""
 DEGREE = 5
+"""Of the local polynomials: their slope then errs as a fourth-order difference does, or less."""
 WINDOWS = (7, 11, 17, 27, 41, 63, 95, 145, 221, 335)
+"""The lengths to try, each about half as long again as the last."""
 SMOOTH, SWINGS = 0.9, 4
+"""A smooth variable keeps this correlation from one step to the next. It oscillates if it changes
+side this often, which is two periods."""
 RELATED = 0.7
 """The default lag is where the autocorrelation falls to this: the past then tells something new."""
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 DEFAULT_FILL = np.float32(9.969209968386869e36)
 """What NetCDF leaves in floating-point entries that were never written."""
 DEFAULT_INTEGER_FILLS = {"i2": -32767, "i4": -2147483647, "u2": 65535, "u4": 4294967295}
+"""What NetCDF writes for a missing integer, by type, where a file names no fill value."""
 
 
 @dataclass(frozen=True)

@@ -31,9 +31,11 @@ class Export:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of the array in the file."""
         return (*self.batch, self.times, *self.layout.user_shape)
 
     def write(self, path: Path, blocks: Blocks) -> None:
+        """Write the blocks into a new file, in the format of its suffix."""
         check_destination(path)
         require_space(path, math.prod(self.shape) * self.dtype.itemsize)
         with replacing(path) as draft:
@@ -103,5 +105,6 @@ def _set_unit(variable: Any, unit: str) -> None:
 
 
 def check_destination(path: Path) -> None:
+    """Refuse a path that no export could be written to."""
     if path.suffix.lower() not in _WRITERS or path.is_dir():
         raise UserError(f"Cannot write {path}: name a file that ends in {', '.join(_WRITERS)}.")

@@ -15,7 +15,8 @@ from symred.io.grids import is_counter
 from symred.io.labelled import is_pandas, is_xarray
 from symred.io.objects import as_list, is_list, sources_of
 from symred.io.recording import Recording
-from symred.io.series import Series, Sources, like
+from symred.io.series import Series, like
+from symred.io.sources import Sources
 from symred.io.states import given_states
 
 
@@ -47,17 +48,19 @@ def recording_for(
     return recording
 
 
-def in_the_form_of(
-    data: Any, states: Sequence[NDArray[Any]], axes: Sequence[str] | None, layout: Layout
-) -> Any:
-    """States (time, *state) for each trajectory of `data`, shaped and labelled as that is."""
-    objects = as_list(data)
-    if len(objects) == len(states):
-        results = [_shaped(*pair, axes, layout) for pair in zip(objects, states, strict=True)]
-    elif len(objects) == 1 and not is_pandas(data) and len({len(run) for run in states}) == 1:
-        results = [_shaped(objects[0], np.stack(states), axes, layout)]
-    else:
-        return list(states)
+def in_the_form_of(data: Any, states: Sequence[NDArray[Any]], recording: Recording) -> Any:
+    """States (time, *state) for each series of the recording, in the form of its `data`."""
+    results, pairs = [], list(zip(recording.given, states, strict=True))
+    for name, own in zip(recording.sources.names, as_list(data), strict=True):
+        runs = [pair for pair in pairs if pair[0].source.partition(",")[0] == name]
+        if is_pandas(own):
+            array = np.full((len(own), *states[0].shape[1:]), np.nan, states[0].dtype)
+            for series, values in runs:
+                array[series.places] = values
+        else:
+            array = np.stack([run if s.places is None else run[s.places] for s, run in runs])
+            array = array[0] if len(array) == 1 else array
+        results.append(_shaped(own, array, recording.settings.axes, recording.layout))
     return results if is_list(data) else results[0]
 
 

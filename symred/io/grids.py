@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 EVEN_WITHIN, ROUNDED_WITHIN = 1e-3, 0.05
+"""Shares of a step by which even times may be off: always, and if they were printed with few
+digits."""
 
 
 def is_even(times: NDArray[Any]) -> bool:

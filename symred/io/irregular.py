@@ -11,12 +11,14 @@ from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
-from symred.data.layout import require_values
+from symred.data.layout import Layout, require_values
+from symred.data.samples import Samples
 from symred.errors import UserError
 from symred.io.clock import SECONDS, elapsed, time_unit
-from symred.io.description import Description
+from symred.io.description import ORDER, Description
 from symred.io.grids import is_counter, is_even
 from symred.io.series import Series
 from symred.io.timing import time_step
@@ -58,6 +60,16 @@ class Measured:
     def __getitem__(self, rows: Any) -> Self:
         return replace(self, times=self.times[rows], arrays=[array[rows] for array in self.arrays])
 
+    def samples(self, layout: Layout) -> Samples:
+        """As states of the layout. A rate that it needs and the data lacks is estimated."""
+        (values, *rates), times, names = self.arrays, self.times, self.series.names
+        if ORDER in names:
+            values = np.moveaxis(values, 1 + names.index(ORDER), 1)
+        elif layout.order == 2:
+            values = np.stack([values, *(rates or [interpolated(times, values, times, 1)])], 1)
+        states = values.reshape(len(times), *layout.user_shape)
+        return Samples(torch.from_numpy(times), layout.tensor(states, np.float64))
+
     def between_gaps(self) -> list[Self]:
         """The stretches between gaps that are too long to interpolate across."""
         from scipy.ndimage import median_filter
@@ -80,7 +92,11 @@ class Measured:
         def read(start: int, stop: int, rates: bool) -> NDArray[Any]:
             return arrays[rates][start:stop]
 
-        fields = vars(self.series) | {"length": len(rows), "times": None, "read": read}
+        fields: dict[str, Any] = vars(self.series) | {
+            "length": len(rows),
+            "times": None,
+            "read": read,
+        }
         return Interpolation(**fields, measured=self, grid=step * rows, step=step)
 
     @property

@@ -12,6 +12,7 @@ from symred.errors import UserError
 from symred.io.variable import Variable, Variables, is_numeric
 
 MOST_NESTING = 16
+"""Deeper than any real struct, so that a file that refers to itself is refused."""
 
 
 def read_matlab(path: Path) -> Variables:

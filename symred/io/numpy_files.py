@@ -9,6 +9,7 @@ from symred.io.conventions import Decoded
 from symred.io.variable import Variable, Variables, is_numeric
 
 MOST_MAPPED = 1 << 27
+"""Bytes that are read through one map, since its pages count as the process's memory."""
 
 
 class _Mapped:

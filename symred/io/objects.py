@@ -14,7 +14,7 @@ from symred.io.files import Contents
 from symred.io.labelled import STATE, from_array, from_xarray, is_pandas, is_xarray
 from symred.io.picking import FIELD, main_variables, time_dim
 from symred.io.recording import Recording
-from symred.io.series import Sources
+from symred.io.sources import Sources
 from symred.io.table import Table, table_of_frame
 from symred.io.variable import Variable, Variables
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from symred.errors import UserError
 from symred.io.clock import time_rank
@@ -37,6 +38,8 @@ class Picked:
     """Where coordinates and weights may be found by name."""
     notes: list[str] = field(default_factory=list)
     is_table: bool = False
+    rows: list[NDArray[Any]] = field(default_factory=list)
+    """For each trajectory of a table, its rows in the order of time."""
 
 
 def pick(contents: Contents, said: Description, source: str) -> Picked:
@@ -219,4 +222,5 @@ def _from_table(table: Table, said: Description, source: str) -> Picked:
         [times and Coordinate(times.values[rows], times.unit) for rows in groups],
         notes=[*roles.notes(said), *notes],
         is_table=True,
+        rows=groups,
     )

@@ -12,24 +12,26 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from symred.data.layout import FIELD_AXIS, Axis, Layout, is_real
+from symred.data.layout import Layout
 from symred.data.samples import Samples
 from symred.data.store import Store
-from symred.data.trajectories import CHUNK_VALUES, Runs, Trajectories, chunk_length, spread
+from symred.data.trajectories import Runs, Trajectories, chunk_length
 from symred.errors import UserError
 from symred.interfaces import DataSettings, Plan, System
 from symred.io.completion import Slopes, default_lag, excerpt, swings, with_delays
 from symred.io.description import ORDER, Description
-from symred.io.grids import repeats_end
-from symred.io.irregular import Interpolation, Measured, interpolated, irregularity, usual_step
+from symred.io.irregular import Interpolation, Measured, irregularity, usual_step
+from symred.io.layouts import layout_of, masked
 from symred.io.observables import Observable, observable
 from symred.io.picking import FEW_FIELDS
-from symred.io.series import Series, Sources
+from symred.io.series import Series
+from symred.io.sources import Sources
 from symred.io.timing import WHOLE, select, time_step, whole_steps, with_unit
 from symred.job import Job, progress
 from symred.numerics.equations import latent_names, with_rates
 
-SAMPLE = 32
+FILES_TO_ASK = 32
+"""The precision is that of the first files, since asking thousands would open each once more."""
 ONLY_SIMULATED = ("length", "test_trajectories", "test_length", "test_transient")
 Pieces = list[tuple[Series, range]]
 
@@ -50,7 +52,7 @@ class Recording(System):
         timing = usual_step if self.irregularity else time_step
         self.step, self._time_unit = timing(self.given, settings)
         found = self._interpolated() if self.irregularity else self.given
-        self.snapshots = self._series = self._masked(found)
+        self.snapshots = self._series = masked(found, self._notes)
         """The series in even steps, without delays."""
         if settings.delays > 1:
             lag = self._lag_in_steps()
@@ -58,39 +60,12 @@ class Recording(System):
 
     @cached_property
     def layout(self) -> Layout:
-        first, said = self._series[0], self.settings
-        if dict(zip(first.names, first.shape, strict=True)).get(ORDER, 2) != 2:
-            raise UserError('The axis "order" must hold two entries: value, then rate.')
-        picks = spread(first.length, min(SAMPLE, 1 + 16 * CHUNK_VALUES // math.prod(first.shape)))
-        sample = np.concatenate([first.read(index, index + 1, False) for index in picks.tolist()])
-        axes = [self._axis(a, sample, i) for i, a in enumerate(first.axes, 1) if a.name != ORDER]
-        axes = axes or [Axis(name=FIELD_AXIS, size=1, labels=tuple(said.fields or ())[:1])]
-        fields = next((axis.size for axis in axes if axis.name == FIELD_AXIS), 1)
-        units = [said.units] if isinstance(said.units, str) else said.units or first.units
-        if said.units and len(units) not in (1, fields):
-            raise UserError(f"`units` must give one unit, or one for each of {fields} field(s).")
-        units = units if len(units) == fields else list(units[:1]) * fields
-        complex_ = sample.dtype.kind == "c" and self._is_complex()
-        order = said.order or 1
-        if not (said.order or complex_) and sample[0].size == 1 and swings(self._excerpt[:, 0]):
-            self._notes.append(
-                "One variable cannot oscillate by itself, so its rate joins the state."
-            )
-            order = 2
-        picked = self.sources.picked(self.sources.names[0])
-        named = (
-            len(picked.fields) == 1
-            and not picked.is_table
-            and (said.variable or picked.fields[0].dims)
-        )
-        return Layout(
-            axes=tuple(axes),
-            order=1 if order == 1 else 2,
-            name=picked.names[0] if named else "state",
-            complex=complex_,
-            units=tuple(units) if any(units) else (),
-            time_unit=self._time_unit,
-        )
+        said, picked = self.settings, self.sources.picked(self.sources.names[0])
+        layout = layout_of(self._series, picked, said, self._time_unit, self._notes)
+        if said.order or layout.size > 1 or not swings(self._excerpt[:, 0]):
+            return layout
+        self._notes.append("One variable cannot oscillate by itself, so its rate joins the state.")
+        return layout.model_copy(update={"order": 2})
 
     def check_data(self, settings: DataSettings) -> None:
         for key in ONLY_SIMULATED:
@@ -120,7 +95,7 @@ class Recording(System):
 
     def samples(self) -> list[Samples]:
         """Each series as it was measured, with its rate estimated if the state needs one."""
-        return list(map(self._samples, self.measured))
+        return [run.samples(self.layout) for run in self.measured]
 
     @cached_property
     def measured(self) -> list[Measured]:
@@ -154,7 +129,7 @@ class Recording(System):
         for series in self.given:
             digest.update(f"{series.length} snapshots".encode())
             for rates in (False, True) if self._has_derivatives else (False,):
-                for block in _blocks(series, rates):
+                for block in series.blocks(rates):
                     digest.update(np.ascontiguousarray(block).data.cast("B"))
         return [digest.hexdigest()]
 
@@ -164,11 +139,8 @@ class Recording(System):
         layout = self.layout
         if self.settings.weights is False:
             return torch.ones(layout.field_shape, dtype=torch.float64)
-        if (
-            given := self.sources.weights(
-                [a for a in self._series[0].axes if a.name != ORDER and not a.lag]
-            )
-        ) is None:
+        axes = [axis for axis in self._series[0].axes if axis.name != ORDER and not axis.lag]
+        if (given := self.sources.weights(axes)) is None:
             return None
         shaped = np.broadcast_to(given, layout.user_shape[layout.order - 1 :])
         plain = layout.model_copy(update={"order": 1})
@@ -178,7 +150,9 @@ class Recording(System):
         pieces, dt = self._pieces(settings, split)
         if not pieces:
             raise UserError("system.held_out leaves no snapshots to score the model on.")
-        samples = [self._samples(s.measured) for s, _ in pieces if isinstance(s, Interpolation)]
+        samples = [
+            s.measured.samples(self.layout) for s, _ in pieces if isinstance(s, Interpolation)
+        ]
         runs = Runs([len(rows) for _, rows in pieces])
         # At order 2 without an order axis, `derivative` is the rate: a part of the state.
         whole = self.layout.order == 1 or ORDER in self._series[0].names
@@ -224,15 +198,6 @@ class Recording(System):
             self._notes.append(f"Long gaps cut the data into {len(found)} trajectories.")
         return found
 
-    def _samples(self, measured: Measured) -> Samples:
-        (values, *rates), times, names = measured.arrays, measured.times, measured.series.names
-        if ORDER in names:
-            values = np.moveaxis(values, 1 + names.index(ORDER), 1)
-        elif self.layout.order == 2:
-            values = np.stack([values, *(rates or [interpolated(times, values, times, 1)])], 1)
-        states = values.reshape(len(times), *self.layout.user_shape)
-        return Samples(torch.from_numpy(times), self.layout.tensor(states, np.float64))
-
     def _copied(self, pieces: Pieces, runs: Runs, split: str, rates: bool, job: Job) -> Any:
         """A reader of the pieces' states: from the job's folder if it has one, or from memory."""
         blocks, name = self._states(pieces, split, rates), "derivatives" if rates else "states"
@@ -270,50 +235,6 @@ class Recording(System):
             return np.asarray(self._slopes.from_the_past(series, rows) / self.step)
         return np.asarray(self._slopes.within(series, rows, stop) / self.step)
 
-    def _masked(self, every: list[Series]) -> list[Series]:
-        """With the points that the first snapshot lacks, which all the others must lack too."""
-        first = every[0]
-        present = ~np.isnan(first.read(0, 1, False)[0])
-        if present.all():
-            return every
-        if first.length > 1:  # A gap in the first snapshot alone is no mask.
-            present |= ~np.isnan(first.read(first.length - 1, first.length, False)[0])
-        if not present.any():
-            raise UserError(f"{first.source}: the first and the last snapshot hold no value.")
-        self._notes.append(
-            f"{(~present).sum():,} of a snapshot's {present.size:,} values are always missing. "
-            "They are left out of the model, and are NaN in its results."
-        )
-        return [replace(series, present=present) for series in every]
-
-    def _axis(self, axis: Axis, sample: NDArray[Any], dim: int) -> Axis:
-        said = self.settings
-        if axis.name == FIELD_AXIS and said.fields:
-            if len(set(said.fields)) != axis.size:
-                raise UserError(
-                    f"`fields` must give {axis.size} different name(s), one for each field."
-                )
-            if sorted(said.fields) == sorted(axis.labels) and tuple(said.fields) != axis.labels:
-                raise UserError(
-                    f"`fields` is {said.fields}, but the data calls them {list(axis.labels)}."
-                )
-            axis = axis.model_copy(update={"labels": tuple(said.fields)})
-        if not (period := said.periodic.get(axis.name)):
-            return axis
-        if repeated := repeats_end(sample, dim):
-            self._notes.append(
-                f"The last point along {axis.name} repeats the first, and is not counted twice."
-            )
-        return axis.model_copy(
-            update={"size": axis.size - repeated, "period": period, "repeats_end": repeated}
-        )
-
-    def _is_complex(self) -> bool:
-        if all(is_real(block) for series in self.snapshots for block in _blocks(series, False)):
-            self._notes.append("The imaginary part is only numerical noise, and is dropped.")
-            return False
-        return True
-
     def _lag_in_steps(self) -> int:
         said: Description = self.settings
         if said.lag:
@@ -336,7 +257,7 @@ class Recording(System):
 
     @cached_property
     def _precision(self) -> Any:
-        kinds = {series.read(0, 1, False).real.dtype for series in self.snapshots[:SAMPLE]}
+        kinds = {series.read(0, 1, False).real.dtype for series in self.snapshots[:FILES_TO_ASK]}
         return np.float32 if kinds == {np.dtype(np.float32)} else np.float64
 
     @cached_property
@@ -356,9 +277,3 @@ class Recording(System):
             return []
         labels = layout.axes[0].labels if len(layout.axes) == 1 else ()
         return with_rates(labels or latent_names(layout.size // layout.order), layout.order)
-
-
-def _blocks(series: Series, rates: bool) -> Iterator[NDArray[Any]]:
-    size = 1 + 4 * CHUNK_VALUES // math.prod(series.shape)
-    for start in range(0, series.length, size):
-        yield series.read(start, min(start + size, series.length), rates)

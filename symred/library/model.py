@@ -132,12 +132,10 @@ class Model(ReducedModel):
         recording = recording_for(
             self.layout, series, {"dt": self.dt} | self.summary.reading, None, times
         )
-        estimates = []
-        for given, samples in zip(recording.given, recording.samples(), strict=True):
-            states = self.estimate_states(samples.through(self.normalisation.apply))
-            array = self.layout.write(self.normalisation.undo(states), (len(states),))
-            estimates.append(array[::-1] if given.was_reversed else array)
-        return in_the_form_of(series, estimates, recording.settings.axes, self.layout)
+        normalised = (samples.through(self.normalisation.apply) for samples in recording.samples())
+        estimates = (self.normalisation.undo(self.estimate_states(run)) for run in normalised)
+        arrays = [self.layout.write(states, (len(states),)) for states in estimates]
+        return in_the_form_of(series, arrays, recording)
 
     @torch_defaults()
     def jacobian(self, states: Any) -> NDArray[Any]:

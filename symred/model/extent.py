@@ -12,6 +12,8 @@ from symred.model.reduced import ReducedModel
 from symred.numerics.pod import farthest_points
 
 LANDMARKS = 256
+"""Enough to mark out the data to a fraction of its radius, and few enough to check every start
+against."""
 FAR, MARGIN = 0.5, 2.0
 """A start is far off if it misses the data by FAR times the data's radius, and by MARGIN times as
 much as any training state does."""

@@ -20,7 +20,8 @@ from symred.interfaces import Chart, Classifier, Dynamics, LatentData, Reducer, 
 from symred.job import Job
 from symred.model.charting import chart_data, fit_basis, require_consistent
 from symred.model.normalising import normalisation_of, quantities_of
-from symred.model.reduced import DOUBLE_BITS, SINGLE_BITS, ReducedModel
+from symred.model.parts import DOUBLE_BITS, SINGLE_BITS
+from symred.model.reduced import ReducedModel
 from symred.registry import name_of
 from symred.settings import Choice
 

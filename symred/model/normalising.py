@@ -14,6 +14,7 @@ from symred.symmetry.actions import ContinuousAction
 from symred.symmetry.finite_group import FiniteGroup
 
 SAMPLE = 2048
+"""Snapshots for the mean and the sizes. Any values near those would serve as well."""
 LEAST_WEIGHT = 1e-6
 """Of the mean weight. A point of no weight, as on an axis of rotation, must still be restored."""
 SYMMETRIC_WITHIN = 0.01

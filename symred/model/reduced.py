@@ -1,4 +1,4 @@
-"""The fitted components, and the forecast loop that joins them."""
+"""The forecast loop."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -8,56 +8,26 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from symred.data.basis import Action, Basis
-from symred.data.layout import Layout
-from symred.data.normalisation import Normalisation
 from symred.data.samples import Samples
 from symred.data.trajectories import chunk_length
 from symred.errors import UserError
-from symred.fitted import Fitted
-from symred.interfaces import Chart, Classifier, Dynamics, Reducer
 from symred.job import threads_for
 from symred.model.code import Code
+from symred.model.parts import DOUBLE_BITS, ModelParts
 from symred.model.stepping import Stepper
 from symred.symmetry.isotropy import Isotropy
 
 OPERATIONS_A_LATENT = 100_000
 """About what one step of a network costs. It decides only the number of threads."""
-SINGLE_BITS, DOUBLE_BITS = 24, 53
 
 
-class ReducedModel(Fitted):
+class ReducedModel(ModelParts):
     """A model as the analyses see it: its methods take and give batches of normalised states.
 
     Latents are computed in double precision and rounded to `bits` after each step. The last bits
     of a matrix product vary with the batch around it, and chaos would grow them; rounding them
     away makes a forecast the same alone and in any batch.
     """
-
-    dt: float
-    normalisation: Normalisation = Normalisation.identity()
-    chart: Chart
-    basis: Basis
-    action: Action
-    reducer: Reducer
-    dynamics: Dynamics
-    classifier: Classifier | None = None
-    """None asks the chart's indicator about the decoded latent."""
-    margin: float = 0.0
-    """How far past its domain a forecast goes before it changes chart. One that ran along the edge
-    would change at every step, and the error of decoding and encoding it would pile up."""
-    bits: Tensor = torch.tensor(SINGLE_BITS)
-    """Binary digits that each latent keeps: more where a step changes it little."""
-
-    @property
-    def dimension(self) -> int:
-        """The size of the latent, without phases (and at order 2, without rates)."""
-        return self.reducer.dimension
-
-    @property
-    def layout(self) -> Layout:
-        """What the entries of a state mean."""
-        return self.basis.layout
 
     def in_precision(self, precision: torch.dtype) -> Self:
         """The model whose components take states of this type."""

@@ -3,16 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from symred.interfaces import Conditions
+from symred.model.parts import ModelParts
 from symred.symmetry.domains import deepest
-
-if TYPE_CHECKING:
-    from symred.model.reduced import ReducedModel
 
 WORTH_SCREENING = 32
 """In smaller batches, a second pass costs more than single precision saves."""
@@ -24,7 +21,7 @@ CLEARLY_INSIDE = 1e-3
 class Stepper:
     """Steps `model`. A `rough` copy in single precision finds the few rows that may exit."""
 
-    model: "ReducedModel"
+    model: ModelParts
     rough: "Stepper | None" = None
 
     def step(

@@ -16,6 +16,7 @@ from symred.symmetry.slices import SliceMode, phases_of, turning
 STEPS = 8192
 """Steps of the data to look at: enough to see several jumps at the rate `RARE`."""
 PROFILE_SAMPLE = 256
+"""Snapshots, with their images, from which the leading profiles are taken."""
 RARE = 1e-3
 """A jump rate that does a fit no harm. A first mode under it is kept without a search."""
 MOST_COMBINATIONS = 200

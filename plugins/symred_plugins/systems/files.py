@@ -6,7 +6,7 @@ from pydantic import Field
 
 from symred.io.description import Description
 from symred.io.recording import Recording
-from symred.io.series import FileSources
+from symred.io.sources import FileSources
 
 
 class FileSettings(Description):

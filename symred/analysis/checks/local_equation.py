@@ -20,13 +20,20 @@ from symred.numerics.pod import affine_fit
 from symred.symmetry.finite_group import Map
 
 SNAPSHOTS, POINTS = 200, 12_000
+"""About a hundred points for each term of the largest library, from well-spread times."""
 HIGHEST_DERIVATIVE = 4
+"""That of the Kuramoto-Sivashinsky and the Swift-Hohenberg equation."""
 MOST_FIELDS = 3
+"""With more, the library outgrows the points."""
 EXPLAINS, FAILS = 0.01, 0.1
+"""Shares of the rates' mean square that an equation may miss, and that refute it. Between them the
+question stays open."""
 
 
 @dataclass(frozen=True)
 class LocalEquation:
+    """A least-squares fit of u_t to products of the fields and their derivatives."""
+
     data: Trajectories
 
     def of_generator(self, law: str, act: Map) -> Finding | None:

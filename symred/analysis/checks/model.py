@@ -17,11 +17,13 @@ from symred.numerics.ode import jvp
 from symred.symmetry.slices import turning
 
 SAMPLE = 16
-RESTLESS = 0.02
+"""States to try. A broken component fails on any one of them."""
+MOST_JUMPS = 0.02
 """A slice is healthy if at most this share of the steps turn its mode by over a radian."""
 
 
 def chart_checks(chart: Chart, data: Trajectories) -> Iterator[Finding]:
+    """Whether the chart's round trip closes, copies share a pattern, and its slice is regular."""
     probes, exact = chart.symmetry.probes(SAMPLE), chart.to(torch.float64)
     patterns, elements, phases = exact.split(probes)
     yield within(
@@ -38,12 +40,13 @@ def chart_checks(chart: Chart, data: Trajectories) -> Iterator[Finding]:
         detail = f"{int(jumps.sum())} of {len(jumps):,} steps turn mode {numbers} by over a radian"
         yield Finding(
             "The slice stays clear of its border",
-            bool(jumps.double().mean() <= RESTLESS) or None,
+            bool(jumps.double().mean() <= MOST_JUMPS) or None,
             detail,
         )
 
 
 def model_checks(model: ReducedModel, data: Trajectories) -> Iterator[Finding]:
+    """Whether the encoder is differentiable, derivatives fit the data, and saving loses nothing."""
     states, exact, order = data.sample(SAMPLE), model.to(torch.float64), model.layout.order
     coordinates = exact.basis.project(exact.chart.split(states.double())[0])
     direction = coordinates.roll(1, 0) - coordinates

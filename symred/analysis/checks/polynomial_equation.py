@@ -18,14 +18,18 @@ from symred.numerics.pod import affine_fit
 from symred.symmetry.finite_group import Map
 
 SNAPSHOTS, MOST_VARIABLES, HIGHEST_DEGREE = 2000, 8, 3
+"""A dozen snapshots for each of the 165 terms of the largest library."""
 EXACT, CLEARLY_BETTER = 1e-5, 1e3
 """A degree gives the equation if it misses at most the share EXACT of the rates, and the degree
 below misses CLEARLY_BETTER times as much: a mere approximation improves by degrees."""
 OBEYED, BROKEN = 1e-4, 1e-2
+"""Shares of the images' rates that confirm and that refute: ten and a thousand times EXACT."""
 
 
 @dataclass(frozen=True)
 class PolynomialEquation:
+    """A least-squares fit of the rates by the polynomial of the lowest degree that is exact."""
+
     data: Trajectories
 
     def of_generator(self, law: str, act: Map) -> Finding | None:

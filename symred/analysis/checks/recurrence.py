@@ -16,10 +16,14 @@ from symred.numerics.fourier import wrap
 from symred.symmetry.finite_group import Map
 
 SNAPSHOTS = 4000
+"""All pairs of these are compared, so the cost grows with the square."""
 PAIRS, FEWEST_PAIRS = 40, 8
+"""The closest pairs to judge by, and the fewest whose median means something."""
 CLOSE = 0.2
 """Two states are close if they are this share of the way that they go on to move."""
 APART = 0.15
+"""Pairs that end nearer than this, in units of their motion, refute nothing, since noise does as
+much."""
 FITS, REFUTES = 2.5, 5.0
 """Gaps that grow at most FITS times as fast as usual support a symmetry. Those that grow REFUTES
 times as fast, and end at least APART, refute it."""
@@ -27,6 +31,8 @@ times as fast, and end at least APART, refute it."""
 
 @dataclass(frozen=True)
 class Recurrences:
+    """Close pairs among the snapshots and their images, and how those pairs part."""
+
     data: Trajectories
     symmetry: SymmetryGroup
 
@@ -38,6 +44,7 @@ class Recurrences:
         )
 
     def of_shift(self, law: str, column: int) -> Finding:
+        """Whether states that differ by a small shift of this action have the same future."""
         phases = self.symmetry.phase(self._pairs[0])[:, column]
         # Only small shifts: a large one may be a discrete symmetry, and prove nothing.
         elsewhere = (wrap(phases[:, None] - phases).abs() - 0.65).abs() < 0.35

@@ -19,6 +19,7 @@ STEPPER_WITHIN = 0.01
 def within(
     law: str, found: Tensor, expected: Tensor, tolerance: float, scale: Tensor | None = None
 ) -> Finding:
+    """The finding that `found` is `expected`, to a share of the norm of that or of `scale`."""
     size = (expected if scale is None else scale).double().norm()
     error = float((found - expected).double().norm() / size.clamp(min=1e-300))
     return Finding(law, error <= tolerance, f"relative error {error:.1e}")
@@ -39,6 +40,7 @@ def symmetry_maps(symmetry: SymmetryGroup) -> dict[str, Map]:
 
 
 def group_checks(symmetry: SymmetryGroup) -> Iterator[Finding]:
+    """Whether the declared maps are affine, and multiply as their table says."""
     group, (_, first, second) = symmetry.finite, symmetry.probes(3).split(1)
     images = group.images(first)[0]
     # Products with generators suffice, since every element is a word in them.

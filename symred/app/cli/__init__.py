@@ -10,6 +10,7 @@ from symred.errors import ModelWarning, UserError
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run a command. A user's mistake exits with status 2 and no traceback."""
     logging.basicConfig(format="%(message)s")
     logging.getLogger("symred").setLevel(logging.INFO)
     for stream in (sys.stdout, sys.stderr):

@@ -85,7 +85,7 @@ def forecast(
     plugins: Plugins = None,
 ) -> None:
     """Forecast from given states, and write (trajectory, steps + 1, *state)."""
-    from symred.api import load
+    from symred.app.api import load
     from symred.app.pipeline.exports import export_forecast
 
     shape = export_forecast(load(run, plugins or ()), run, initial, steps, out, force)
@@ -128,7 +128,7 @@ def orbits(
     plugins: Plugins = None,
 ) -> None:
     """Find equilibria, travelling waves and periodic orbits, and add them to the run."""
-    from symred.api import load
+    from symred.app.api import load
     from symred.app.cli.display import show_orbits
     from symred.app.pipeline.orbits import find_orbits
 

@@ -31,6 +31,7 @@ def show_summary(scores: "Scores", folder: Path) -> None:
 
 
 def show_findings(findings: Iterable["Finding"]) -> None:
+    """One line for each check."""
     marks = {True: ("ok", "green"), False: ("FAILED", "red"), None: ("unclear", "yellow")}
     for finding in findings:
         mark, colour = marks[finding.holds]
@@ -41,6 +42,7 @@ def show_findings(findings: Iterable["Finding"]) -> None:
 
 
 def show_plan(runs: Iterable["PlannedRun"]) -> None:
+    """One line for each run of a study, with what is left to do."""
     for run in runs:
         state = "finished" if run.finished else f"skipped: {run.refusal}"
         if run.pipeline and not run.finished:
@@ -51,6 +53,7 @@ def show_plan(runs: Iterable["PlannedRun"]) -> None:
 
 
 def show_study(table: Any, folder: Path) -> None:
+    """The medians of a study's main measures."""
     from symred.app.studies.report import PLOTTED, medians
 
     _show_table(*medians(table, ("dimension", *PLOTTED)))
@@ -60,6 +63,7 @@ def show_study(table: Any, folder: Path) -> None:
 
 
 def show_orbits(orbits: Sequence["Orbit"], symmetry: "SymmetryGroup", folder: Path) -> None:
+    """A table of the orbits, and where they were written."""
     from symred.report.orbits import orbit_rows
 
     if orbits:
@@ -70,6 +74,7 @@ def show_orbits(orbits: Sequence["Orbit"], symmetry: "SymmetryGroup", folder: Pa
 
 
 def show_components() -> None:
+    """Every preset, study and component."""
     registry = installed()
     for title, files in (("Presets", registry.presets), ("Studies", registry.studies)):
         _show(title, [(name, _first_comment(path)) for name, path in sorted(files.items())])
@@ -84,6 +89,7 @@ def show_components() -> None:
 
 
 def show_settings(name: str) -> None:
+    """The settings of one component, or the text of one preset."""
     from symred.app.config.reference import describe
 
     registry = installed()

@@ -186,7 +186,7 @@ def _unused_classifier(config: Config, symmetry: SymmetryGroup) -> list[str]:
 
 
 def _classifier(config: Config) -> Choice | None:
-    indicator = config.chart.component.indicator_choice(config.chart.settings)
+    indicator: Choice | None = config.chart.component.indicator_choice(config.chart.settings)
     chosen = config.classifier
     if indicator is None:
         return None

@@ -67,10 +67,9 @@ class Config(Settings):
     def method(self) -> Method:
         """The components as the library takes them."""
         names, chosen = self.evaluation.baseline, self.classifier
-        baseline = names and (
-            Choice.of("reducer", names.reducer),
-            Choice.of("dynamics", names.dynamics),
-        )
+        baseline = None
+        if names:
+            baseline = Choice.of("reducer", names.reducer), Choice.of("dynamics", names.dynamics)
         return Method(
             chart=self.chart,
             basis=self.basis,

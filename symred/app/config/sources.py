@@ -17,7 +17,9 @@ from symred.settings import Choice
 Table = dict[str, Any]
 
 MOST_BYTES = 8_000_000
+"""Room for a generator's matrix of 600 × 600 numbers."""
 MOST_BASES = 16
+"""Deeper than anyone layers configs, so that a loop is noticed."""
 
 
 def read_source(source: str | Path, folder: Path = Path(), depth: int = 0) -> Table:
@@ -101,6 +103,7 @@ def _with_paths(table: Table, change: Callable[[str | Path], str]) -> Table:
 
 
 def locate(source: str | Path, folder: Path = Path()) -> Path:
+    """The file of a preset, or a file's path from `folder`."""
     registry, path = installed(), folder / Path(source).expanduser()
     if str(source) in registry.presets:
         return registry.presets[str(source)]
@@ -112,6 +115,7 @@ def locate(source: str | Path, folder: Path = Path()) -> Path:
 
 
 def read_toml(path: Path) -> Table:
+    """The table in a file, as it stands."""
     if path.stat().st_size > MOST_BYTES:
         raise UserError(f"{path} is over {MOST_BYTES // 10**6} MB, so it is not a config.")
     try:

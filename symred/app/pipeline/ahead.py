@@ -21,6 +21,7 @@ WORTH_A_PROCESS = 2e7
 
 @contextmanager
 def working_ahead(pipeline: Pipeline) -> Iterator[None]:
+    """Run the second process during the block, if the held-out data is worth it."""
     system, data = pipeline.setup.system, pipeline.config.data
     large = data.test_trajectories * data.test_length * system.layout.size > WORTH_A_PROCESS
     needed = system.solver and not pipeline.stages["exponents"].is_kept()

@@ -56,6 +56,8 @@ def _temporary() -> "tempfile.TemporaryDirectory[str]":
 
 @dataclass(frozen=True)
 class Stage:
+    """One step of a run, and the key of its folder in the cache."""
+
     name: str
     key: str
 
@@ -70,6 +72,7 @@ class Stage:
         )
 
     def is_kept(self) -> bool:
+        """Whether the cache holds its result."""
         return (cache_folder() / f"{self.name}-{self.key}" / RESULT).exists()
 
     @contextmanager

@@ -31,6 +31,7 @@ def free_folder(name: str, pipeline: Pipeline) -> Path:
 
 
 def is_finished(folder: Path, pipeline: Pipeline) -> bool:
+    """Whether the folder holds this very run, to its end."""
     return (folder / METRICS).is_file() and _is_free(folder, pipeline)
 
 

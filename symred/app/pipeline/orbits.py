@@ -21,9 +21,11 @@ from symred.model import ReducedModel
 from symred.report.orbits import add_orbits
 
 LONGEST_STEPS, MOST_STEPS = 400, 5000
+"""The default and the limit of a period. Long orbits rarely close, and cost the most."""
 FEWEST_GUESSES, MOST_GUESSES = 20, 600
 """By default. Large states get fewer, since each costs more."""
 SAMPLE = 4000
+"""States that give the attractor's size, and the backdrop of the figures."""
 DATA_KEYS = ("system", "data", "evaluation")
 """The sections of a run's config that its data depends on. The model itself holds the rest."""
 
@@ -57,6 +59,7 @@ def prepare(
 def find_orbits(
     model: ReducedModel, folder: Path, count: int | None, longest: float | None
 ) -> list[Orbit]:
+    """Search for a run's orbits, and add them to its folder and its report."""
     search, guesses, bench = prepare(model, folder, count, longest)
     orbits = sorted(search.through_model(guesses), key=lambda o: (not o.exact, o.period))
     write_orbits(orbits, search.symmetry, folder)

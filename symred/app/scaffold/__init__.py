@@ -12,6 +12,7 @@ TEMPLATE = Path(__file__).parent / "template"
 
 
 def new_plugin(folder: Path) -> None:
+    """Write a plugin package into a new folder, whose name it takes."""
     name = folder.name
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([-_][A-Za-z0-9]+)*", name):
         raise UserError(

@@ -62,6 +62,7 @@ class StudyFolder:
         return marker.read_text(encoding="utf-8") in own or extends
 
     def claim(self, runs: Sequence[PlannedRun]) -> None:
+        """Mark the folder as this study's, unless it holds anything else."""
         if not self.is_free(runs):
             raise UserError(
                 f"{self.path} holds other files, which stay as they are. Choose another --out."
@@ -78,6 +79,7 @@ class StudyFolder:
 def execute(
     runs: list[PlannedRun], folder: StudyFolder, jobs: int | None, scheduler: str | None
 ) -> pd.DataFrame:
+    """Run what is not finished, and write the table and the report."""
     if jobs is not None and jobs < 1:
         raise UserError(f"`jobs` must be 1 or more, not {jobs}.")
     folder.claim(runs)

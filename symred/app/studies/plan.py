@@ -21,9 +21,12 @@ from symred.registry import installed
 from symred.settings import Settings
 
 MOST_RUNS = 100_000
+"""More than a cluster gets through, so that a slip in `vary` is noticed."""
 
 
 class Study(Settings):
+    """The keys of a study file."""
+
     base: str | list[str]
     """Presets or config files."""
     seeds: list[NonNegativeInt] = Field(default=[0], min_length=1)
@@ -38,6 +41,8 @@ class Study(Settings):
 
 @dataclass(frozen=True)
 class PlannedRun:
+    """One combination with one seed. Without a `pipeline`, the `refusal` says why."""
+
     labels: dict[str, Any]
     """The base, each varied setting, and the seed."""
     folder: Path
@@ -46,10 +51,12 @@ class PlannedRun:
 
     @property
     def finished(self) -> bool:
+        """Whether its folder already holds its results."""
         return self.pipeline is not None and is_finished(self.folder, self.pipeline)
 
 
 def plan(source: str | Path | Mapping[str, Any], out: Path) -> list[PlannedRun]:
+    """Every run of a study, each with its folder under `out`."""
     study, folder = _read(source)
     plugins = [Path(path) for path in study.plugins]
     for path in plugins:

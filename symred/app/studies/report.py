@@ -35,6 +35,7 @@ def medians(table: pd.DataFrame, measures: tuple[str, ...]) -> list[list[str]]:
 
 
 def write_report(table: pd.DataFrame, name: str, folder: Path) -> None:
+    """The study's page, from its table of runs."""
     done, keys = table[table["status"] == "ok"], settings_of(table)
     with house_style():
         pictures = list(_pictures(done, keys)) if len(done) else []

@@ -32,6 +32,7 @@ FITTED_STAGES = ("chart", "basis", "reducer", "dynamics", "classifier")
 
 
 def tabulate(runs: list[PlannedRun], failures: Mapping[Path, str], out: Path) -> pd.DataFrame:
+    """One row for each run, with its status and its measures."""
     rows = []
     for run in runs:
         if run.refusal:
@@ -47,6 +48,8 @@ def tabulate(runs: list[PlannedRun], failures: Mapping[Path, str], out: Path) ->
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Write the table so that a spreadsheet shows every label as text."""
+
     def as_text(cell: Any) -> Any:
         """A spreadsheet would run a cell that begins like a formula."""
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell

@@ -20,6 +20,7 @@ from symred.errors import UserError
 from symred.job import progress
 
 TRIES = 2
+"""A run that is killed twice most likely lacks memory, and would be killed again."""
 
 _running: set[Any] = set()
 

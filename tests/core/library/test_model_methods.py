@@ -124,7 +124,10 @@ def test_scores_take_the_data_in_any_form_and_touch_no_file(wave_model, tmp_path
     monkeypatch.setenv("SYMRED_CACHE", str(tmp_path / "cache"))
     later = 50 + T[:100]
     forms = [labelled(later), labelled(later).T, beating(later), [beating(later)]]
-    forms += [labelled(50 + T[:200] / 2), labelled(later).to_dataset().isel(x=slice(None, None, -1))]
+    forms += [
+        labelled(50 + T[:200] / 2),
+        labelled(later).to_dataset().isel(x=slice(None, None, -1)),
+    ]
     first, *others = (wave_model.score(data) for data in forms)
     assert first.verdict.warnings == []
     assert max(first["tracking"]["unaligned"].values()) < 1e-3
@@ -183,5 +186,5 @@ def test_observables_are_formulas_averaged_over_the_points_or_functions(wave_mod
     np.testing.assert_allclose(found["slope"], 0.5 + 2 * beat**2, 1e-9)
     np.testing.assert_allclose(found["peak"], beating(T).max(1), 1e-9)
     assert list(scores["distributions"]) == ["energy, slope"]
-    with pytest.raises(symred.UserError, match="observable 'a'.*Unknown name 'w'"):
+    with pytest.raises(symred.UserError, match=r"observable 'a'.*Unknown name 'w'"):
         wave_model.score(labelled(T), observables={"a": "w^2"})

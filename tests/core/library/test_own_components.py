@@ -1,8 +1,10 @@
 """Classes and torch modules that no plugin registers: fitted, saved and loaded without pickle."""
 
 import json
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -107,3 +109,13 @@ def test_what_only_pickle_could_store_is_refused_by_name():
     skeleton["$module"]["class"] = "torch.fx.graph_module:GraphModule"
     with pytest.raises(symred.UserError, match="may not hold"):
         unpack(skeleton, tensors)
+
+
+def test_a_short_system_and_a_short_reducer_make_a_run(tmp_path):
+    plugins = runpy.run_path(str(Path(__file__).with_name("small_plugins.py")))
+    (tmp_path / "a.toml").write_text("data = { dt = 0.1, snapshots = 500, test_length = 100 }")
+    chosen = {"system": plugins["Ring"], "reducer": plugins["Svd"], "dynamics": "linear"}
+    model = symred.run(tmp_path / "a.toml", tmp_path / "run", chosen)
+    sites = np.arange(8) * np.pi / 4
+    later = model.forecast(1.5 * np.cos(sites), 100)[-1]
+    np.testing.assert_allclose(later, 1.5 * np.cos(sites + 10 * np.sin(np.pi / 4)), atol=1e-3)

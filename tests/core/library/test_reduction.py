@@ -17,7 +17,9 @@ def shape(x, t=T):
 
 
 def test_a_travelling_pattern_stands_still_and_its_phase_runs_on():
-    found = symred.reduce(shape(X - 0.7 * T).T, ["x", "time"], **LINE, symmetry={"translate": ["x"]})
+    found = symred.reduce(
+        shape(X - 0.7 * T).T, ["x", "time"], **LINE, symmetry={"translate": ["x"]}
+    )
     np.testing.assert_allclose(found.pattern, shape(X).T, 0, 1e-9)
     np.testing.assert_allclose(found.phase, 0.7 * T, 0, 1e-9)
     np.testing.assert_allclose(found.restore(found.pattern + 1), 1 + shape(X - 0.7 * T).T, 0, 1e-9)
