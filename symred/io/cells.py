@@ -34,6 +34,8 @@ class Row:
     line: int
     cells: list[str]
     commented: bool = False
+    width: int = 0
+    """How many cells the line has, with the empty ones at its end."""
 
 
 def text_rows(path: Path, form: TableFormat) -> list[Row]:
@@ -84,15 +86,16 @@ def _as_text(value: Any) -> str:
 
 def _row(line: int, cells: Iterable[str], commented: bool = False) -> Row:
     stripped = [cell.strip() for cell in cells]
+    width = len(stripped)
     while stripped and not stripped[-1]:
         stripped.pop()
-    return Row(line, stripped, commented)
+    return Row(line, stripped, commented, width)
 
 
 def _rows(lines: list[str], separator: str) -> Iterator[Row]:
     def parsed(texts: Iterable[str]) -> Any:
         if separator == " ":
-            texts = (text.replace("\t", " ") for text in texts)
+            texts = (text.replace("\t", " ").rstrip() for text in texts)
         return csv.reader(texts, delimiter=separator, skipinitialspace=True)
 
     marks = [_COMMENT.match(line) for line in lines]

@@ -18,7 +18,10 @@ from symred.io.variable import UNIT_IN_NAME, Coordinate
 MISSING = frozenset(["", "-", "--", "?", "na", "n/a", "#n/a", "nan", "-nan", "nat", "null", "none"])
 SAMPLE = 200
 
-_GROUPING = " '’  "
+_GROUPING = " '’\u00a0\u2009\u202f"
+"""What may stand between thousands: apostrophes, and spaces of several widths."""
+LEAST_FILLED = 0.1
+"""A column with a smaller share of numbers holds remarks, and no series with gaps."""
 _NUMBER = {
     mark: re.compile(
         rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[{other}{_GROUPING}]\d{{3}})+|\d+)(?:[{mark}]\d*)?"
@@ -46,6 +49,8 @@ class Column:
     unit: str = ""
     fault: str = ""
     """Why the column cannot be used, which matters only if it is wanted."""
+    gap: str = ""
+    """The first of its missing values, which are NaN, in a sentence."""
     reading: str = ""
     """How its cells were read, if not as plain numbers."""
     is_index: bool = False
@@ -98,18 +103,36 @@ def read_column(
     kind = "clock times" if mostly(_CLOCK.fullmatch) else kind
     if kind == "numbers" and not any(map(_STARTS_LIKE_A_NUMBER.match, filled)):
         return Column("", "words", np.array(cells))
+    if len(filled) < len(cells):
+        return _with_gaps(cells, place, kind, marks, dates)
     try:
-        if len(filled) < len(cells):
-            row = next(row for row, cell in enumerate(cells) if cell.lower() in MISSING)
-            raise _Unreadable(
-                row, f"'{cells[row]}' is missing" if cells[row] else "the cell is empty"
-            )
         if kind == "numbers":
             return _complex(cells) if mostly(_COMPLEX.fullmatch) else _numbers(cells, marks)
         return _dates(cells, dates) if kind == "dates" else _clock_times(cells, dates)
     except _Unreadable as error:
         row, reason = error.args
         return Column("", kind, np.array(cells), fault=f"{place(row)}: {reason}.")
+
+
+def _with_gaps(
+    cells: Sequence[str],
+    place: Callable[[int], str],
+    kind: Any,
+    marks: AbstractSet[str],
+    dates: str | None,
+) -> Column:
+    missing = np.array([cell.lower() in MISSING for cell in cells])
+    first, rows = int(missing.argmax()), np.flatnonzero(~missing)
+    found = f"'{cells[first]}' is missing" if cells[first] else "the cell is empty"
+    gap = f"{place(first)}: {found}."
+    if kind != "numbers" or len(rows) < max(2, LEAST_FILLED * len(cells)):
+        return Column("", kind, np.array(cells), fault=gap)
+    known = read_column([cells[row] for row in rows], lambda i: place(rows[i]), marks, dates)
+    if known.fault:
+        return replace(known, values=np.array(cells))
+    values = np.full(len(cells), np.nan, known.values.dtype)
+    values[rows] = known.values
+    return replace(known, values=values, gap=gap)
 
 
 def _numbers(cells: Sequence[str], table_marks: AbstractSet[str]) -> Column:

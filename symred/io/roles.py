@@ -68,6 +68,9 @@ class Roles:
             raise UserError(f"{source} has no column of numbers besides the time.")
         for index in (*time, *state, *derivative):
             _require_readable(columns[index], index, index in time, source)
+        for index in (*time, *trajectory):
+            if columns[index].gap:
+                raise UserError(columns[index].gap)
         return cls(table, time, trajectory, state, derivative, left_out)
 
     def times(self) -> Coordinate | None:
@@ -162,12 +165,14 @@ def _is_plain(column: Column) -> bool:
 
 
 def _is_whole(column: Column) -> bool:
-    return _is_plain(column) and bool((column.values == column.values.round()).all())
+    known = column.values[~np.isnan(column.values)] if _is_plain(column) else np.zeros(0)
+    return _is_plain(column) and bool((known == known.round()).all())
 
 
 def _step(column: Column) -> float | None:
     """The even step of a column's values, in whatever order and however often they come."""
     values = np.unique(column.values) if _is_plain(column) else np.zeros(0)
+    values = values[~np.isnan(values)]
     if len(values) < 3 or not is_evenly_spaced(values):
         return None
     return float(values[-1] - values[0]) / (len(values) - 1)

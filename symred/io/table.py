@@ -13,7 +13,7 @@ import numpy as np
 from symred.errors import UserError
 from symred.io.cells import Row
 from symred.io.clock import time_rank, time_unit
-from symred.io.columns import Column, decimal_marks, is_value, read_column
+from symred.io.columns import MISSING, Column, decimal_marks, is_value, read_column
 from symred.io.description import TableFormat
 
 SAMPLE = 200
@@ -67,6 +67,9 @@ def table_of_rows(path: Path, rows: list[Row], form: TableFormat) -> Table:
         read = read_column(
             cells[index], lambda row: f"{path}, line {data[row].line}, {label}", marks, form.dates
         )
+        # In a row that is cut short, nobody can tell which value is missing or what else is.
+        if short := [row.line for row in data if row.width <= index][:1] if read.gap else []:
+            read = replace(read, fault=f"{path}, line {short[0]}, {label}: the cell is empty.")
         return read.titled(name, unit)
 
     return Table([column(index) for index in range(margin, len(cells))], tuple(notes))
@@ -121,12 +124,19 @@ def _data_rows(path: Path, body: list[Row], form: TableFormat) -> list[Row]:
     first = next((i for i, row in enumerate(body) if share(row) == 1), None)
     if first is None:
         raise UserError(f"{path} has no whole row of numbers below its header.")
-    while first and share(body[first - 1]) >= 0.5:  # A damaged row is data all the same.
+    # A damaged or gappy row is data all the same.
+    while first and (share(body[first - 1]) >= 0.5 or _is_gappy(body[first - 1], body[first])):
         first -= 1
     last = next(i for i in reversed(range(len(body))) if share(body[i]))
     data = body[first : last + 1]
     numbered = form.header is True or (form.header is None and _numbers_the_columns(data))
     return data[1:] if numbered and not first and len(data) > 1 else data
+
+
+def _is_gappy(row: Row, following: Row) -> bool:
+    """Whether it is as wide as the next, and holds only values and marks of missing ones."""
+    plain = all(is_value(cell) or cell.lower() in MISSING for cell in row.cells)
+    return plain and row.width == following.width and any(map(is_value, row.cells))
 
 
 def _numbers_the_columns(data: list[Row]) -> bool:

@@ -104,3 +104,18 @@ def test_estimates_have_the_form_of_the_series():
 def test_what_cannot_take_uneven_times_says_so(data, said, cause):
     with pytest.raises(symred.UserError, match=cause):
         symred.fit(data, times=T, **said)
+
+
+@pytest.mark.parametrize(("mark", "separator"), [("", ","), ("NA", ";"), ("nan", " ")])
+def test_a_table_with_empty_cells_gives_the_same_samples(tmp_path, mark, separator):
+    values = gappy(times := 0.1 * np.arange(100))
+    values[0] = np.nan
+    frame = pd.DataFrame(values, pd.Index(times, name="t"), ["x", "y"])
+    text = frame.to_csv(sep=separator, na_rep=mark)
+    (tmp_path / "a.csv").write_text(text)
+    (samples,) = symred.system("files", path=str(tmp_path / "a.csv")).samples()
+    np.testing.assert_array_equal(samples.values, values)
+
+    (tmp_path / "a.csv").write_text(text.rpartition(separator)[0])
+    with pytest.raises(symred.UserError, match="line 101, column 2"):
+        symred.system("files", path=str(tmp_path / "a.csv"))

@@ -22,7 +22,7 @@ def parsed(tmp_path_factory):
     def table(content):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         columns = read_file(path).columns
-        if fault := next((column.fault for column in columns if column.fault), None):
+        if fault := next(filter(None, (c.fault or c.gap for c in columns)), None):
             raise symred.UserError(fault)
         return [column.name for column in columns], np.array([c.values for c in columns]).T
 
