@@ -2,7 +2,6 @@ import os
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,7 +22,7 @@ def timed(tmp_path):
 
     def run(*arguments):
         # A process starts with its parent's peak, so a small one in between measures it.
-        program = [Path(sys.executable).with_name("symred"), *map(str, arguments)]
+        program = [sys.executable, "-m", "symred", *map(str, arguments)]
         environment = os.environ | {"SYMRED_CACHE": str(tmp_path / "cache")}
         started = time.perf_counter()
         done = subprocess.run(
@@ -65,7 +64,12 @@ def published_training(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(Training, "total_steps", shortened)
             patch.setattr(Training, "rate_at", clocked)
-            choice.component.fit(choice.settings, data, Job())
+            reducer = choice.component.fit(choice.settings, data, Job())
+        # What was timed must be real training: it has to beat the same networks after one step.
+        started = choice.component.fit(choice.settings, data, Job(most_steps=1))
+        points = data.points()[:2000]
+        errors = [(fit.decode(fit.encode(points)) - points).norm() for fit in (reducer, started)]
+        assert errors[0] < errors[1]
         # The median leaves out the steps at which progress is observed.
         return sum(trained.values()) * np.median(np.diff(sorted(dict(times[::-1]).values())))
 

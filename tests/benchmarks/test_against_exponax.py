@@ -45,6 +45,17 @@ def mirrored(fields):
     return np.roll(np.flip(fields, -2), 1, -2)
 
 
+def error(found, expected):
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+
+def assert_tracks(forecast, starts):
+    """It follows the solver for ten steps, far better than standing still, and stays bounded."""
+    truth = symred.system("kolmogorov").simulate(starts, 10, 0.5)[:, 10]
+    assert error(forecast[:, 10], truth) < min(0.1, error(starts, truth) / 2)
+    assert forecast.shape[1] == 201 and abs(forecast).max() < 3 * abs(starts).max()
+
+
 def starts_of(system, count):
     return system.starts(count, np.random.default_rng(0)).numpy()
 
@@ -67,7 +78,9 @@ def test_solver(name, grid, batch):
         f"\n{name} {grid}, batch {batch}: {1e6 * own_time / steps / batch * step / dt:.1f} µs a "
         f"step; {peer_time / own_time:.2f} times exponax (goal {1 if batch == 1 else 2})"
     )
-    assert np.linalg.norm(own[:, 1] - turn(other[:, 1])) <= 1e-4 * np.linalg.norm(own[:, 1])
+    # Chaos amplifies rounding, so the end of a long run agrees less closely than its first step.
+    assert error(own[:, 1], turn(other[:, 1])) <= 1e-4
+    assert np.median(list(map(error, own[:, -1], turn(other[:, -1])))) <= 0.05
 
 
 @pytest.fixture(scope="module")
@@ -81,27 +94,28 @@ def forecaster():
 @pytest.mark.parametrize(
     ("call", "batch", "goal"), [("forecast", 1, 2), ("forecast", 200, 10), ("evolve", 1000, 50)]
 )
-def test_forecast(forecaster, call, batch, goal):
+def test_forecast(forecaster, model_of, call, batch, goal):
     pipeline, theirs = forecaster({}), peer("kolmogorov", 32, KOLMOGOROV_STEPS[32], 0.5, 200)
-    model, starts = pipeline.fit.model, pipeline.train.sample(batch).numpy()
+    model, starts = model_of(pipeline), pipeline.train.sample(batch).numpy()
     given, turned = model.encode(starts) if call == "evolve" else starts, mirrored(starts[:200])
-    own_time, _ = least_time(lambda: getattr(model, call)(given, 200), 3)
+    own_time, timed = least_time(lambda: getattr(model, call)(given, 200), 3)
     peer_time, other = least_time(lambda: theirs(turned), 0)
     ratio = peer_time / len(turned) / (own_time / batch)  # Its time is in proportion beyond 200.
     print(
         f"\n{call}, {batch} starts: {1e6 * own_time / 200 / batch:.1f} µs a step; "
         f"{ratio:.1f} times exponax (goal {goal})"
     )
-    forecast, truth = model.forecast(starts[:200], 10)[:, 10], mirrored(other[:, 10])
-    assert np.linalg.norm(forecast - truth) < 0.1 * np.linalg.norm(truth)
+    forecast = model.decode(timed) if call == "evolve" else timed
+    assert_tracks(forecast, starts)
+    assert error(forecast[:200, 10], mirrored(other[:, 10])) < 0.1
 
 
 @pytest.mark.parametrize("batch", [1, 200])
-def test_classifiers(forecaster, batch):
+def test_classifiers(forecaster, model_of, batch):
     starts, times = forecaster({}).train.sample(batch).numpy(), {}
     for name in ("template", "knn", "svm"):
-        model = forecaster({"classifier": name}).model
+        model = model_of(forecaster({"classifier": name}))
         times[name], forecast = least_time(partial(model.forecast, starts, 200), 2)
-        assert np.isfinite(forecast).all()
+        assert_tracks(forecast, starts)
     ratios = (f"{name} {time / times['template']:.2f}" for name, time in times.items())
     print(f"\n{batch} starts, time over the default's (goal 3):", *ratios)

@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import xarray
 
+import symred
 from symred.app.config.resolve import resolve
 from symred.app.pipeline.stages import Pipeline
 
@@ -75,6 +77,11 @@ def run_on(tmp_path, timed):
         stages = {name: round(time, 1) for name, time in metrics["seconds"].items()}
         print(f"\n{snapshots:,} of {grid}²: {total:.0f} s in {gigabytes:.2f} GB; {stages}")
         assert metrics["equivariance"]["finite"]["error"] < 1e-6
+        # The model is rough, but it must have read all the data and learned from it.
+        assert sum(metrics["snapshots"].values()) >= 0.99 * snapshots
+        assert metrics["reconstruction"]["relative"] < 0.1
+        early = {name: next(iter(errors.values())) for name, errors in metrics["tracking"].items()}
+        assert early["aligned"] < early["persistence"]
         return metrics["seconds"], gigabytes
 
     return run
@@ -94,26 +101,33 @@ def test_a_large_group(run_on):
     assert run_on(100_000, symmetry=SIXTY_FOUR)[1] <= 2
 
 
-def test_long_results_stream_to_disk(timed, small_run, states, tmp_path):
-    np.save(tmp_path / "starts.npy", np.tile(states, (20, 1, 1)))
-    for steps in (1000, 10_000):
-        out = ("--out", tmp_path / "out.nc")
-        used = [
-            timed(
-                "forecast", small_run, "--initial", tmp_path / "starts.npy", "--steps", steps, *out
-            )[1],
-            timed(
-                "simulate",
-                "kuramoto-sivashinsky",
-                "--set",
-                f"data.snapshots={400 * steps}",
-                "--set",
-                f"data.length={4 * steps}",
-                *out,
-            )[1],
-        ]
-        print(f"\nforecast and simulation of {steps / 1e4} GB each: {np.round(used, 2)} GB")
-        assert max(used) < 1
+@pytest.mark.parametrize("steps", [1000, 10_000])
+def test_a_long_forecast_streams_to_disk(timed, small_run, states, tmp_path, steps):
+    np.save(starts := tmp_path / "starts.npy", np.tile(states, (20, 1, 1)))
+    out = tmp_path / "out.nc"
+    _, used = timed("forecast", small_run, "--initial", starts, "--steps", steps, "--out", out)
+    print(f"\na forecast of {out.stat().st_size / 1e9:.1f} GB: {used:.2f} GB")
+    assert used < 1
+    expected = symred.load(small_run).forecast(states, 200)
+    with xarray.open_dataset(out) as file:
+        assert file["state"].shape == (120, steps + 1, 16, 16)
+        np.testing.assert_allclose(file["state"][-6:, :201], expected, atol=1e-4)
+        # Later on, chaos may amplify rounding, so only the size of the last states is checked.
+        assert 0.3 < file["state"][:, -1].values.std() / states.std() < 3
+
+
+@pytest.mark.parametrize("length", [4000, 40_000])
+def test_a_long_simulation_streams_to_disk(timed, tmp_path, length):
+    out, name = tmp_path / "out.nc", "kuramoto-sivashinsky"
+    sizes = ("--set", f"data.snapshots={100 * length}", "--set", f"data.length={length}")
+    _, used = timed("simulate", name, *sizes, "--out", out)
+    print(f"\na simulation of {out.stat().st_size / 1e9:.1f} GB: {used:.2f} GB")
+    assert used < 1
+    with xarray.open_dataset(out) as file:
+        assert file["state"].shape == (100, length, 64)
+        before, last = (file["state"][:, time].values for time in (-2, -1))
+    assert last.std() > 0.5
+    np.testing.assert_allclose(symred.system(name).simulate(before, 1, 0.25)[:, 1], last, atol=1e-3)
 
 
 def test_help_and_list_come_at_once():
@@ -121,11 +135,12 @@ def test_help_and_list_come_at_once():
         times = []
         for _ in range(5):
             started = time.perf_counter()
-            subprocess.run(command, check=True, capture_output=True)
+            done = subprocess.run(command, check=True, capture_output=True, text=True)
             times.append(time.perf_counter() - started)
-        return min(times)
+        return min(times), done.stdout
 
-    importing = least(sys.executable, "-c", "import torch")
-    for argument in ("--help", "list"):
-        ratio = least(Path(sys.executable).with_name("symred"), argument) / importing
-        print(f"\nsymred {argument}: {ratio:.2f} of importing torch (goal 0.3)")
+    importing, _ = least(sys.executable, "-c", "import torch")
+    for argument, words in (("--help", ["run", "forecast"]), ("list", ["kolmogorov", "irmae-wd"])):
+        seconds, printed = least(Path(sys.executable).with_name("symred"), argument)
+        print(f"\nsymred {argument}: {seconds / importing:.2f} of importing torch (goal 0.3)")
+        assert all(word in printed for word in words)

@@ -1,3 +1,5 @@
+"""What a study gains from a second worker, and what planning a large one costs."""
+
 import time
 
 import pytest
@@ -16,7 +18,10 @@ def test_two_workers_and_a_repeat(small, tmp_path, monkeypatch):
         tables.append(symred.study(study, tmp_path / folder, jobs))
         times.append(time.perf_counter() - started)
     print(f"\ntwo workers: {times[0] / times[1]:.2f} times one (goal 1.7); repeat {times[2]:.1f} s")
-    assert tables[0]["mse"].equals(tables[1]["mse"])
+    for table in tables:
+        assert table["status"].tolist() == ["ok"] * 6
+        assert table["mse"].equals(tables[0]["mse"])
+    assert tables[0]["mse"].nunique() == 6 and (tables[0]["relative_mse"] < 0.1).all()
 
 
 def test_planning_a_thousand_runs(tmp_path):
@@ -28,3 +33,8 @@ def test_planning_a_thousand_runs(tmp_path):
     runs = plan({"base": "kolmogorov", "seeds": list(range(10)), "vary": vary}, tmp_path)
     print(f"\nplanning {len(runs):,} runs: {time.perf_counter() - started:.1f} s")
     assert sum(run.pipeline is not None for run in runs) == 1000
+    assert len({run.folder for run in runs}) == 1000
+    for run in runs:
+        config = run.pipeline.config
+        planned = (config.reducer.settings.dimension, config.chart.name, config.seed)
+        assert planned == tuple(run.labels[key] for key in ("reducer.dimension", "chart", "seed"))
