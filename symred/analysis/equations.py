@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from symred.analysis.evaluation_data import EvaluationData
+from symred.analysis.readable import Readable, conserved_sums, standard_errors, symbols_of
 from symred.data.trajectories import Trajectories, spread
 from symred.model import ReducedModel
 from symred.numerics.equations import Equations
@@ -20,39 +21,6 @@ NEGLIGIBLE_TERM = 3e-3
 
 
 @dataclass(frozen=True)
-class Readable:
-    """Equations in plain symbols, in which x' is the rate of x."""
-
-    left: list[tuple[str, int]]
-    """The name and the order of each derivative."""
-    right: list[Any]
-
-    def rounded(self) -> list[Any]:
-        """With four digits a coefficient. The origin that a variable is measured from keeps all."""
-        import sympy
-
-        def term(value: Any) -> Any:
-            factor, rest = value.as_coeff_Mul()
-            rest = rest.xreplace(
-                {w: w.func(side(w.args[0])) for w in rest.atoms(sympy.sin, sympy.cos)}
-            )
-            factor = sympy.Float(factor, 4) if factor.is_Float else factor
-            return sympy.Mul(factor, rest, evaluate=not rest.is_Add)
-
-        def side(value: Any) -> Any:
-            return sympy.Add(*map(term, sympy.Add.make_args(value)))
-
-        return list(map(side, self.right))
-
-    def sides(self) -> list[str]:
-        return [name + "'" * order for name, order in self.left]
-
-    def lines(self) -> list[str]:
-        shown = (str(side).replace("**", "^") for side in self.rounded())
-        return [" = ".join(sides) for sides in zip(self.sides(), shown, strict=True)]
-
-
-@dataclass(frozen=True)
 class EquationFindings:
     equations: Equations
     latent: Readable
@@ -62,6 +30,10 @@ class EquationFindings:
     def metrics(self) -> dict[str, Any]:
         return {
             "trusted": self.equations.trusted,
+            "doubts": self.equations.doubts or [],
+            "rivals": [Readable.of(rival).lines() for rival in self.equations.rivals],
+            "conserved": conserved_sums(self.equations),
+            "standard_errors": standard_errors(self.equations),
             "terms": self.equations.terms,
             "residual": self.equations.residual,
             "latent": self.latent.lines(),
@@ -76,16 +48,17 @@ def judge_equations(
 ) -> EquationFindings | None:
     if not (equations := bench.model.dynamics.equations):
         return None
-    left = [(name, equations.order) for name in equations.names]
-    left += [(name, 1) for name in equations.phase_names]
-    latent = Readable(left, equations.right_sides(_symbols(equations)))
     errors = {
         split: _errors(bench.model, equations, bench.model.normalisation.of(data, torch.float32))
         for split, data in tests.items()
-        if data.derivatives
+        if data.derivatives and not equations.discrete
     }
-    true = _in_true_coordinates(bench, equations) if equations.trusted else None
-    return EquationFindings(equations, latent, true, errors)
+    true = (
+        _in_true_coordinates(bench, equations)
+        if equations.trusted and not equations.discrete
+        else None
+    )
+    return EquationFindings(equations, Readable.of(equations), true, errors)
 
 
 def _errors(model: ReducedModel, equations: Equations, data: Trajectories) -> dict[str, float]:
@@ -135,7 +108,7 @@ def _in_true_coordinates(bench: EvaluationData, equations: Equations) -> Readabl
         return None
 
     symbols, back = (
-        _symbols(equations.replace(names=list(known))),
+        symbols_of(equations.replace(names=list(known))),
         sympy.Matrix(weight.inverse().tolist()),
     )
     variables = list((sympy.Matrix([symbols[:size]]) - sympy.Matrix([bias.tolist()])) * back)
@@ -160,9 +133,3 @@ def _without_negligible(side: Any, symbols: list[Any], values: Tensor) -> Any:
     return kept.xreplace(
         {w: w.func(_without_negligible(w.args[0], symbols, values)) for w in waves}
     )
-
-
-def _symbols(equations: Equations) -> list[Any]:
-    import sympy
-
-    return [sympy.Symbol(name) for name in equations.variables]

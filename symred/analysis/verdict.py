@@ -7,11 +7,13 @@ from typing import Literal, Self
 
 from symred.analysis.behaviour import Behaviour, Patterns
 from symred.analysis.evaluation_data import EvaluationData
+from symred.analysis.readable import Readable, conserved_sums
 from symred.analysis.rollouts import Rollouts
 from symred.analysis.skill import LOST, Skill
 from symred.analysis.snapshots import squared_error
 from symred.fitted import Fitted
 from symred.model import ReducedModel
+from symred.numerics.equations import Equations
 
 POOR_RECONSTRUCTION = 0.1
 """A share of the variance. Losing it is an error of about the size at which the horizon ends."""
@@ -141,6 +143,8 @@ def judge(tried: Sequence[Trial], confirmed: bool, held_out: bool) -> Verdict:
     has_symmetry = not declared.is_trivial
     status: Literal["confirmed", "untested"] = "confirmed" if confirmed else "untested"
     sentences = [_horizon(last, held_out), _long_forecasts(tried), _dimension(model)]
+    equations = model.dynamics.equations
+    sentences += _equations(equations) if equations else []
     if has_symmetry and status == "confirmed":
         sentences.append("The symmetry is confirmed.")
     elif has_symmetry:
@@ -156,7 +160,7 @@ def judge(tried: Sequence[Trial], confirmed: bool, held_out: bool) -> Verdict:
         held_out=held_out,
         dimension=evidence.kind if evidence else None,
         symmetry=status if has_symmetry else None,
-        equations="approximate" if model.dynamics.equations else None,
+        equations=equations and ("identified" if equations.identified else "approximate"),
     )
 
 
@@ -196,6 +200,18 @@ def _long_forecasts(tried: Sequence[Trial]) -> str:
     unlike = any(trial.behaviour.unlike for trial in tried)
     alike = "" if unlike else ", keep its statistics,"
     return f"All {count} long forecasts stay in the data's range{alike} and settle only with it."
+
+
+def _equations(equations: Equations) -> list[str]:
+    sums = [f"The sum {text} is conserved." for text in conserved_sums(equations)]
+    if equations.identified:
+        found = "they leave only noise, the data excites every term, and no rival fits as well"
+        return [f"The equations are identified: {found}.", *sums]
+    rivals = [
+        "; ".join(Readable.of(rival).lines()) for rival in equations.rivals[: equations.trusted]
+    ]
+    shown = [f"The likeliest rival is {rival}." for rival in rivals]
+    return ["The equations are approximate.", *(equations.doubts or ()), *shown, *sums]
 
 
 def _dimension(model: ReducedModel) -> str:

@@ -68,6 +68,11 @@ class Dynamics(Fitted, Component):
     equations: Equations | None = None
     """The law in readable form, if it has one."""
 
+    @property
+    def takes_fractions(self) -> bool:
+        """Whether the fitted law is `continuous`: equations that turned out to be a map are not."""
+        return self.continuous and not (self.equations and self.equations.discrete)
+
     @classmethod
     @abstractmethod
     def fit(cls, settings: Any, data: LatentData, job: Job) -> Self:

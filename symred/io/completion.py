@@ -43,9 +43,13 @@ def excerpt(pieces: Sequence[tuple[Series, range]]) -> NDArray[Any]:
 
 def swings(values: NDArray[Any]) -> bool:
     """Whether a variable goes smoothly to and fro, which no first-order law can make it do."""
-    sides = np.sign(values[abs(values) > values.std() / 2])
+
+    def crossings(reach: float) -> int:
+        return int(np.count_nonzero(np.diff(np.sign(values[abs(values) > reach * values.std()]))))
+
     smooth = values[1:] @ values[:-1] > SMOOTH * (values @ values)
-    return bool(smooth and np.count_nonzero(np.diff(sides)) >= SWINGS)
+    # Noise may cross a narrow band a few times, but hardly goes there and back across a wide one.
+    return bool(smooth and (crossings(0.5) >= SWINGS or crossings(1) >= 2))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from symred.analysis.readable import as_latex, as_python
 from symred.analysis.verdict import Verdict
 from symred.data.layout import delayed, require_count
 from symred.errors import UserError, warn
@@ -27,6 +28,7 @@ from symred.machine import require_memory
 from symred.model import Code, ReducedModel
 from symred.model.any_times import states_at, steps_needed
 from symred.model.extent import Extent
+from symred.numerics.equations import Equations
 
 VALUES_A_BLOCK = 1 << 24
 """The size of what `stream` gives at once: about a hundred megabytes."""
@@ -228,11 +230,18 @@ class Model(ReducedModel):
 
     def equations(self, phases: bool = False) -> list[Any]:
         """One `sympy.Eq` for each latent and, if asked, for each phase."""
-        if not (equations := self.dynamics.equations):
-            raise UserError("This model's dynamics has no readable equations.")
-        if not equations.trusted:
-            logging.getLogger("symred").warning("These equations are dense or fit poorly.")
-        return equations.symbolic()[: None if phases else self.dimension]
+        return self._equations().symbolic()[: None if phases else self.dimension]
+
+    def to_latex(self) -> str:
+        """The equations as a LaTeX `aligned` block, in the variables' own names."""
+        return as_latex(self._equations())
+
+    def to_python(self) -> str:
+        """The source of a plain function `rates(t, state)`, as `scipy.integrate.solve_ivp` takes.
+
+        For a map it is `step(state)`. It imports only NumPy, and `NAMES` lists the variables.
+        """
+        return as_python(self._equations())
 
     def save(self, folder: str | Path) -> None:
         """Write the model into a folder that holds no other, as JSON and safetensors.
@@ -261,6 +270,13 @@ class Model(ReducedModel):
         flat = replace(Code.of(code.flat(), (code.element.size,)), single=code.single)
         states = states_at(self, self.evolve(flat, steps_needed(self, times)), times)
         return self.layout.write(self.normalisation.undo(states), (*code.shape, len(times)))
+
+    def _equations(self) -> Equations:
+        if not (equations := self.dynamics.equations):
+            raise UserError("This model's dynamics has no readable equations.")
+        if not equations.trusted:
+            logging.getLogger("symred").warning("These equations are dense or fit poorly.")
+        return equations
 
     def _warn_if_diverged(self, path: Code, first: int) -> bool:
         last = path.shape[-1] - 1

@@ -20,7 +20,7 @@ NODES = 4
 def steps_needed(model: ReducedModel, times: NDArray[Any]) -> int:
     """How many whole steps a forecast must make to give its states at these times."""
     steps = (times / model.dt).round(DIGITS)
-    if model.dynamics.continuous or not (steps % 1).any():
+    if model.dynamics.takes_fractions or not (steps % 1).any():
         return int(steps.max())
     return max(int(steps.max()) + NODES // 2, NODES - 1)
 
@@ -33,7 +33,7 @@ def states_at(model: ReducedModel, path: Code, times: NDArray[Any]) -> Tensor:
     """
     whole, fractions = np.divmod((times / model.dt).round(DIGITS), 1)
     whole, shape = whole.astype(int), (path.shape[0], len(times), *model.layout.shape)
-    if model.dynamics.continuous or not fractions.any():
+    if model.dynamics.takes_fractions or not fractions.any():
         return model.states_of(_part_way(model, path[:, whole], fractions)).view(shape)
 
     first = (whole + 1 - NODES // 2).clip(0)

@@ -34,6 +34,8 @@ def in_variables(latents: Tensor, origin: Tensor | None, unit: Tensor | None) ->
 
 
 class Equations(Fitted):
+    """A law of the latents and the phases, with what the data says about it."""
+
     library: Library
     coefficients: Tensor
     """Ξ: (term, equation). The latents' equations come first, then the phases'."""
@@ -41,21 +43,50 @@ class Equations(Fitted):
     """Of the latents."""
     order: int
     residual: float = 0.0
-    """The share of the latents' derivatives that is unexplained, on validation data."""
+    """The share of the latents' derivatives that is unexplained."""
+    only_noise: bool = False
+    """Whether their paths miss the samples by nothing but noise."""
     path: list[tuple[int, float]] = []
-    """(terms, validation rollout error) of the models that these were chosen from."""
+    """(terms, error of short forecasts) of these equations and of others that were weighed."""
     inclusion: list[dict[str, float]] = []
-    """For each equation, the probability that an ensemble includes each term, its rivals too."""
+    """For each equation, the probability of each of its terms, among the laws that were tried."""
     origin: Tensor | None = None
     unit: Tensor | None = None
     """The equations' variables are origin + unit · latent; the latents themselves if None."""
+    errors: Tensor | None = None
+    """The standard error of each coefficient."""
+    doubts: list[str] | None = None
+    """Why the equations are only approximate: none if they are identified, None if untested."""
+    rivals: list["Equations"] = []
+    """Other laws of like size that fit as well."""
+    conserved: list[list[int]] = []
+    """The weights of each sum of the variables that stays constant."""
+    digits: int = 4
+    """The significant digits with which the printed equations behave as these do."""
+    discrete: bool = False
+    """Whether the right sides give the next state, and not its rate."""
+    turns: Tensor | None = None
+    lows: Tensor | None = None
+    """A variable with a nonzero turn is an angle, and is kept between low and low + turn."""
+
+    @property
+    def identified(self) -> bool:
+        """Whether the residual is only noise, every term is excited, and no rival fits as well."""
+        return self.doubts == []
+
+    @property
+    def sides(self) -> list[str]:
+        """The left sides as people write them, such as x''."""
+        mark = "[n+1]" if self.discrete else "'" * self.order
+        return [name + mark for name in self.names] + [name + "'" for name in self.phase_names]
 
     @property
     def term_names(self) -> list[str]:
         """The library's terms as people write them, such as z1^2."""
         import sympy
 
-        terms = self.library.symbolic([sympy.Symbol(name) for name in self.variables])
+        symbols = [sympy.Symbol(name) for name in self.variables]
+        terms = self.library.symbolic(symbols, lambda value: sympy.Float(value, self.digits))
         return [str(term).replace("**", "^") for term in terms]
 
     @property
@@ -66,7 +97,8 @@ class Equations(Fitted):
     @property
     def trusted(self) -> bool:
         """Whether they are both sparse and accurate, and so worth reading."""
-        return self.residual <= WELL_FITTED and self.terms <= MOST_TERMS_EACH * len(self.names)
+        accurate = self.only_noise or self.residual <= WELL_FITTED
+        return accurate and self.terms <= MOST_TERMS_EACH * len(self.names)
 
     def field(self, states: Tensor) -> Tensor:
         """The rates of (latents, their rates at order 2, phases). Phases may be left out."""
@@ -78,6 +110,24 @@ class Equations(Fitted):
         """The equations' variables, without any phases after them."""
         return in_variables(latents[:, : self.library.variables], self.origin, self.unit)
 
+    def latents_of(self, variables: Tensor) -> Tensor:
+        """The inverse of `variables_of`."""
+        if self.origin is None or self.unit is None:
+            return variables
+        return in_variables(variables, -self.origin / self.unit, 1 / self.unit)
+
+    def next_latents(self, latents: Tensor) -> Tensor:
+        """One step of a map."""
+        return self.latents_of(self.field(self.variables_of(latents))).to(latents)
+
+    def wrapped(self, latents: Tensor) -> Tensor:
+        """The latents with each angle brought back into its turn."""
+        if self.turns is None or self.lows is None:
+            return latents
+        variables = self.variables_of(latents)
+        laps = ((variables - self.lows) / self.turns.where(self.turns > 0, torch.inf)).floor()
+        return self.latents_of(variables - laps * self.turns).to(latents)
+
     def of_latents(self, latents: Tensor) -> Tensor:
         """`field` for the latents: their rates, and then those of the phases."""
         if self.unit is None:
@@ -86,8 +136,11 @@ class Equations(Fitted):
         units = self.unit.repeat(self.order)
         return (rates / pad(units, (0, rates.shape[1] - len(units)), value=1)).to(latents)
 
-    def right_sides(self, variables: Sequence[Any]) -> list[Any]:
-        """The equations' right sides in the given sympy values, followed at order 2 by rates."""
+    def right_sides(self, variables: Sequence[Any], digits: int = 15) -> list[Any]:
+        """The right sides in these sympy values, which at order 2 are followed by their rates.
+
+        The constants within terms have this many `digits`.
+        """
         import sympy
 
         def scaled(factor: float, term: Any) -> Any:
@@ -96,19 +149,20 @@ class Equations(Fitted):
                 factor, term, evaluate=not (term.is_Add and self.library.centre is not None)
             )
 
-        terms = self.library.symbolic(variables)
+        terms = self.library.symbolic(variables, lambda value: sympy.Float(value, digits))
         return [
             sympy.Add(*(scaled(c, term) for c, term in zip(column, terms, strict=True) if c))
             for column in self.coefficients.T.tolist()
         ]
 
     def symbolic(self) -> list[Any]:
+        """One `sympy.Eq` for each equation, in functions of t or, for a map, of n."""
         import sympy
 
-        time = sympy.Symbol("t")
+        time = sympy.Symbol("n" if self.discrete else "t")
         latents = [sympy.Function(name)(time) for name in self.names]
         rates = [latent.diff(time) for latent in latents] if self.order == 2 else []
-        left = [latent.diff(time, self.order) for latent in latents]
+        left = [z.func(time + 1) if self.discrete else z.diff(time, self.order) for z in latents]
         left += [sympy.Function(name)(time).diff(time) for name in self.phase_names]
         right = self.right_sides(latents + rates)
         return [sympy.Eq(*sides, evaluate=False) for sides in zip(left, right, strict=True)]

@@ -1,6 +1,9 @@
 """The candidate functions from which equations are built."""
 
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -22,14 +25,69 @@ class Candidates(Settings):
     """At order 2, treat rates like other variables. Otherwise they enter at most linearly."""
 
 
+class Formula(Fitted):
+    """A function of the variables x0, x1, … with the constants k0, k1, …, such as 1/(k0 + x0)."""
+
+    text: str
+    constants: list[float] = []
+    errors: list[float] = []
+    """The standard error of each constant."""
+
+    def __call__(self, variables: Tensor) -> Tensor:
+        """(variable, ...) → (...)."""
+        return self._function(variables)
+
+    def symbolic(self, variables: Sequence[Any], number: Callable[[float], Any]) -> Any:
+        """In these sympy values, with each constant written by `number`."""
+        expression = expression_of(self.text)
+        values = {"x": variables, "k": [*map(number, self.constants)]}
+        return expression.xreplace(
+            {s: values[s.name[0]][int(s.name[1:])] for s in expression.free_symbols}
+        )
+
+    @cached_property
+    def _function(self) -> Callable[[Tensor], Tensor]:
+        def value(node: Any, variables: Tensor) -> Any:
+            if node.is_Symbol:
+                index = int(node.name[1:])
+                return variables[index] if node.name[0] == "x" else self.constants[index]
+            if node.is_number:
+                return float(node)
+            parts = [value(part, variables) for part in node.args]
+            if node.is_Add or node.is_Mul:
+                return sum(parts) if node.is_Add else math.prod(parts)
+            if node.is_Pow:
+                return parts[0] ** parts[1]
+            argument = torch.as_tensor(parts[0], dtype=variables.dtype)
+            return getattr(argument, node.func.__name__.lower())()
+
+        return partial(value, expression_of(self.text))
+
+
+@cache
+def expression_of(text: str) -> Any:
+    """The sympy expression of a `Formula`'s text, which is parsed and never executed."""
+    import sympy
+
+    from symred.numerics.formulas import parse
+
+    return parse(text, {name: sympy.Symbol(name) for name in re.findall(r"\b[xk]\d+\b", text)})
+
+
 class Library(Fitted):
-    """Each term is a product of factors, picked by index from (1, variables, sines, cosines)."""
+    """Each term is a product of factors from (1, variables, sines, cosines, formulas), by index.
+
+    Example:
+        >>> Library.of(Candidates(degree=2), 1)(torch.tensor([3.0]))
+        tensor([1., 3., 9.])
+    """
 
     variables: int
     factors: Tensor
     """(term, factor), padded with zeros."""
     centre: Tensor | None = None
     """What the powers of each variable are taken about, if not zero."""
+    formulas: list[Formula] = []
 
     @classmethod
     def of(cls, candidates: Candidates, dimension: int, order: int = 1) -> Self:
@@ -55,22 +113,27 @@ class Library(Fitted):
             torch.ones_like(rows[:1]),
             rows if self.centre is None else (states - self.centre).movedim(-1, 0),
         ]
-        table = torch.cat([*parts, rows.sin(), rows.cos()] if self.periodic else parts).contiguous()
+        if self.periodic:
+            parts += [rows.sin(), rows.cos(), *(formula(rows)[None] for formula in self.formulas)]
+        table = torch.cat(parts).contiguous()
         first, *rest = self.factors.T
         values = table.index_select(0, first)
         for column in rest:
             values = values * table.index_select(0, column)
         return values.movedim(0, -1)
 
-    @property
+    @cached_property
     def periodic(self) -> bool:
-        """Whether it has sines or cosines, which fix the scale of their variables."""
+        """Whether it has sines, cosines or formulas, which fix the scale of their variables."""
         return bool((self.factors > self.variables).any())
 
     def only(self, kept: Tensor) -> Self:
         return self.replace(factors=self.factors[kept])
 
-    def symbolic(self, variables: Sequence[Any]) -> list[Any]:
+    def symbolic(
+        self, variables: Sequence[Any], number: Callable[[float], Any] | None = None
+    ) -> list[Any]:
+        """The terms in these sympy values. `number` writes the constants; by default in full."""
         import sympy
 
         centres = [0.0] * len(variables) if self.centre is None else self.centre.tolist()
@@ -79,4 +142,5 @@ class Library(Fitted):
             for v, c in zip(variables, centres, strict=True)
         ]
         table = [1, *moved, *map(sympy.sin, variables), *map(sympy.cos, variables)]
+        table += [formula.symbolic(variables, number or sympy.Float) for formula in self.formulas]
         return [sympy.Mul(*(table[index] for index in term)) for term in self.factors.tolist()]

@@ -1,6 +1,5 @@
 """Figures of a model's equations."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,8 +9,8 @@ from matplotlib.colors import SymLogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from symred.analysis.equations import Readable
 from symred.analysis.evaluation import Evaluation
+from symred.analysis.readable import Readable
 from symred.numerics.equations import Equations
 from symred.report.style import DIVERGING, MODEL, MUTED, TRUTH, Picture, canvas, plain
 
@@ -29,6 +28,12 @@ def equation_pictures(evaluation: Evaluation) -> Iterator[Picture]:
             "In the true coordinates": findings.true,
         }
         caption = f"They miss {equations.residual:.1e} of the derivatives' mean square."
+        if equations.doubts is not None:
+            caption = (
+                " ".join([caption, *equations.doubts])
+                if equations.doubts
+                else f"{caption} They are identified."
+            )
         if findings.true:
             caption += " The true coordinates are used only here, through a fitted affine map."
         yield Picture("equations.png", "Equations", caption, _typeset(blocks))
@@ -40,9 +45,7 @@ def equation_pictures(evaluation: Evaluation) -> Iterator[Picture]:
         terms, errors = zip(*equations.path, strict=True)
         path.semilogy(terms, np.maximum(errors, 1e-9), "o", color=TRUTH)
         path.axvline(equations.terms, color=MODEL, linestyle="--")
-        path.set(
-            xlabel="terms", ylabel="error of validation rollouts", title="Error against sparsity"
-        )
+        path.set(xlabel="terms", ylabel="error of short forecasts", title="Error against sparsity")
         path.xaxis.set_major_locator(MaxNLocator(integer=True))
     else:
         path.set_axis_off()
@@ -59,29 +62,15 @@ def _typeset(blocks: dict[str, Readable | None]) -> Figure:
     for title, block in blocks.items():
         if block:
             lines.append((title, {"color": MUTED, "fontsize": 10}))
-            for (name, order), side in zip(block.left, block.rounded(), strict=True):
-                names = {symbol: _latex(symbol.name) for symbol in side.free_symbols}
-                right = sympy.latex(side, symbol_names=names)
+            for (left, right), side in zip(block.latex(), block.right, strict=True):
                 size = min(14, 70 / len(sympy.Add.make_args(side)))
-                lines.append((f"${_latex(name + chr(39) * order)} = {right}$", {"fontsize": size}))
+                lines.append((f"${left} = {right}$", {"fontsize": size}))
     figure, ((panel,),) = canvas(0.2 + 0.36 * len(lines), 1, 1)
     for row, (text, style) in enumerate(lines):
         panel.text(0.02, row + 0.5, text, va="center", in_layout=False, **style)
     panel.set_ylim(len(lines), 0)
     panel.set_axis_off()
     return figure
-
-
-def _latex(name: str) -> str:
-    """A variable with a dot for each prime. Only letters and digits of a user's name are kept."""
-    from sympy.core.alphabets import greeks
-
-    bare = re.sub(r"[^A-Za-z0-9]", "", name)
-    stem = bare.rstrip("0123456789") or "x"
-    index, greek = bare.removeprefix(stem), stem in greeks and stem != "omicron"
-    stem = rf"\{stem}" if greek else stem if len(stem) == 1 else rf"\mathrm{{{stem}}}"
-    accent = ("", r"\dot", r"\ddot")[min(2, len(name) - len(name.rstrip("'")))]
-    return f"{accent}{{{stem}}}" + (f"_{{{index}}}" if index else "")
 
 
 def _coefficients(panel: Axes, equations: Equations, latent: Readable) -> None:

@@ -78,9 +78,20 @@ def _equation_rows(equations: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Equations", "\n".join(equations["latent"])
         if equations["true_coordinates"]:
             yield "  in true coordinates", "\n".join(equations["true_coordinates"])
+        for rival in equations["rivals"]:
+            yield "  a rival that fits as well", "\n".join(rival)
+        if equations["conserved"]:
+            yield "  conserved", ", ".join(equations["conserved"])
+        errors = (
+            f"{side}: " + ", ".join(f"{term} ± {error:.2g}" for term, error in terms.items())
+            for side, terms in equations["standard_errors"].items()
+        )
+        if text := "\n".join(errors):
+            yield "  standard errors", text
         chances = (
-            f"{side}: " + ", ".join(f"{term} {p:.0%}" for term, p in terms.items() if p >= 0.05)
+            f"{side}: " + ", ".join(f"{term} {p:.0%}" for term, p in terms.items())
             for side, terms in equations["inclusion"].items()
+            if terms
         )
         if text := "\n".join(chances):
             yield "  inclusion probability", text

@@ -53,7 +53,8 @@ def test_a_small_variable_keeps_its_terms_under_noise(planted):
 def test_a_phase_gets_its_own_equation(planted):
     runs = van_der_pol()
     charted = planted(runs, 0.05).replace(
-        phases=torch.from_numpy(3 * runs[..., :1]).flatten(0, 1), turns=torch.ones(1, 1, 1).double()
+        phases=torch.from_numpy(3 * runs[..., :1]).flatten(0, 1),
+        phase_action=torch.ones(1, 1, 1).double(),
     )
     sindy = fitted(charted)
     assert coefficients(sindy)[2] == pytest.approx({"v(t)": 3}, rel=2e-3)

@@ -1,0 +1,1 @@
+"""Choosing the terms of a law, and judging whether the data singles it out."""

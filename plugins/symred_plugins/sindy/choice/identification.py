@@ -1,0 +1,124 @@
+"""From a record to its best law: proposals, then paths over ever longer stretches."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from symred_plugins.sindy.choice.improvement import Improvement
+from symred_plugins.sindy.choice.proposals import FEW_SAMPLES, propose
+from symred_plugins.sindy.laws.dictionary import PLAIN_DEGREE, Dictionary, Shelf
+from symred_plugins.sindy.laws.law import Law
+from symred_plugins.sindy.likelihood.increments import NODES, Increments
+from symred_plugins.sindy.likelihood.paths import Paths
+from symred_plugins.sindy.likelihood.record import Record
+from symred_plugins.sindy.regression import Optimizer
+
+CLEAN = 1e-3
+"""Noise below this share of the range leaves the weak form precise enough to choose functions."""
+WORTH_TERMS = 0.75
+"""A law of many terms is harder to read and more apt to diverge, so it must miss this much less."""
+CHEAP, COSTLY = 6e8, 2e10
+"""Multiplications that one linearisation may take: in any case, and if the law is in doubt."""
+
+
+def proposals(dictionary: Dictionary, optimizers: Sequence[Optimizer]) -> list[Law]:
+    """The laws that the weak form gives, on short windows and, under noise, on long ones."""
+    record = dictionary.record
+    if record.discrete:
+        return [propose(Increments.of(record, 1), dictionary, optimizers, widely=True)]
+    clean, scale = _is_clean(record), record.time_scale
+    narrow = Increments.of(record, max(3, scale // (4 if clean else 2)), NODES if clean else 4)
+    found = [propose(narrow, dictionary, optimizers, widely=clean)]
+    if not clean:
+        wide = Increments.of(record, max(5, 2 * scale), 4)
+        found.append(propose(wide, dictionary, (), widely=False))
+    return found
+
+
+def identify(dictionary: Dictionary, laws: Sequence[Law]) -> Improvement[Paths]:
+    """The best law by the likelihood of paths, starting from the best of these.
+
+    Longer stretches show smaller terms. They are lengthened once in any case, to three time scales,
+    and from there on for as long as the law leaves only noise.
+    """
+    search, first = started(dictionary, laws), True
+    search.improve(dictionary.plain, rounds=3)
+    while (first or not _is_exact(search)) and (found := search.likelihood.lengthened(search.best)):
+        longer = Improvement(found[0], dictionary, found[1])
+        longer.calibrate()
+        longer.improve(dictionary.plain, rounds=4)
+        if not longer.explains and not _rescued(longer, first):
+            if first:
+                return longer
+            break
+        search, first = longer, False
+    if search.explains or not first or _rescued(search, first):
+        _widen(search)
+    return search
+
+
+def _rescued(search: Improvement[Paths], afresh: bool) -> bool:
+    """Look harder for a law that leaves only noise: among all functions, and with many terms."""
+    dictionary, record = search.dictionary, search.dictionary.record
+    if afresh and not (record.discrete or _is_clean(record)):
+        windows = Increments.of(record, max(3, record.time_scale), 4)
+        if search.attempt(propose(windows, dictionary, (), widely=True)):
+            search.calibrate()
+    _widen(search)
+    if afresh and not search.explains:
+        dense = Improvement(replace(search.likelihood, approximating=True), dictionary, search.best)
+        dense.calibrate()
+        dense.improve(dictionary.plain, rounds=3)
+        if dense.likelihood.miss(dense.best) < WORTH_TERMS * search.likelihood.miss(search.best):
+            search.likelihood, search.best, search.tried = dense.likelihood, dense.best, dense.tried
+    return search.explains
+
+
+def _is_clean(record: Record) -> bool:
+    noise = np.sqrt(record.noise.variances(record.guess + record.centre).mean(0))
+    return bool(np.median(noise / record.ranges) < CLEAN)
+
+
+def started(dictionary: Dictionary, laws: Sequence[Law]) -> Improvement[Paths]:
+    """The best of these laws on the shortest stretches."""
+    paths, searches = Paths.of(dictionary.record), []
+    for law in {law.form: law for law in reversed(laws)}.values():
+        resolved, fit = paths.resolving(law)
+        searches.append(Improvement(resolved, dictionary, resolved.refined(fit)))
+    search = min(searches, key=lambda search: search.cost(search.best))
+    if search.best.chi2 > paths.evaluate(dictionary.simplest).chi2:
+        search = Improvement(paths, dictionary, paths.fit(dictionary.simplest))
+    search.calibrate()
+    return search
+
+
+def on_all(search: Improvement[Paths], record: Record) -> Improvement[Paths]:
+    """The law that a part of the record gave, fitted to the whole in stretches about as long."""
+    paths = replace(Paths.of(record), substeps=search.likelihood.substeps)
+    paths, fit = paths.calibrated(paths.fit(search.best.law))
+    fit = paths.refined(fit)
+    while 2 * paths.length < search.likelihood.length and (longer := paths.lengthened(fit)):
+        paths, fit = longer
+    whole = Improvement(paths, search.dictionary, fit)
+    whole.calibrate()
+    return whole
+
+
+def _is_exact(search: Improvement[Paths]) -> bool:
+    """Whether many samples are fitted to their precision, so that no term is left to be found."""
+    paths, record = search.likelihood, search.dictionary.record
+    precise = paths.misfit.unit > record.measured.sum() / 100
+    return bool(precise and len(record) > FEW_SAMPLES and search.explains)
+
+
+def _widen(search: Improvement[Paths]) -> None:
+    """Search the other libraries too: all that are cheap, and more while the law is in doubt."""
+    dictionary, atoms = search.dictionary, search.best.law.atoms
+    complex_ = any(dictionary.complexity(atom) > PLAIN_DEGREE for atom in atoms)
+    limit = COSTLY if complex_ or not search.explains else CHEAP
+
+    def affordable(shelf: Shelf) -> bool:
+        return shelf.plain or dictionary.record.values.size * shelf.columns**2 <= limit
+
+    search.improve([*filter(affordable, dictionary.widest)], rounds=3)

@@ -1,0 +1,1 @@
+"""How well a law explains the samples: by their increments, or by whole paths."""

@@ -1,0 +1,37 @@
+"""The states that best explain a series, under equations that are given."""
+
+import numpy as np
+
+from symred.data.samples import Samples
+from symred.errors import UserError
+from symred.numerics.compiled import Array
+from symred.numerics.equations import Equations
+from symred_plugins.sindy.laws.law import Law, rates_known
+from symred_plugins.sindy.laws.translation import entries_of
+from symred_plugins.sindy.likelihood.paths import Paths
+from symred_plugins.sindy.likelihood.record import Record
+
+
+def smoothed_states(equations: Equations, samples: Samples, dt: float) -> Array:
+    """The equations' variables (time, variable) on the longest paths that miss only by noise."""
+    size, centre = equations.library.variables, equations.library.centre
+    if equations.discrete and not np.allclose(samples.times.diff(), dt, 1e-3, 0):
+        raise UserError("A map needs one sample for each step. Mark those that are missing by NaN.")
+    record = Record.of(
+        [samples],
+        equations.order,
+        np.zeros(size) if centre is None else centre.double().numpy(),
+        np.zeros(size) if equations.turns is None else equations.turns.double().numpy(),
+    )
+    record = record.as_map() if equations.discrete else record
+    law = Law((), np.zeros(0), (*entries_of(equations), *rates_known(size, equations.order)))
+    paths, fit = Paths.of(record).resolving(law)
+    paths, fit = paths.calibrated(paths.refined(fit))
+    fit = paths.refined(fit)
+    while longer := paths.lengthened(fit):
+        tried, found = longer[0].calibrated(longer[1])
+        if not tried.is_noise(found := tried.refined(found)):
+            break
+        paths, fit = tried, found
+    rows = np.searchsorted(record.times, samples.times.numpy())
+    return np.asarray(paths.path(fit)[rows] + record.centre)
