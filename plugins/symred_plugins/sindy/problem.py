@@ -11,6 +11,7 @@ from torch import Tensor
 
 import symred
 from symred.data.samples import Samples
+from symred.data.trajectories import spread
 from symred.numerics.equations import Equations, in_variables
 from symred_plugins.sindy.choice.description import described
 from symred_plugins.sindy.choice.evidence import SOLVER_ERROR, Evidence
@@ -31,7 +32,9 @@ if TYPE_CHECKING:
 
 FEWEST_SEARCHED, MOST_SEARCHED, WORK = 1000, 10_000, 3e9
 """Terms are chosen on as many samples as one linearisation of this many multiplications takes.
-Their coefficients are then fitted to all."""
+Their coefficients are then fitted to the rest too."""
+MOST_FITTED, PIECE = 100_000, 2000
+"""More samples than this no longer improve a coefficient, so pieces from all over stand in."""
 WINDOWS = 2000
 LEARNED_PRECISION = 2e-3
 """Coordinates that were learned together with a law are bent by about this share of their range,
@@ -54,11 +57,12 @@ class Problem:
         dictionary, laws = self._flow_or_map()
         search = identify(dictionary, laws)
         whole = self._record.as_map() if dictionary.record.discrete else self._record
-        fitted = search if len(whole) == len(dictionary.record) else on_all(search, whole)
+        same = len(whole) == len(dictionary.record) and not reducer.equations
+        fitted = search if same else on_all(search, whole)
         phases = self._phases(dictionary)
         equations = described(Evidence(search, fitted), reducer.names(), phases, self._shifts)
         equations = equations.replace(origin=reducer.origin, unit=reducer.unit)
-        return equations, search.likelihood.substeps_in(self.data.dt, search.best)
+        return equations, fitted.likelihood.substeps_in(self.data.dt, fitted.best)
 
     def _flow_or_map(self) -> tuple[Dictionary, list[Law]]:
         """A flow, unless a map misses by less than half as much."""
@@ -81,6 +85,8 @@ class Problem:
         wishes, libraries = self._wishes, self.settings.libraries
         if record.centre.any():
             wishes = wishes.about(record.centre)
+        if self.data.reducer.equations:
+            record = replace(record, precision=LEARNED_PRECISION)
         whole = Dictionary(record, libraries, wishes, self._symmetry(record))
         columns = max([1, *(shelf.columns for shelf in whole.shelves if shelf.plain)])
         most = np.clip(WORK / (len(record.centre) * columns**2), FEWEST_SEARCHED, MOST_SEARCHED)
@@ -141,10 +147,14 @@ class Problem:
         ]
         if not runs:
             raise symred.UserError("Fitting equations needs two snapshots in a row in one chart.")
-        record = Record.of(runs, self.data.order)
-        return (
-            replace(record, precision=LEARNED_PRECISION) if self.data.reducer.equations else record
-        )
+        if (count := sum(len(run.times) for run in runs)) > MOST_FITTED:
+            runs = [
+                Samples(*piece)
+                for run in runs
+                for piece in zip(run.times.split(PIECE), run.values.split(PIECE), strict=True)
+            ]
+            runs = [runs[i] for i in spread(len(runs), len(runs) * MOST_FITTED // count)]
+        return Record.of(runs, self.data.order)
 
     @cached_property
     def _windows(self) -> WeakForm:

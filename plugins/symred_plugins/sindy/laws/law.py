@@ -59,7 +59,7 @@ def form_of(atom: Atom) -> tuple[object, ...]:
 
 
 def rates_known(size: int, order: int) -> Atom:
-    """At order 2, the equations that make the later half of the variables the rates of the first."""
+    """At order 2, the equations that make the later variables the rates of the earlier ones."""
     half = size - size // order
     return tuple(Entry((Factor(f"x{half + i}"),), i) for i in range(half))
 

@@ -83,7 +83,7 @@ class Symmetry:
 
 
 def _echelon(rows: Array) -> Array:
-    """The reduced echelon form from the last column on, so that each row ends as early as it can."""
+    """The reduced echelon form from the last column on, so that rows end as early as they can."""
     rows, done = rows.copy(), 0
     for column in reversed(range(rows.shape[1])):
         if done == len(rows):
