@@ -1,34 +1,50 @@
 """The reducer `sindy-ae`: a search for the encoder and the equations, then a decoder."""
 
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 from torch import Tensor
 
 import symred
+from symred.data.basis import Action
 from symred.data.charted import ChartedData
 from symred.data.trajectories import spread
 from symred.interfaces.reducer import Dimension
 from symred.job import CPU, threads_for
-from symred.numerics.equations import WELL_FITTED, Equations
+from symred.numerics.equations import Equations
 from symred.numerics.library import Candidates
 from symred.numerics.network import Activation, Network
 from symred.numerics.training import Training, train
-from symred_plugins.reducers.autoencoder import Autoencoder, Scaling
+from symred_plugins.reducers.autoencoder import OUTPUT_GAIN, Autoencoder, Scaling
 from symred_plugins.sindy.libraries import DEFAULT_LIBRARIES
 from symred_plugins.sindy.networks import (
     NetworkPair,
     estimate_dimension,
     jets_of,
     refuse_keys,
-    through_equations,
 )
 from symred_plugins.sindy.published import PublishedSindyAe
-from symred_plugins.sindy.search.search import Attempt, Search
+from symred_plugins.sindy.search.cost import Cost
+from symred_plugins.sindy.search.joint_fit import JointFit
+from symred_plugins.sindy.search.search import Search
+from symred_plugins.sindy.search.sparsify import ambiguity, sparse_fits
+from symred_plugins.sindy.search.starts import Cloud
+from symred_plugins.sindy.search.symmetry import (
+    LatentSymmetry,
+    action_on_values,
+    images_of,
+    with_images,
+)
 
-MOST_SEARCHED = 4
-"""The highest dimension that is tried unasked: beyond it, a search takes minutes."""
+CLOUD = 4000
+"""So many points sample a three-dimensional attractor to about 0.1% of its variance."""
+FEATURE_SHARPNESS = 0.5
+"""The deviation of a random feature's input. Smooth features invert a smooth view about three
+times better than those of deviation one, and better than Gaussian kernels."""
+UNITS_AN_AXIS = 12
+"""So many of the decoder's units along each latent resolve a bend of deviation one."""
 MOST_SAMPLES = 200_000
 """The decoder's default training sees each of so many snapshots about five times."""
 READ_MODES = 128
@@ -68,7 +84,7 @@ class SindyAe(NetworkPair):
         """By default, the least in which equations fit, or else the estimate of `irmae-wd`."""
         libraries: list[Candidates] = Field(default=DEFAULT_LIBRARIES, min_length=1)
         """Tables of `degree`, `sines`, `cosines` and `any_rates`, simplest first."""
-        encoder: list[PositiveInt] = Field(default=[128], min_length=1)
+        encoder: list[PositiveInt] = Field(default=[160], min_length=1)
         """Hidden layers, whose weights stay random: the search fits the last layer."""
         decoder: list[PositiveInt] = Field(default=[96, 96], min_length=1)
         """Hidden layers."""
@@ -84,27 +100,71 @@ class SindyAe(NetworkPair):
         def _not_published(cls, given: Any) -> Any:
             return refuse_keys(given, [*PUBLISHED_KEYS, "library"], PUBLISHED_ADVICE)
 
+    equivariant: ClassVar[bool] = True
+
+    symmetry: LatentSymmetry | None = None
+    """Under the chart `equivariant`, the actions over which the two networks are averaged."""
+
+    @classmethod
+    def check(cls, settings: Settings, plan: symred.Plan) -> None:
+        if plan.choices["chart"].name == "equivariant" and plan.symmetry.shifts:
+            raise symred.UserError(
+                "`sindy-ae` can be made to commute with a finite group, but not with continuous "
+                "shifts or rotations. Choose the chart `fundamental`."
+            )
+
     @classmethod
     def fit(cls, settings: Settings, data: ChartedData, job: symred.Job) -> Self:
-        points = data.points()
-        scaling = Scaling.preconditioned(points, READ_MODES)
-        inputs = scaling.inputs(scaling.targets(points[spread(len(points), 4096)]))
+        sample, action = data.points(), action_on_values(data)
+        sample = sample[spread(len(sample), CLOUD // len(action.matrices))]
+        data = with_images(data)
+        # Whitening the inputs would make the random features rough along the weak modes.
+        scaling = Scaling.preconditioned(data.points(), READ_MODES)
+        scaling = replace(scaling, gains=torch.ones_like(scaling.gains))
+        points = scaling.targets(images_of(sample.double(), action).flatten(0, 1))
+        search = _search(settings, data, scaling, Cloud(points, len(action.matrices)), job)
         with threads_for(0):
-            net, equations, evidence = _searched(settings, data, scaling, inputs, job)
-        net = _with_trained_decoder(settings, net, equations, data, scaling, job).unscaled(scaling)
-        return cls(
-            dimension=len(equations.names),
+            fit, evidence, equations = _found(settings, search, job)
+
+        latents = fit.features.cloud @ fit.encoder
+        symmetry = None
+        if data.commuting:
+            symmetry = LatentSymmetry.fit(action, latents.unflatten(0, (search.cloud.copies, -1)))
+        pair = Autoencoder(
+            encoder=search.encoder_of(fit),
+            decoder=_untrained_decoder(settings, latents.float(), points.shape[1], job),
+        )
+        reducer = cls(
+            dimension=fit.dimension,
             evidence=evidence,
             equations=equations,
-            encoder=net.encoder,
-            decoder=net.decoder,
+            symmetry=symmetry,
+            **dict(pair.unscaled(scaling)),
         )
+        decoder = _trained(settings, pair.decoder, reducer, data, scaling, job)
+        return reducer.replace(decoder=pair.replace(decoder=decoder).unscaled(scaling).decoder)
+
+    def encode(self, coordinates: Tensor) -> Tensor:
+        if self.symmetry:
+            return self.symmetry.encode(self.encoder, coordinates)
+        return self.encoder(coordinates)
+
+    def decode(self, latents: Tensor) -> Tensor:
+        if self.symmetry:
+            return self.symmetry.decode(self.decoder, latents)
+        return self.decoder(latents)
+
+    def latent_action(self, commuting: Action) -> Action:
+        assert self.symmetry and self.equations
+        return self.symmetry.on_states(self.equations.order)
 
     @classmethod
     def restored(cls, fields: dict[str, Any]) -> NetworkPair:
         """Format 1 stored both methods under this name. Only the search's encoder has a bypass."""
         reducer = cls.model_validate(fields)
-        return PublishedSindyAe(**dict(reducer)) if reducer.encoder.bypass is None else reducer
+        if reducer.encoder.bypass is not None:
+            return reducer
+        return PublishedSindyAe.model_validate(_without(fields, ["symmetry"]))
 
     @classmethod
     def migrated(cls, section: dict[str, Any]) -> dict[str, Any]:
@@ -120,61 +180,74 @@ def _without(table: dict[str, Any], keys: list[str]) -> dict[str, Any]:
     return {key: value for key, value in table.items() if key not in keys}
 
 
-def _searched(
-    settings: SindyAe.Settings, data: ChartedData, scaling: Scaling, inputs: Tensor, job: symred.Job
-) -> tuple[Autoencoder, Equations, symred.Evidence | None]:
-    rng, size = job.rng("weights"), len(scaling.mean)
+def _search(
+    settings: SindyAe.Settings, data: ChartedData, scaling: Scaling, cloud: Cloud, job: symred.Job
+) -> Search:
+    rng, inputs = job.rng("features"), scaling.inputs(cloud.points).float()
     features = Network.random([inputs.shape[1], *settings.encoder, 1], settings.activation, rng)
-    search = Search(data, scaling, features.spread_over(inputs, 1.0, rng), settings.libraries, job)
-
-    def found(dimension: int, insist: bool = True) -> tuple[Search, Attempt] | None:
-        attempt = search.simplest(min(dimension, size), insist)
-        return search.cleared(attempt) if attempt else None
-
-    evidence = None
-    if settings.dimension:
-        best = found(settings.dimension)
-    else:
-        tried = (found(d, insist=False) for d in range(1, min(MOST_SEARCHED, size) + 1))
-        best = next((t for t in tried if t and t[1].equations.residual < WELL_FITTED / 10), None)
-        best = best or found((evidence := estimate_dimension(data, job)).high)
-    assert best
-    encoder, equations = best[0].sparsify(best[1])
-
-    decoder = Network.random(
-        [encoder.outputs, *settings.decoder, size], settings.activation, rng, 0.1
+    return Search(
+        data,
+        lambda points: scaling.inputs(scaling.targets(points)),
+        features.spread_over(inputs, FEATURE_SHARPNESS, rng),
+        settings.libraries,
+        cloud,
     )
+
+
+def _found(
+    settings: SindyAe.Settings, search: Search, job: symred.Job
+) -> tuple[JointFit, symred.Evidence | None, Equations]:
+    """The best sparse fit, the evidence for its dimension if that was estimated, and its law."""
+    evidence, attempts = None, [] if settings.dimension else search.in_least_dimension()
+    if not attempts:
+        dimension = settings.dimension or (evidence := estimate_dimension(search.data, job)).high
+        attempts = search.attempts(min(dimension, search.network.inputs))
+    cost = Cost.among(attempts[:1], search.cloud)
+    fits = sparse_fits(attempts, cost, job.rng("forms"))
+    best = fits[0].rescaled()
+    return best, evidence, best.equations().replace(doubts=ambiguity(fits, cost) or None)
+
+
+def _untrained_decoder(
+    settings: SindyAe.Settings, latents: Tensor, outputs: int, job: symred.Job
+) -> Network:
+    rng, size = job.rng("weights"), latents.shape[1]
+    widths = [size, *settings.decoder, outputs]
     # In few dimensions the units crowd together, so each can afford a sharper bend.
-    sharpness = max(1, settings.decoder[0] ** (1 / encoder.outputs) / 12)
-    decoder = decoder.spread_over(encoder(inputs), sharpness, rng)
-    return Autoencoder(encoder=encoder, decoder=decoder), equations, evidence
+    sharpness = max(1, settings.decoder[0] ** (1 / size) / UNITS_AN_AXIS)
+    decoder = Network.random(widths, settings.activation, rng, OUTPUT_GAIN)
+    return decoder.spread_over(latents, sharpness, rng)
 
 
-def _with_trained_decoder(
+def _trained(
     settings: SindyAe.Settings,
-    net: Autoencoder,
-    equations: Equations,
+    decoder: Network,
+    reducer: SindyAe,
     data: ChartedData,
     scaling: Scaling,
     job: symred.Job,
-) -> Autoencoder:
-    if data.derivatives is None or not equations.trusted:
+) -> Network:
+    """The decoder, from the reducer's latents to scaled data."""
+    equations = reducer.equations
+    if data.derivatives is None or not (equations and equations.trusted):
         # Estimated derivatives, or poor equations, would only mislead the decoder.
         points = data.points()
-        jets = scaling.targets(points[spread(len(points), MOST_SAMPLES)])[None]
+        jets = points[spread(len(points), MOST_SAMPLES)][None]
+        latents = reducer.encode(jets[0])[None]
     else:
-        values, *rates = jets_of(data, MOST_SAMPLES)
-        jets = torch.stack([scaling.targets(values), *map(scaling.directions, rates)])
-    latents = net.encoder.jet(scaling.inputs(jets))
-    if len(jets) > 1:
-        latents = through_equations(latents, equations.library, equations.coefficients.float())
-    decoder, jets, latents = (part.to(job.device) for part in (net.decoder, jets, latents))
-    sizes = jets.square().mean((1, 2))
+        jets = jets_of(data, MOST_SAMPLES)
+        states = reducer.encode_state(torch.cat(list(jets[:-1]), 1), equations.order)
+        highest = equations.field(states)[:, -reducer.dimension :]
+        latents = torch.stack([*states.chunk(equations.order, 1), highest])
+    targets = torch.stack([scaling.targets(jets[0]), *map(scaling.directions, jets[1:])])
+    decoder = decoder.to(job.device)
+    targets, latents = targets.to(job.device), latents.to(job.device)
+    sizes, samples = targets.square().mean((1, 2)), targets.shape[1]
 
     def loss(rows: Tensor) -> Tensor:
-        errors = (decoder.jet(latents[:, rows]) - jets[:, rows]).square().mean((1, 2)) / sizes
-        return (errors[0] + settings.weights.state_rate * errors[1:][-1:].sum()).sqrt()
+        errors = (decoder.jet(latents[:, rows]) - targets[:, rows]).square().mean((1, 2)) / sizes
+        rate_error = errors[-1] if len(errors) > 1 else 0
+        return (errors[0] + settings.weights.state_rate * rate_error).sqrt()
 
-    samples = jets.shape[1]
     train("refinement", decoder.tensors(), loss, samples, settings.refinement, job, validated=True)
-    return net.replace(decoder=decoder.to(CPU))
+    return decoder.to(CPU)

@@ -8,7 +8,6 @@ from torch import Tensor
 
 import symred
 from symred.data.charted import ChartedData
-from symred.numerics.library import Library
 from symred.numerics.network import Network
 from symred_plugins.reducers.irmae_wd import IrmaeWd
 from symred_plugins.sindy.weak_form import WeakForm
@@ -34,12 +33,6 @@ def jets_of(data: ChartedData, most: int) -> Tensor:
     order, windows = data.basis.layout.order, WeakForm.of(data, most, width=0)
     highest = windows.derivatives.chunk(order, 1)[-1]
     return torch.stack([*windows.mean(windows.values).chunk(order, 1), highest])
-
-
-def through_equations(jets: Tensor, library: Library, coefficients: Tensor) -> Tensor:
-    """The latents' jets, with the highest derivative replaced by Θ(z) Ξ."""
-    predicted = library(torch.cat(list(jets[:-1]), 1)) @ coefficients
-    return torch.cat([jets[:-1], predicted[None]])
 
 
 def estimate_dimension(data: ChartedData, job: symred.Job) -> symred.Evidence:

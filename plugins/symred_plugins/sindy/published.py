@@ -21,7 +21,6 @@ from symred_plugins.sindy.networks import (
     estimate_dimension,
     jets_of,
     refuse_keys,
-    through_equations,
 )
 
 
@@ -128,12 +127,13 @@ def _trained(
     def loss(rows: Tensor, sparsity: float = 0.0) -> Tensor:
         states, kept = jets[:, rows], coefficients * mask.detach()
         latents = encoder.jet(states)
-        predicted = through_equations(latents, equations.library, kept)
-        errors = (decoder.jet(predicted) - states).square().mean((1, 2))
+        predicted = equations.library(torch.cat(list(latents[:-1]), 1)) @ kept
+        decoded = decoder.jet(torch.cat([latents[:-1], predicted[None]]))
+        errors = (decoded - states).square().mean((1, 2))
         return (
             errors[0]
             + weights.state_rate * errors[-1]
-            + weights.latent_rate * (latents[-1] - predicted[-1]).square().mean()
+            + weights.latent_rate * (latents[-1] - predicted).square().mean()
             + sparsity * kept.abs().mean()
         )
 

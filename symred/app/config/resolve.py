@@ -160,8 +160,10 @@ def _with_suited_chart(config: Config, plan: Plan) -> Config:
     if not name or plan.symmetry.is_trivial:
         return config
     chart = Choice.of("chart", name)
+    plan = replace(plan, choices={**plan.choices, "chart": chart})
     try:
-        chart.component.check(chart.settings, plan)
+        for choice in (chart, config.reducer):
+            choice.component.check(choice.settings, plan)
     except UserError:
         return config
     return config.model_copy(update={"chart": chart})

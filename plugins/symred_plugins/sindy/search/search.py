@@ -1,217 +1,199 @@
-"""The search for an encoder whose latents obey sparse equations.
+"""The search for an encoder whose latents obey equations, with all the terms of a library.
 
 It tries a linear encoder before a nonlinear one, and small libraries before large ones, since
-each freedom lets the coordinates bend. Then it looks for the sparsest affine form.
+each freedom lets the coordinates bend.
 """
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
-import symred
 from symred.data.charted import ChartedData
-from symred.data.trajectories import spread
-from symred.numerics.equations import WELL_FITTED, Equations, latent_names
+from symred.numerics.equations import WELL_FITTED
 from symred.numerics.library import Candidates, Library
 from symred.numerics.network import Network
 from symred.numerics.ode import on_states
-from symred.numerics.pod import affine_fit
-from symred_plugins.reducers.autoencoder import Scaling
 from symred_plugins.sindy.libraries import affordable
-from symred_plugins.sindy.regression import least_squares, sizes_of, sparse_path
-from symred_plugins.sindy.search.affine import sparsest_change
-from symred_plugins.sindy.search.coordinates import Coordinates, refine
+from symred_plugins.sindy.search.cost import Cost
+from symred_plugins.sindy.search.features import Features
+from symred_plugins.sindy.search.joint_fit import JointFit
+from symred_plugins.sindy.search.sparsify import PROMISING
 from symred_plugins.sindy.search.starts import Cloud
-from symred_plugins.sindy.selection import Rollouts, scored
-from symred_plugins.sindy.weak_form import WeakForm, clearest_width
+from symred_plugins.sindy.weak_form import WeakForm
 
-WINDOWS, CLOUD = 6000, 4000
-EXACT = 1e-5
-"""A residual at which the search stops."""
-AS_GOOD = 2.0
-"""A simpler attempt wins if its residual is within this factor of the least."""
+MOST_DIMENSIONS = 4
+"""The highest dimension that is tried unasked: beyond it, a search takes minutes."""
+LAWFUL = WELL_FITTED / 10
+"""The residual, less noise, under which a dimension counts as holding equations."""
+NEARLY_EXACT = 1e-7
+"""With this residual, no larger library, encoder or dimension is tried: no forecast would gain."""
+MUCH_BETTER = 10.0
+"""One more dimension is taken if it lowers the error by this factor. A thin attractor nearly obeys
+equations in too few variables."""
+WINDOWS = 6000
+"""What is asked of `WeakForm.of`. Either gives some thousand windows, five for each feature."""
+NOISY_WINDOWS, FEW_UNKNOWNS = 24_000, 50
+"""Against noise only more data helps, and an encoder with few unknowns can afford it."""
+SAME = 0.1
+"""Dense fits whose latents differ by a smaller bend would lead to the same sparse forms."""
+MOST_UNKNOWNS = 640
+"""Of an encoder. A step's time grows with their square, and is a tenth of a second here."""
+WINDOWS_A_FEATURE = 3
+"""With fewer independent windows than this for each feature, any law could be made to fit."""
 FOLDED, HARMLESS = 10.0, 0.01
 """Coordinates are folded if they lose FOLDED times what sampling does, and more than HARMLESS."""
-
-
-@dataclass(frozen=True)
-class Attempt:
-    coordinates: Coordinates
-    equations: Equations
-    usable: Tensor
-    """Which features the coordinates may use."""
-
-    @property
-    def freedom(self) -> tuple[int, int, bool]:
-        """Sines come after as many polynomials: at a small scale, they can stand in for those."""
-        library = self.equations.library
-        return int(self.usable.sum()), len(library), library.periodic
+STIFFNESS = 5.0
+"""With all terms free, very different coordinates fit about equally well. So a bend must earn its
+place: one of 50% has to lower the residual by the factor exp(5 · 0.5²) = 3.5."""
+FREQUENCIES = np.geomspace(0.3, 5, 25)
+"""The deviations of a latent, in radians, that are tried for a library with sines."""
+BENT_LIBRARIES = 3
+"""The nonlinear encoder is tried with this many libraries: those that did best with the linear."""
+WIDEST, CLEAR, CLEARER = 8, 5e-4, 0.6
+"""Windows double, up to WIDEST time scales, while noise leaves a residual above CLEAR and while a
+doubling lowers it to CLEARER times what it was."""
 
 
 @dataclass(frozen=True)
 class Search:
-    """`features` is a network on the scaled data, whose last layer is what the search fits."""
+    """Fits of dense equations to one set of data."""
 
     data: ChartedData
-    scaling: Scaling
-    features: Network
+    inputs: Callable[[Tensor], Tensor]
+    """From basis coordinates to the centred POD coordinates that the encoder reads."""
+    network: Network
+    """Its hidden layers are the nonlinear features, and the search fits its last layer."""
     libraries: Sequence[Candidates]
-    job: symred.Job
+    cloud: Cloud
     width: int = 1
-    """Of the weak form's windows."""
+    """Of the weak form's windows, in the data's time scale."""
 
-    def simplest(self, dimension: int, insist: bool = True) -> Attempt | None:
-        """The simplest attempt that fits about as well as any. Unless one `insist`s, None if
-        every start is folded."""
-        guesses = sorted(self._cloud.guesses(dimension), key=self._cloud.loss)
-        sound = [guess for guess in guesses if not self._folded(guess)]
-        if not (sound or insist):
-            return None
-        attempts = []
-        for attempt in self._attempts(sound or guesses[:1]):
-            attempts.append(attempt)
-            if attempt.equations.residual < EXACT:
+    def in_least_dimension(self) -> list[JointFit]:
+        """The `attempts` in the least dimension in which equations fit; none if there is none."""
+        found: list[JointFit] = []
+        for dimension in range(1, min(MOST_DIMENSIONS, self.network.inputs) + 1):
+            fits = self.attempts(dimension, insist=False)
+            error = fits[0].residual - fits[0].noise if fits else math.inf
+            if found and MUCH_BETTER * error > found[0].residual:
                 break
-        attempts.sort(key=lambda attempt: (attempt.freedom, attempt.equations.residual))
-        enough = max(EXACT, AS_GOOD * min(attempt.equations.residual for attempt in attempts))
-        return next(attempt for attempt in attempts if attempt.equations.residual <= enough)
+            if error < LAWFUL and fits[0].residual < PROMISING:
+                found = fits
+                if error < NEARLY_EXACT or dimension > 2:
+                    break
+        return found
 
-    def cleared(self, attempt: Attempt) -> tuple["Search", Attempt]:
-        """Where noise swamps the attempt, the search with wider windows, and what it finds."""
+    def attempts(self, dimension: int, insist: bool = True) -> list[JointFit]:
+        """Dense fits, the most promising first.
 
-        @cache
-        def widened(width: int) -> Search:
-            return self if width == self.width else replace(self, width=width)
+        If every start is folded, there are none, unless `insist` asks for the least folded.
+        """
+        linear = self._features(dimension, nonlinear=False)
+        guesses = [linear.encoder_like(guess) for guess in self.cloud.guesses(dimension)]
+        losses = [self.cloud.loss(linear.cloud @ linear.whitened(guess)) for guess in guesses]
+        limit = max(FOLDED * self.cloud.sampling_loss, HARMLESS, insist * min(losses))
+        starts = [linear.whitened(guesses[i]) for i in np.argsort(losses) if losses[i] <= limit]
+        if not starts:
+            return []
+        fits = self._linear_fits(linear, starts)
+        if (wider := self._widened(fits[0])) is not self:
+            return wider.attempts(dimension, insist=True)
+        if fits[0].residual > NEARLY_EXACT + 2 * fits[0].noise:
+            fits += self._nonlinear_fits(fits)
+        return self._ranked(fits)
 
-        def residual(width: int) -> float:
-            return widened(width)._fit(attempt.coordinates, attempt.equations.library).residual
+    def encoder_of(self, fit: JointFit) -> Network:
+        """The fit's encoder, as a network on `inputs`."""
+        raw = fit.features.whitening @ fit.encoder
+        hidden = len(self.network.weights[-1]) + self.network.inputs + 1 - len(raw)
+        return self.network.reading(torch.nn.functional.pad(raw[:-1], (0, 0, hidden, 0)), raw[-1])
 
-        if (wider := widened(clearest_width(self.data, residual))) is self:
-            return self, attempt
-        return wider, wider.simplest(len(attempt.equations.names)) or attempt
+    def _linear_fits(self, features: Features, starts: list[Tensor]) -> list[JointFit]:
+        """Each library from every start, until one fits well; from then on only from the best."""
+        fits: list[JointFit] = []
+        for library in affordable(self.libraries, starts[0].shape[1], self._order):
+            tried = [_begun(features, library, start).refined(STIFFNESS) for start in starts]
+            fits += _distinct(self._ranked(tried))
+            best = self._ranked(tried)[0]
+            if best.residual < NEARLY_EXACT:
+                break
+            if best.residual < WELL_FITTED or len(features) * best.dimension > MOST_UNKNOWNS / 2:
+                starts = [starts[[fit is best for fit in tried].index(True)]]
+        return self._ranked(fits)
 
-    def sparsify(self, attempt: Attempt) -> tuple[Network, Equations]:
-        """The encoder, on scaled data, and the sparsest equations that forecast well."""
-        coordinates, library = attempt.coordinates, attempt.equations.library
-        promising = attempt.equations.residual < 3 * WELL_FITTED
-        if promising:
-            white, matrix, _ = coordinates.whitened(self._training)
-            coordinates = white.then(matrix, 0 * matrix[0]) if library.periodic else white
-            states = coordinates.of_states(self._training.values[:, self._middle])
-            change = sparsest_change(
-                self._fit(coordinates, library), states, self.job.rng("affine")
-            )
-            coordinates = coordinates.then(*change)
-        first = self._choose(coordinates, library)
-        if promising:
-            # Dropped terms may have made up for bent coordinates: straighten, and choose again.
-            mask = first.coefficients != 0
-            coordinates = refine(coordinates, self._training, library, attempt.usable, mask)
-        if not library.periodic:
-            sizes = sizes_of(coordinates.of_states(self._training.values[:, self._middle]))
-            size = len(coordinates.offset)
-            coordinates = coordinates.then(torch.diag(1 / sizes[0, :size]), 0 * coordinates.offset)
-        encoder = self.features.reading(coordinates.matrix, coordinates.offset)
-        return encoder, self._choose(coordinates, library)
+    def _nonlinear_fits(self, linear: list[JointFit]) -> list[JointFit]:
+        """From the best linear fits, if the first of them gains by it."""
+        features = self._features(linear[0].dimension, nonlinear=True)
 
-    def _attempts(self, guesses: list[Tensor]) -> Iterator[Attempt]:
-        count = self._cloud_features.shape[1]
-        linear, every = (
-            torch.arange(count) >= count - self.features.inputs,
-            torch.ones(count, dtype=torch.bool),
+        def bent(fit: JointFit) -> JointFit:
+            encoder = features.encoder_like(fit.features.cloud @ fit.encoder)
+            return JointFit.of(features, fit.library, encoder).refined(STIFFNESS)
+
+        first = bent(linear[0])
+        if self._ranked([linear[0], first])[0] is not first:
+            return []
+        best_of_library = {id(fit.library): fit for fit in reversed(linear)}
+        others = self._ranked(list(best_of_library.values()))[1:BENT_LIBRARIES]
+        others += [fit for fit in linear[1:] if fit.library is first.library]
+        return [first, *map(bent, others)]
+
+    def _widened(self, fit: JointFit) -> Self:
+        """The search with the windows at which noise no longer swamps the fit.
+
+        A pattern can change much faster than the coordinates behind it, as a moving spot does, so
+        its own time scale is only where to start.
+        """
+        search, latents = self, fit.features.cloud @ fit.encoder
+        while fit.noise > max(CLEAR, fit.residual / 2) and search.width < WIDEST:
+            wider = replace(search, width=2 * search.width)
+            features = wider._features(fit.dimension, nonlinear=False)
+            clearer = JointFit.of(features, fit.library, features.encoder_like(latents))
+            if clearer.residual > CLEARER * fit.residual:
+                break
+            search, fit = wider, clearer
+        return search
+
+    def _ranked(self, fits: list[JointFit]) -> list[JointFit]:
+        return sorted(fits, key=Cost.among(fits, self.cloud).without_terms)
+
+    def _features(self, dimension: int, nonlinear: bool) -> Features:
+        network = self.network.to(torch.float64)
+
+        def raw(points: Tensor) -> Tensor:
+            return network.features(self.inputs(points)) if nonlinear else self.inputs(points)
+
+        windows = WeakForm.of(self.data, self._most_windows(dimension, nonlinear), self.width)
+        windows = windows.through(lambda rows: on_states(raw, rows.double(), self._order))
+        points = self.cloud.points[:, : network.inputs]
+        # Smoothed windows are independent once they lie a sixth of their length apart.
+        independent = min(len(windows), 6 * len(self.data.coordinates) // windows.values.shape[1])
+        most = max(dimension, min(MOST_UNKNOWNS // dimension, independent // WINDOWS_A_FEATURE))
+        return Features.of(
+            windows, network.features(points) if nonlinear else points, most, self.data.noise > 0
         )
-        libraries = affordable(self.libraries, guesses[0].shape[1], self._order)
-        tried: list[tuple[float, int, int]] = []
-        with symred.progress("searching", 2 * len(libraries)) as bar:
-            for usable in (linear, every):
-                if tried:
-                    # Try the nonlinear encoder where it should do best, before spending more on it.
-                    least, index, which = min(tried)
-                    yield (attempt := self._attempt(guesses[which], libraries[index], usable))
-                    if AS_GOOD * attempt.equations.residual > least:
-                        return
-                for index, library in enumerate(libraries):
-                    settled = tried and min(tried)[0] < WELL_FITTED
-                    for which in [min(tried)[2]] if settled else range(len(guesses)):
-                        yield (attempt := self._attempt(guesses[which], library, usable))
-                        tried.append((attempt.equations.residual, index, which))
-                    bar.update()
 
-    def _attempt(self, guess: Tensor, library: Library, usable: Tensor) -> Attempt:
-        features = self._cloud_features
-        matrix = features.new_zeros(len(usable), guess.shape[1])
-        matrix[usable], offset = affine_fit(features[:, usable], guess.double())
-        start = Coordinates(matrix, offset)
-        refined = refine(start, self._training, library, usable)
-        before, after = (
-            c.whitened(self._training)[0].of_states(features) for c in (start, refined)
-        )
-        if self._folded(after) and self._cloud.loss(after) > 2 * self._cloud.loss(before):
-            refined = start
-        return Attempt(refined, self._fit(refined, library), usable)
-
-    def _fit(
-        self, coordinates: Coordinates, library: Library, mask: Tensor | None = None
-    ) -> Equations:
-        size, latent = len(coordinates.offset), coordinates.of_rates(self._training)
-        coefficients = least_squares(
-            latent.mean(library(latent.values)), latent.derivatives[:, -size:], mask
-        )
-        names = latent_names(size)
-        equations = Equations(
-            library=library, coefficients=coefficients, names=names, order=self._order
-        )
-        return scored(equations, coordinates.of_rates(self._rates.part(validation=True)))
-
-    def _choose(self, coordinates: Coordinates, library: Library) -> Equations:
-        latent, size = coordinates.of_rates(self._training), len(coordinates.offset)
-        masks = sparse_path(
-            latent.mean(library(latent.values)), latent.derivatives[:, -size:], ("stlsq", "frols")
-        )
-        rollouts = Rollouts.of(
-            self.data, lambda rows: coordinates.of_states(self._features_of(rows))
-        )
-        return rollouts.choose([self._fit(coordinates, library, mask) for mask in masks])
-
-    def _folded(self, latents: Tensor) -> bool:
-        return self._cloud.loss(latents) > max(FOLDED * self._sampling_loss, HARMLESS)
-
-    def _features_of(self, states: Tensor) -> Tensor:
-        network, scaling = self.features.to(torch.float64), self.scaling
-
-        def features(points: Tensor) -> Tensor:
-            return network.features(scaling.inputs(scaling.targets(points)))
-
-        return on_states(features, states.double(), self._order)
+    def _most_windows(self, dimension: int, nonlinear: bool) -> int:
+        if self.data.derivatives is not None:
+            return WINDOWS // dimension
+        few = self.data.noise and not nonlinear and self.network.inputs * dimension <= FEW_UNKNOWNS
+        return NOISY_WINDOWS if few else WINDOWS
 
     @property
     def _order(self) -> int:
         return self.data.basis.layout.order
 
-    @property
-    def _middle(self) -> int:
-        return self._rates.values.shape[1] // 2
 
-    @cached_property
-    def _rates(self) -> WeakForm:
-        return WeakForm.of(self.data, WINDOWS, self.width).through(self._features_of)
+def _begun(features: Features, library: Library, start: Tensor) -> JointFit:
+    """A sine fixes its variable's scale, and the residual has many valleys in that: scan them."""
+    scales = FREQUENCIES if library.periodic else [1.0]
+    fits = (JointFit.of(features, library, scale * start) for scale in scales)
+    return min(fits, key=lambda fit: fit.residual)
 
-    @cached_property
-    def _training(self) -> WeakForm:
-        return self._rates.part(validation=False)
 
-    @cached_property
-    def _cloud(self) -> Cloud:
-        points = self.data.points()
-        return Cloud(self.scaling.targets(points[spread(len(points), CLOUD)]))
-
-    @cached_property
-    def _cloud_features(self) -> Tensor:
-        return self.features.features(self.scaling.inputs(self._cloud.points)).double()
-
-    @cached_property
-    def _sampling_loss(self) -> float:
-        return self._cloud.loss(self._cloud.points[:, :24])
+def _distinct(fits: list[JointFit]) -> list[JointFit]:
+    """Without those that repeat an earlier one."""
+    return [fit for i, fit in enumerate(fits) if all(fit.bend_from(f) > SAME for f in fits[:i])]

@@ -7,43 +7,82 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from symred.numerics.pod import farthest_points
+from symred.numerics.library import Candidates, Library
+from symred.numerics.pod import affine_fit, farthest_points, principal_axes
+from symred_plugins.sindy.search.symmetry import linear_action
 
 LANDMARKS = 300
+"""Isomap's cost grows with the cube of their number, and a guess need not be fine."""
 NEIGHBOURS = 6
+"""Of each landmark, besides two for each dimension: enough to keep the graph in one piece."""
+HARMONICS = Candidates(degree=5)
+"""A POD coordinate that these polynomials of earlier ones explain is no new direction."""
+MOST_PEELED = 4
+"""In more dimensions there are too many such polynomials."""
+SAMPLING_MODES = 24
+"""So many POD coordinates fold no attractor that a search could find equations for."""
 
 
 @dataclass(frozen=True)
 class Cloud:
-    """A sample of points in their principal axes, centred."""
+    """A sample of points (point, coordinate) in their principal axes, centred."""
 
     points: Tensor
+    copies: int = 1
+    """The points are so many blocks: the images of the first under the elements of a group."""
 
     def guesses(self, dimension: int) -> list[Tensor]:
-        """The leading POD coordinates, and Isomap's, which unroll a curved sheet."""
+        """Coordinates (point, latent) by three methods, each of which fails on some views."""
+        pod = self.points[:, :dimension]
+        if len(self._landmarks) <= 4 * NEIGHBOURS or dimension == self.points.shape[1]:
+            return [pod]
+        peeled = [self._peeled(dimension)] if 1 < dimension <= MOST_PEELED else []
+        return [pod, self._isomap(dimension), *peeled]
+
+    def loss(self, latents: Tensor) -> float:
+        """The share of the variance lost if each point is replaced by its nearest in `latents`.
+
+        It is large if the latents are folded, so that distinct states share their values.
+        """
+        from scipy.spatial import KDTree
+
+        nearest = KDTree(latents.numpy()).query(latents.numpy(), [2])[1][:, 0]
+        lost = (self.points - self.points[nearest]).square().sum() / 2
+        return float(lost / self.points.square().sum())
+
+    def asymmetry(self, latents: Tensor) -> float:
+        """The share of the latents' variance on which the group does not act linearly."""
+        return linear_action(latents.unflatten(0, (self.copies, -1)))[1] if self.copies > 1 else 0.0
+
+    @cached_property
+    def sampling_loss(self) -> float:
+        """The `loss` that comes only from the gaps between the points."""
+        return self.loss(self.points[:, :SAMPLING_MODES])
+
+    def _isomap(self, dimension: int) -> Tensor:
+        """Coordinates that unroll a curved sheet (Tenenbaum, de Silva and Langford 2000)."""
         from sklearn.manifold import Isomap
 
-        pod, landmarks = self.points[:, :dimension], self._landmarks
-        if len(landmarks) <= 4 * NEIGHBOURS or dimension == self.points.shape[1]:
-            return [pod]
         isomap = Isomap(
             n_neighbors=NEIGHBOURS + 2 * dimension, n_components=dimension, eigen_solver="dense"
         )
         with warnings.catch_warnings():
-            warnings.simplefilter(
-                "ignore"
-            )  # A graph in pieces is joined, and judged like any other.
-            unrolled = isomap.fit(landmarks.numpy()).transform(self.points.numpy())
-        return [pod, torch.from_numpy(unrolled).to(pod)]
+            # A graph in pieces is joined, and judged like any other.
+            warnings.simplefilter("ignore")
+            unrolled = isomap.fit(self._landmarks.numpy()).transform(self.points.numpy())
+        return torch.from_numpy(unrolled).to(self.points)
 
-    def loss(self, latents: Tensor) -> float:
-        """The share of the variance lost if each point is replaced by its nearest in latents."""
-        from scipy.spatial import KDTree
+    def _peeled(self, dimension: int) -> Tensor:
+        """Each coordinate is along the leading axis of what the earlier ones leave unexplained.
 
-        nearest = KDTree(latents.numpy()).query(latents.numpy(), [2])[1][:, 0]
-        return float(
-            (self.points - self.points[nearest]).square().sum() / self.points.square().sum() / 2
-        )
+        This finds the thin direction of an attractor, which POD ranks below its curvature.
+        """
+        latents = self.points[:, :1]
+        for count in range(1, dimension):
+            terms = Library.of(HARMONICS, count)(latents / latents.std(0))[:, 1:]
+            left = self.points - terms @ affine_fit(terms, self.points)[0]
+            latents = torch.cat([latents, self.points @ principal_axes(left)[2][:, :1]], 1)
+        return latents
 
     @cached_property
     def _landmarks(self) -> Tensor:

@@ -1,0 +1,99 @@
+"""From dense fits to the sparsest equations, while the encoder can still bend."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from symred.numerics.equations import WELL_FITTED
+from symred_plugins.sindy.regression import sparse_path
+from symred_plugins.sindy.search.cost import TERMS_A_DECADE, Cost
+from symred_plugins.sindy.search.forms import Form, sparser_forms
+from symred_plugins.sindy.search.joint_fit import JointFit
+
+PROMISING = 3 * WELL_FITTED
+"""Where a dense law leaves more than this, no change of coordinates will give a sparse one."""
+MOST_ATTEMPTS, MOST_FITS, FORMS_A_ROUND = 3, 18, 3
+"""These bound the time. Most searches end in the first attempt's second round."""
+FEWEST_TERMS = 2
+"""For each equation. A law is seldom sparser, so another attempt is made only for a longer one."""
+UNLIKELY = 1000.0
+"""A form is not tried if it is expected to raise the error by more than this factor."""
+NEAR = 4.0
+"""A round goes on from a sparse fit whose error costs at most so many terms more than the dense."""
+UNNOTICED, OTHER_COORDINATES = 1e-6, 0.02
+"""Coordinates are one of several if a bend of OTHER_COORDINATES, which shows in a plot, costs under
+one term, or misses under UNNOTICED more of the derivatives, which no forecast shows."""
+
+
+def sparse_fits(attempts: list[JointFit], cost: Cost, rng: np.random.Generator) -> list[JointFit]:
+    """All the sparse fits that were made from these dense ones, the best first."""
+    fits = _thresholded(attempts[0], cost)
+    for dense in attempts[:MOST_ATTEMPTS]:
+        hope = cost.without_terms(dense) + FEWEST_TERMS * dense.dimension + 1
+        if dense.residual < PROMISING and (dense is attempts[0] or hope < cost(fits[0])):
+            fits = sorted(fits + _descent(dense, cost, MOST_FITS - len(fits), rng), key=cost)
+    return fits
+
+
+def ambiguity(fits: list[JointFit], cost: Cost) -> list[str]:
+    """A sentence if the coordinates of the first of these fits are only one of several."""
+    best = fits[0]
+    if not 0 < best.residual < PROMISING:
+        return []
+    rivals = [best.bend_from(fit) for fit in fits[1:] if cost(fit) < cost(best) + 1]
+    bend = max(best.softest_bend(max(cost.allowance(best, 1), UNNOTICED)), *rivals, 0)
+    if bend < OTHER_COORDINATES:
+        return []
+    return [
+        f"The latent coordinates are only one of several: bent by {min(bend, 1):.0%}, they obey "
+        "equations that are as sparse and fit as well. Rely on what no change of coordinates "
+        "alters, such as periods and exponents, rather than on single terms."
+    ]
+
+
+def _thresholded(fit: JointFit, cost: Cost) -> list[JointFit]:
+    """The best choice of terms in the fit's own coordinates."""
+    masks = [fit.mask, *sparse_path(fit.theta, fit.targets, ("stlsq", "frols"))]
+    fits = (replace(fit, mask=mask) for mask in masks if mask.any())
+    return [min(fits, key=lambda f: cost.of_terms(f, f.mask) + cost.of_error(f))]
+
+
+def _descent(dense: JointFit, cost: Cost, most: int, rng: np.random.Generator) -> list[JointFit]:
+    """Rounds of guessing sparser forms, and fitting the encoder to the likeliest of them."""
+    base, best, lowest = dense, dense, cost(dense)
+    fits: list[JointFit] = []
+    tried: set[bytes] = set()
+    error, floor = cost.error(dense), cost.without_terms(dense)
+
+    def expected(form: Form) -> float:
+        # Half the price, and nothing for small rises, since the guesses are pessimistic.
+        rise = TERMS_A_DECADE / 2 * np.log10(3 + form.excess / error)
+        return cost.of_terms(dense, form.mask) + float(rise) + form.strain
+
+    idle = 0
+    while len(fits) < most:
+        count, previous = len(fits), best
+        for form in sorted(sparser_forms(base, error, rng), key=expected):
+            room = lowest - floor - cost.of_terms(dense, form.mask)
+            key = form.mask.numpy().tobytes()
+            if room < 0.5 or form.excess > UNLIKELY * error or key in tried or not form.mask.any():
+                continue
+            if base is best is not dense and form.mask.sum() == best.terms:
+                continue
+            tried.add(key)
+            start = JointFit.of(dense.features, dense.library, form.encoder, form.mask)
+            fits.append(
+                start.refined(goal=dense.residual + cost.allowance(dense, min(room, 2 * NEAR)))
+            )
+            if (price := cost(fits[-1])) < lowest:
+                best, lowest = fits[-1], price
+                if cost.without_terms(best) < floor + NEAR:
+                    base = best
+            if len(fits) == count + FORMS_A_ROUND:
+                break
+        idle = idle + 1 if best is previous else 0
+        if len(fits) == count or idle == 2:
+            break
+        if base is best is not previous:
+            tried.clear()
+    return fits
