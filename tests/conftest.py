@@ -211,3 +211,18 @@ def read():
         return SimpleNamespace(values=values, notes=notes, **vars(data))
 
     return trajectories
+
+
+@pytest.fixture(scope="session")
+def viewed():
+    """A path (time, 3) as 128 values that no linear map undoes: "bumps", or a random "tanh" net."""
+
+    def view(path, kind, seed=0):
+        z = 0.4 * (path - path.mean(0)) / path.std(0)
+        if kind == "bumps":
+            centres = np.array([-2 / 3, 0, 2 / 3])[:, None] + 0.15 * z[:, :, None]
+            return np.exp(-((12 * (np.linspace(-1, 1, 128) - centres)) ** 2)).sum(1)
+        draw = np.random.default_rng(seed).standard_normal
+        return np.tanh(np.tanh(z @ draw((3, 16)) + draw(16)) @ draw((16, 128)) / 2)
+
+    return view

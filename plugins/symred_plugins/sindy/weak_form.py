@@ -18,8 +18,6 @@ WIDEST_WINDOW = 32
 SNAPSHOTS_A_WINDOW = 6
 """Wide windows hold more, so fewer are taken: this many snapshots for each one asked for."""
 FEWEST_WINDOWS = 400
-CLEAR, CLEARER = 5e-4, 0.6
-"""Windows double while the residual is above CLEAR, and falls to CLEARER times what it was."""
 
 
 @dataclass(frozen=True)
@@ -93,20 +91,6 @@ class WeakForm:
         rows = slice(self.validation, None) if validation else slice(self.validation)
         parts = {name: getattr(self, name)[rows] for name in ("values", "derivatives", "drifts")}
         return replace(self, **parts)
-
-
-def clearest_width(data: ChartedData, residual: Callable[[int], float]) -> int:
-    """The width of windows at which noise no longer swamps a fit, given its residual by width.
-
-    A pattern can change much faster than the coordinates behind it, as a moving spot does, so
-    its own time scale is only where to start.
-    """
-    width = 1
-    if data.noise and data.derivatives is None:
-        least = residual(width)
-        while least > CLEAR and width < 8 and (wider := residual(2 * width)) < CLEARER * least:
-            width, least = 2 * width, wider
-    return width
 
 
 def _differenced(stencil: Tensor, windows: Tensor) -> Tensor:
