@@ -42,7 +42,7 @@ def test_ten_kills_lose_nothing_and_change_nothing(command, small, tmp_path):
     if command == "study":
         (source := tmp_path / "study.toml").write_text(f"base = '{small}'\nseeds = [0, 1]")
     started = time.perf_counter()
-    assert start(tmp_path / "calm", command, source).wait() == 0
+    assert start(tmp_path / "undisturbed", command, source).wait() == 0
     duration, kept = time.perf_counter() - started, {}
     for share in np.sort(np.random.default_rng(0).uniform(0.2, 0.75, 10)):
         process = start(tmp_path, command, source)
@@ -53,7 +53,7 @@ def test_ten_kills_lose_nothing_and_change_nothing(command, small, tmp_path):
             process.wait()
         assert kept.items() <= (kept := finished(tmp_path)).items()
     assert start(tmp_path, command, source).wait() == 0
-    assert finished(tmp_path) == finished(tmp_path / "calm") != {}
+    assert finished(tmp_path) == finished(tmp_path / "undisturbed") != {}
     if command == "study":
         assert (pd.read_csv(tmp_path / "out" / "results.csv")["status"] == "ok").all()
 

@@ -32,7 +32,8 @@ def test_long_times(full_run, classifier):
     runs = [full_run("kolmogorov", seed, overrides) for seed in SEEDS]
     print(f"\n{classifier}", end="")
     for _, metrics in runs:
-        assert metrics["forecasts"] == {"count": 30, "duration": 3000, "diverged": 0, "frozen": 0}
+        failures = {"diverged": 0, "out_of_range": 0, "frozen": 0}
+        assert metrics["forecasts"] == {"count": 30, "duration": 3000} | failures
 
     def msd_ratio(time):
         return lambda m: m["phase_msd"]["model"][time] / m["phase_msd"]["truth"][time]

@@ -60,16 +60,16 @@ def test_the_orbit_of_the_quiescent_intervals_ends_in_a_fold_before_14_4(shared)
         return Newton(flow, flow, symmetry, 18, float(start.norm()))
 
     element, shift, _ = nearest_image(symmetry, sample[:1], newton(13.5).flow(sample[:1], period))
-    loop, leading = ShootingGuesses.of(sample[:1, None], period, element, shift), {}
+    orbit, leading = ShootingGuesses.of(sample[:1, None], period, element, shift), {}
     for reynolds in (13.5, 13.9, 14.2, 14.3, 14.34, 14.35, 14.352):
-        loop = newton(reynolds).converge(loop, 1e-9)[0]
-        loop, residual, multipliers = newton(reynolds).converge(loop, 1e-9)
+        orbit = newton(reynolds).converge(orbit, 1e-9)[0]
+        orbit, residual, multipliers = newton(reynolds).converge(orbit, 1e-9)
         assert residual <= 1e-9
         leading[reynolds] = float(multipliers[0, 2].real)
-        print(f"Re {reynolds}: period {2 * float(loop.period):.4f}, {leading[reynolds]:.3f}")
+        print(f"Re {reynolds}: period {2 * float(orbit.period):.4f}, {leading[reynolds]:.3f}")
     # At a fold, a real multiplier reaches one as the root of the distance to it.
     near = [14.35, 14.352]
     (fold,) = np.roots(np.polyfit(near, [(1 - leading[r]) ** 2 for r in near], 1))
     print(f"fold at Re = {fold:.4f}")
     assert 14.352 < fold < 14.36
-    assert newton(14.4).converge(loop, 1e-9)[1] > 1e-5
+    assert newton(14.4).converge(orbit, 1e-9)[1] > 1e-5

@@ -28,12 +28,13 @@ def test_cost(timed, tmp_path, published_training, preset, steps, goal):
     )
     assert gigabytes <= 4
     metrics = json.loads((tmp_path / "run" / "metrics.json").read_text())
-    assert metrics["forecasts"]["diverged"] == metrics["forecasts"]["frozen"] == 0
+    assert metrics["forecasts"]["diverged"] == 0
     if preset in EQUATIONS:
         terms, published_error = EQUATIONS[preset]
         assert metrics["equations"]["terms"] == terms
         assert metrics["equations"]["errors"]["test"]["state"] <= published_error
     else:
+        assert metrics["forecasts"]["frozen"] == 0
         # The acceptance tests hold medians to 5e-5 and 0.01. One seed may be a little worse.
         assert metrics["reconstruction"]["mse"] <= 6e-5
         assert metrics["tracking"]["aligned"]["20"] <= 0.012

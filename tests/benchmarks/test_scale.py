@@ -79,7 +79,7 @@ def run_on(tmp_path, timed):
         assert metrics["equivariance"]["finite"]["error"] < 1e-6
         # The model is rough, but it must have read all the data and learned from it.
         assert sum(metrics["snapshots"].values()) >= 0.99 * snapshots
-        assert metrics["reconstruction"]["relative"] < 0.1
+        assert metrics["reconstruction"]["relative"] < 0.01
         early = {name: next(iter(errors.values())) for name, errors in metrics["tracking"].items()}
         assert early["aligned"] < early["persistence"]
         return metrics["seconds"], gigabytes
