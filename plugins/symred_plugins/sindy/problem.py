@@ -61,15 +61,17 @@ class Problem:
         fitted = search if same else on_all(search, whole)
         phases = self._phases(dictionary)
         equations = described(Evidence(search, fitted), reducer.names(), phases, self._shifts)
-        equations = equations.replace(origin=reducer.origin, unit=reducer.unit)
+        doubts = [
+            *(equations.doubts or ()),
+            *(reducer.equations and reducer.equations.doubts or ()),
+        ]
+        equations = equations.replace(origin=reducer.origin, unit=reducer.unit, doubts=doubts)
         return equations, fitted.likelihood.substeps_in(self.data.dt, fitted.best)
 
     def _flow_or_map(self) -> tuple[Dictionary, list[Law]]:
         """A flow, unless a map misses by less than half as much."""
         record, wanted = self._record, self.settings.discrete
-        regular = self.data.order == 1 and not (self._shifts or self.settings.known)
-        steps = np.diff(record.times)[np.diff(record.runs) == 0]
-        regular = regular and bool(np.allclose(steps, steps[0], 1e-3, 0))
+        regular = record.even and self.data.order == 1 and not (self._shifts or self.settings.known)
         if wanted and not regular:
             raise symred.UserError("A map needs even times, and a chart without phases.")
         kinds = [record.as_map()] if wanted else [record]
@@ -176,6 +178,7 @@ class Problem:
 
 def _trial(dictionary: Dictionary, laws: list[Law]) -> float:
     """How far the best plain law misses, on the shortest stretches."""
-    search = started(dictionary, laws)
+    search = started(dictionary, laws)[0]
+    search.calibrate()
     search.improve(dictionary.plain, rounds=2)
     return search.likelihood.miss(search.best)

@@ -7,6 +7,7 @@ import numpy as np
 
 from symred.numerics.compiled import Array
 from symred_plugins.sindy.choice.improvement import AS_GOOD, Improvement
+from symred_plugins.sindy.laws.dictionary import PLAIN_DEGREE
 from symred_plugins.sindy.laws.law import Atom, Law, adjustable, form_of
 from symred_plugins.sindy.laws.program import Program
 from symred_plugins.sindy.likelihood.fit import solved
@@ -69,7 +70,7 @@ class Evidence:
         make without showing in the samples. It is huge on a lone cycle."""
         dictionary, fit = self.search.dictionary, self.search.best
         plain = (atom for shelf in dictionary.shelves if shelf.plain for atom in shelf.atoms)
-        simple = [atom for atom in plain if dictionary.complexity(atom) <= SIMPLE]
+        simple = [atom for atom in plain if self._fancy or dictionary.complexity(atom) <= SIMPLE]
         if not (atoms := list(dict.fromkeys([*fit.law.atoms, *simple]))):
             return 0.0
         program, count = Program(atoms, (), dictionary.record.centre), len(atoms)
@@ -140,13 +141,19 @@ class Evidence:
         return found
 
     @cached_property
+    def _fancy(self) -> bool:
+        """Whether the law has functions or high powers. These imitate others well over a short
+        range, so it must also be told apart from any cubic, and in a box twice as wide."""
+        terms = [entry.term for atom in self.search.best.law.atoms for entry in atom]
+        return any(len(t) > PLAIN_DEGREE or any(f.variable is None for f in t) for t in terms)
+
+    @cached_property
     def _box(self) -> Array:
         """States (variable, point) that fill the box around the data."""
         states = self.search.likelihood.path(self.search.best)
-        points = np.random.default_rng(0).uniform(
-            states.min(0), states.max(0), (POINTS, len(states.T))
-        )
-        return points.T.copy()
+        middle, reach = (states.min(0) + states.max(0)) / 2, np.ptp(states, axis=0) / 2
+        draws = np.random.default_rng(0).uniform(-1, 1, (len(middle), POINTS))
+        return np.asarray(middle[:, None] + (1 + self._fancy) * reach[:, None] * draws)
 
     @cached_property
     def _field(self) -> Array:

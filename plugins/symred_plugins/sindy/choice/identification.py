@@ -10,7 +10,7 @@ from symred_plugins.sindy.choice.proposals import FEW_SAMPLES, propose
 from symred_plugins.sindy.laws.dictionary import PLAIN_DEGREE, Dictionary, Shelf
 from symred_plugins.sindy.laws.law import Law
 from symred_plugins.sindy.likelihood.increments import NODES, Increments
-from symred_plugins.sindy.likelihood.paths import Paths
+from symred_plugins.sindy.likelihood.paths import MATTERS, Paths
 from symred_plugins.sindy.likelihood.record import Record
 from symred_plugins.sindy.regression import Optimizer
 
@@ -23,7 +23,10 @@ CHEAP, COSTLY = 6e8, 2e10
 
 
 def proposals(dictionary: Dictionary, optimizers: Sequence[Optimizer]) -> list[Law]:
-    """The laws that the weak form gives, on short windows and, under noise, on long ones."""
+    """The laws that the weak form gives, on short windows.
+
+    Under noise it also takes long ones, and very short ones without smoothing for fast motion.
+    """
     record = dictionary.record
     if record.discrete:
         return [propose(Increments.of(record, 1), dictionary, optimizers, widely=True)]
@@ -32,28 +35,59 @@ def proposals(dictionary: Dictionary, optimizers: Sequence[Optimizer]) -> list[L
     found = [propose(narrow, dictionary, optimizers, widely=clean)]
     if not clean:
         wide = Increments.of(record, max(5, 2 * scale), 4)
-        found.append(propose(wide, dictionary, (), widely=False))
+        raw = Increments.of(replace(record, guess=record.filled), 3, 6 if record.even else 2)
+        simpler = replace(
+            dictionary,
+            libraries=[
+                t for t in dictionary.libraries if t.degree < PLAIN_DEGREE and not t.functions
+            ]
+            or dictionary.libraries,
+            whole=None,
+        )
+        found += [
+            propose(wide, dictionary, (), widely=False),
+            propose(raw, simpler, (), widely=False),
+        ]
     return found
 
 
 def identify(dictionary: Dictionary, laws: Sequence[Law]) -> Improvement[Paths]:
-    """The best law by the likelihood of paths, starting from the best of these.
+    """The best law by the likelihood of paths, from the best proposal or, if that is cheap, each."""
+    searches = started(dictionary, laws)
+    best = _followed(searches[0])
+    for search in searches[1:] if len(dictionary.record) < FEW_SAMPLES else ():
+        if _is_exact(best, 0):
+            break
+        other = _followed(search)
+        if other.explains and not best.explains:
+            best = other
+        elif best.attempt(other.best.law):
+            best.calibrate()
+            _widen(best)
+    return best
 
-    Longer stretches show smaller terms. They are lengthened once in any case, to three time scales,
-    and from there on for as long as the law leaves only noise.
+
+def _followed(search: Improvement[Paths]) -> Improvement[Paths]:
+    """The best law on ever longer stretches, which show ever smaller terms.
+
+    They are lengthened once in any case, to three time scales, and from there on for as long as
+    the law misses little more than before.
     """
-    search, first = started(dictionary, laws), True
+    dictionary, first, widened = search.dictionary, True, False
+    search.calibrate()
     search.improve(dictionary.plain, rounds=3)
     while (first or not _is_exact(search)) and (found := search.likelihood.lengthened(search.best)):
         longer = Improvement(found[0], dictionary, found[1])
         longer.calibrate()
         longer.improve(dictionary.plain, rounds=4)
-        if not longer.explains and not _rescued(longer, first):
-            if first:
-                return longer
-            break
+        widened = not longer.explains and not _rescued(longer, first)
+        slight = _miss(longer) < MATTERS and len(dictionary.record) < FEW_SAMPLES
+        if widened and not slight and _miss(longer) * WORTH_TERMS > _miss(search):
+            return longer if first else search
         search, first = longer, False
-    if search.explains or not first or _rescued(search, first):
+    if first and not search.explains:
+        widened = not _rescued(search, first)
+    if not widened:
         _widen(search)
     return search
 
@@ -66,13 +100,17 @@ def _rescued(search: Improvement[Paths], afresh: bool) -> bool:
         if search.attempt(propose(windows, dictionary, (), widely=True)):
             search.calibrate()
     _widen(search)
-    if afresh and not search.explains:
+    if not search.explains:
         dense = Improvement(replace(search.likelihood, approximating=True), dictionary, search.best)
         dense.calibrate()
         dense.improve(dictionary.plain, rounds=3)
-        if dense.likelihood.miss(dense.best) < WORTH_TERMS * search.likelihood.miss(search.best):
+        if dense.explains or _miss(dense) < WORTH_TERMS * _miss(search):
             search.likelihood, search.best, search.tried = dense.likelihood, dense.best, dense.tried
     return search.explains
+
+
+def _miss(search: Improvement[Paths]) -> float:
+    return search.likelihood.miss(search.best)
 
 
 def _is_clean(record: Record) -> bool:
@@ -80,17 +118,16 @@ def _is_clean(record: Record) -> bool:
     return bool(np.median(noise / record.ranges) < CLEAN)
 
 
-def started(dictionary: Dictionary, laws: Sequence[Law]) -> Improvement[Paths]:
-    """The best of these laws on the shortest stretches."""
+def started(dictionary: Dictionary, laws: Sequence[Law]) -> list[Improvement[Paths]]:
+    """Each law fitted on the shortest stretches, the best first, without any that is worse than
+    standing still."""
     paths, searches = Paths.of(dictionary.record), []
     for law in {law.form: law for law in reversed(laws)}.values():
         resolved, fit = paths.resolving(law)
         searches.append(Improvement(resolved, dictionary, resolved.refined(fit)))
-    search = min(searches, key=lambda search: search.cost(search.best))
-    if search.best.chi2 > paths.evaluate(dictionary.simplest).chi2:
-        search = Improvement(paths, dictionary, paths.fit(dictionary.simplest))
-    search.calibrate()
-    return search
+    still = Improvement(paths, dictionary, paths.fit(dictionary.simplest))
+    searches = [search for search in searches if search.best.chi2 <= still.best.chi2]
+    return sorted(searches, key=lambda search: search.cost(search.best)) or [still]
 
 
 def on_all(search: Improvement[Paths], record: Record) -> Improvement[Paths]:
@@ -105,11 +142,11 @@ def on_all(search: Improvement[Paths], record: Record) -> Improvement[Paths]:
     return whole
 
 
-def _is_exact(search: Improvement[Paths]) -> bool:
+def _is_exact(search: Improvement[Paths], fewest: int = FEW_SAMPLES) -> bool:
     """Whether many samples are fitted to their precision, so that no term is left to be found."""
     paths, record = search.likelihood, search.dictionary.record
     precise = paths.misfit.unit > record.measured.sum() / 100
-    return bool(precise and len(record) > FEW_SAMPLES and search.explains)
+    return bool(precise and len(record) > fewest and search.explains)
 
 
 def _widen(search: Improvement[Paths]) -> None:

@@ -15,7 +15,9 @@ from symred_plugins.sindy.likelihood.fit import Fit, Likelihood
 Kind = TypeVar("Kind", bound=Likelihood)
 
 MOST_ROUNDS = 8
-TRIED_A_SHELF, MOST_FAILURES = 3, 8
+TRIED_A_SHELF = 3
+MOST_FAILURES = 8
+"""Laws that a round may fit in vain."""
 AS_GOOD = 7.0
 """Laws whose costs differ by less than this are within odds of about 30 to 1."""
 CLEARLY_BETTER = 0.3
@@ -106,16 +108,20 @@ class Improvement(Generic[Kind]):
         subsets.search(frozenset(range(len(law.atoms))), thorough=shelf.plain)
 
         signal = np.square(law.weights * form.lengths[: len(law.atoms)]).sum()
-        seen, counts, bar = {law.form, *self.tried}, [0, 0], self.cost(self.best) + AS_GOOD
+        seen, bar = {law.form, *self.tried}, self.cost(self.best) + AS_GOOD
+        count, sizes = 0, set()
         for subset, (cost, chi2) in sorted(subsets.found.items(), key=lambda item: item[1]):
             chosen = sorted(subset)
-            rough = cost > bar and any(partners[a] >= 0 for a in chosen if a >= len(law.atoms))
-            if rough and chi2 < form.chi2 + ROUGH_CONSTANT * signal:
-                cost = float(misfit.cost(min(chi2, form.chi2))) + float(prices[chosen].sum())
-            if cost > bar or counts[rough] == TRIED_A_SHELF:
+            # Once its constants are fitted a law may leave only noise, so try one of each size.
+            close = chi2 < form.chi2 + ROUGH_CONSTANT * signal and len(chosen) not in sizes
+            if rough := close and (partners[chosen] >= 0).any():
+                least = min(chi2, form.chi2, misfit.noise)
+                cost = float(misfit.cost(least) + prices[chosen].sum())
+            if cost > bar or (count == TRIED_A_SHELF and not rough):
                 continue
             found = Law(tuple(atoms[a] for a in chosen), subsets.solve(subset), law.known)
             if found.form not in seen:
                 seen.add(found.form)
-                counts[rough] += 1
+                count += not rough
+                sizes |= {len(chosen)} if rough else set()
                 yield cost, found

@@ -1,6 +1,6 @@
 """First laws, from the weak form: pysindy's optimisers propose, and a search improves on them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import torch
 
 from symred_plugins.sindy.choice.improvement import Improvement
 from symred_plugins.sindy.laws.dictionary import Dictionary, Shelf
-from symred_plugins.sindy.laws.law import Atom, Law, adjustable
+from symred_plugins.sindy.laws.law import Atom, Entry, Law, adjustable
 from symred_plugins.sindy.laws.program import Program
 from symred_plugins.sindy.likelihood.increments import Increments
 from symred_plugins.sindy.regression import Optimizer, sparse_path
@@ -21,27 +21,56 @@ def propose(
     increments: Increments, dictionary: Dictionary, optimizers: Sequence[Optimizer], widely: bool
 ) -> Law:
     """The best law by the weak form, found for each equation alone unless a symmetry ties some."""
-    simplest, atoms, weights = dictionary.simplest, list[Atom](), []
-    for equations in _tied(dictionary):
-        likelihood = increments.only(equations)
+    searches = [
+        _searched(increments.only(equations), dictionary, optimizers, widely)
+        for equations in _tied(dictionary)
+    ]
+    # What one variable loses another often gains, so each equation is offered the others' terms.
+    terms = [atom[0].term for search in searches for atom in search.best.law.atoms]
+    for search in searches if widely and not dictionary.symmetry else ():
+        entries = (Entry(term, search.likelihood.equations[0]) for term in terms)
+        atoms = [(entry,) for entry in entries if entry not in dictionary.wishes.forbidden]
+        if not search.explains or search.best.law.factors or len(search.best.law.atoms) > 3:
+            search.improve([Shelf(atoms, plain=True)], rounds=2)
+    laws = [search.best.law for search in searches]
+    return replace(
+        dictionary.simplest,
+        atoms=tuple(atom for law in laws for atom in law.atoms),
+        weights=np.array([weight for law in laws for weight in law.weights]),
+    )
 
-        def own(given: Sequence[Atom], equations: list[int] = equations) -> list[Atom]:
-            return [atom for atom in given if atom[0].equation in equations]
 
-        required = own(simplest.atoms)
-        shelves = [Shelf(own(shelf.atoms), shelf.plain) for shelf in dictionary.shelves]
-        start = replace(simplest, atoms=tuple(required), weights=np.zeros(len(required)))
-        search = Improvement(likelihood, dictionary, likelihood.fit(start))
-        plain = sorted((s for s in shelves if s.plain), key=lambda shelf: len(shelf.atoms))
-        for chosen in _of_optimizers(likelihood, plain[-1].atoms, optimizers):
-            chosen = list(dict.fromkeys([*required, *chosen]))
-            search.attempt(replace(start, atoms=tuple(chosen), weights=np.zeros(len(chosen))))
-        search.improve(plain[-2:] if widely else plain[-1:], rounds=1 + widely)
-        if widely and (not search.explains or len(increments.record) < FEW_SAMPLES):
-            search.improve(shelves, rounds=3)
-        atoms += search.best.law.atoms
-        weights += search.best.law.weights.tolist()
-    return replace(simplest, atoms=tuple(atoms), weights=np.array(weights))
+def _searched(
+    likelihood: Increments, dictionary: Dictionary, optimizers: Sequence[Optimizer], widely: bool
+) -> Improvement[Increments]:
+    def own(atoms: Iterable[Atom]) -> list[Atom]:
+        return [atom for atom in atoms if atom[0].equation in likelihood.equations]
+
+    def law(atoms: Iterable[Atom]) -> Law:
+        kept = tuple(dict.fromkeys([*own(dictionary.simplest.atoms), *atoms]))
+        return replace(dictionary.simplest, atoms=kept, weights=np.zeros(len(kept)))
+
+    search = Improvement(likelihood, dictionary, likelihood.fit(law(())))
+    plain = [Shelf(own(shelf.atoms), True) for shelf in dictionary.shelves if shelf.plain]
+    plain.sort(key=lambda shelf: len(shelf.atoms))
+    for atoms in _of_optimizers(likelihood, plain[-1].atoms, optimizers):
+        search.attempt(law(atoms))
+    search.improve(plain[-2:] if widely else plain[-1:], rounds=1 + widely)
+    if widely and (not search.explains or len(likelihood.record) < FEW_SAMPLES):
+        _search_widely(search, law(()), [Shelf(own(s.atoms), s.plain) for s in dictionary.widest])
+    return search
+
+
+def _search_widely(search: Improvement[Increments], start: Law, shelves: Sequence[Shelf]) -> None:
+    """Each library from scratch, so that a good imitation from one does not hide the true law in
+    another; and then all together."""
+    likelihood, dictionary = search.likelihood, search.dictionary
+    for shelf in shelves:
+        alone = Improvement(likelihood, dictionary, likelihood.fit(start))
+        alone.improve([shelf], rounds=3 if shelf.columns > len(shelf.atoms) else 1)
+        search.best = min(search.best, alone.best, key=search.cost)
+    if not search.explains or search.best.law.factors:
+        search.improve(shelves, rounds=2)
 
 
 def _of_optimizers(

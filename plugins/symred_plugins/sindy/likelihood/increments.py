@@ -45,7 +45,7 @@ class Increments(Likelihood):
         """With windows of `width` steps under a smooth bump, which the ends of a run cut short."""
         from scipy.sparse import csr_array
 
-        values = np.where(np.isfinite(record.values), record.values, record.guess)
+        values = record.filled
         steps = np.flatnonzero(np.diff(record.runs) == 0)
         if record.discrete:
             complete = np.isfinite(record.values).all(1)

@@ -63,8 +63,15 @@ class Paths(Likelihood):
         return cls(record, length, record.pieces(length), variances, Misfit(0.0, unit, PATIENCE))
 
     def evaluate(self, law: Law, like: Fit | None = None) -> Fit:
-        starts = self.record.guess[self._samples[:, 0]].T if like is None else like.states[:, :, 0]
-        return self._from(law, self.program(law), law.parameters, starts)
+        program, first = self.program(law), self._samples[:, 0]
+        if like is not None:
+            return self._from(law, program, law.parameters, like.states[:, :, 0])
+        # Smoothing removes noise, but also what is fast, so each stretch takes the better start.
+        smooth, raw = (
+            self._from(law, program, law.parameters, states[first].T)
+            for states in (self.record.guess, self.record.filled)
+        )
+        return _better_of(smooth, raw)
 
     def moved(self, fit: Fit, change: Array, form: Linearised) -> Fit:
         parameters, starts = fit.parameters + change, fit.states[:, :, 0]
@@ -74,9 +81,7 @@ class Paths(Likelihood):
         # One stretch that overshoots must not hold back all the others.
         if len(after) > 1 and (after > 2 * before + 10 * self.misfit.unit).any():
             careful = self._from(fit.law, fit.program, parameters, starts + shifts / 4)
-            better = np.square(careful.residuals).sum((1, 2)) < after
-            trial.states[:, better] = careful.states[:, better]
-            trial.residuals[better] = careful.residuals[better]
+            return _better_of(trial, careful)
         return trial
 
     def linearise(self, fit: Fit, candidates: Program | None = None) -> Linearised:
@@ -283,3 +288,11 @@ class Paths(Likelihood):
     def _weights(self) -> Array:
         weights = self.record.measured / np.sqrt(self.variances)
         return np.asarray(weights[self._samples] * self._within[..., None])
+
+
+def _better_of(first: Fit, second: Fit) -> Fit:
+    """Each stretch from the fit in which it misses less."""
+    better = np.square(second.residuals).sum((1, 2)) < np.square(first.residuals).sum((1, 2))
+    states = np.where(better[:, None], second.states, first.states)
+    residuals = np.where(better[:, None, None], second.residuals, first.residuals)
+    return replace(first, states=states, residuals=residuals)

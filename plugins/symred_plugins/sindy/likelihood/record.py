@@ -95,6 +95,11 @@ class Record:
         return np.asarray(np.isfinite(self.values) & (np.arange(size) < size // self.order))
 
     @cached_property
+    def filled(self) -> Array:
+        """The values as measured, with the guess in their gaps."""
+        return np.where(np.isfinite(self.values), self.values, self.guess)
+
+    @cached_property
     def ranges(self) -> Array:
         """How far each variable varies; an angle by at most a turn, and a constant by one."""
         ranges = np.ptp(self.guess, axis=0)
@@ -125,6 +130,11 @@ class Record:
     def step(self) -> float:
         """The mean time between two samples."""
         return float(np.diff(self.times)[np.diff(self.runs) == 0].mean())
+
+    @cached_property
+    def even(self) -> bool:
+        """Whether all steps are equally long."""
+        return bool(np.allclose(np.diff(self.times)[np.diff(self.runs) == 0], self.step, 1e-3, 0))
 
     @cached_property
     def longest(self) -> int:
