@@ -69,12 +69,19 @@ class Compiled:
     array, with the `terms` (factors, matrices).
 
     Example:
-        The kernels of the Kuramoto-Sivashinsky system are a whole example in twenty lines.
+        This is v' = v - v², with N in plain Python. To `march`, it needs its two kernels.
 
-        >>> from symred_plugins.systems.kuramoto_sivashinsky.kernel import compiled_equation
-        >>> equation = compiled_equation(size=16, length=22.0, precision=torch.float32)
-        >>> next(equation.march(torch.zeros(3, 16), dt=0.25)).shape
-        torch.Size([3, 16])
+        >>> logistic = Compiled(
+        ...     symbol=torch.ones(1).double(),
+        ...     factors=(),
+        ...     matrices=(np.eye(1),),
+        ...     nonlinear=lambda terms, v: -(v**2),
+        ...     steps=None,
+        ...     to_modes=np.asarray,
+        ...     to_grid=np.asarray,
+        ... )
+        >>> logistic.derivative(torch.tensor([[0.5]]))
+        tensor([[0.2500]])
     """
 
     symbol: Tensor

@@ -46,7 +46,15 @@ def check_steps(total: int) -> set[int]:
 
 @dataclass
 class EarlyStopping:
-    """The least validation loss so far, with its step and the parameters' values at that step."""
+    """The least validation loss so far, with its step and the parameters' values at that step.
+
+    Example:
+        >>> weight, stopping = torch.zeros(1), EarlyStopping()
+        >>> stopping.review(0.1, step=10, last=False, parameters=[weight])
+        False
+        >>> stopping.review(0.5, step=20, last=True, parameters=[weight.add_(3)]), weight
+        (True, tensor([0.]))
+    """
 
     loss: float = math.inf
     step: int = 0

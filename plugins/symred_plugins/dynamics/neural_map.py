@@ -18,7 +18,7 @@ from symred.data.charted import ChartedData
 from symred.data.trajectories import chunk_length, spread
 from symred.job import CPU
 from symred.numerics.network import Activation, Network
-from symred.numerics.pod import modes_needed, pod
+from symred.numerics.pod import NUMERICAL_ZERO, modes_needed, pod
 from symred.numerics.training import Training, train
 from symred_plugins.dynamics.neural import box_around, mean_length
 
@@ -84,7 +84,10 @@ class NeuralMap(symred.Dynamics):
         latents = data.seen_from(data.charted.elements[starts], starts)[0]
         directions, changes = _changes(data, starts)
         mean, unit = latents.mean(0), changes[:, 0].square().mean().sqrt()
-        scale = torch.where(latents.std(0) > 0, latents.std(0), 1)
+        # A latent that varies only by rounding, as a dark pixel does, must not be amplified.
+        deviations = latents.std(0)
+        varies = deviations.square() > NUMERICAL_ZERO * deviations.max().square()
+        scale = torch.where(varies, deviations, 1)
         inputs, targets = ((latents - mean) / scale).to(job.device), (changes / unit).to(job.device)
         widths = [len(mean), *settings.hidden, len(directions)]
         network = Network.random(widths, settings.activation, job.rng("weights"), OUTPUT_GAIN)

@@ -54,6 +54,7 @@ class NoReducer(symred.Reducer):
         return latents
 
     def latent_action(self, commuting: Action) -> Action:
+        """The latents are the coordinates, so the group acts on both alike."""
         return commuting
 
     def names(self) -> list[str]:

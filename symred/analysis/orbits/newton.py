@@ -45,7 +45,30 @@ USEFUL = 0.6
 
 @dataclass(frozen=True)
 class Newton:
-    """Solves Φ(x, period) = shift(element · x, shift) for the nodes, the period and the shift."""
+    """Solves Φ(x, period) = shift(element · x, shift) for the nodes, the period and the shift.
+
+    Example:
+        The flow w' = (1 + i - |w|²) w of the plane has a limit cycle of period 2π.
+
+        >>> from symred import Axis, Layout
+        >>> from symred.numerics.ode import advance
+        >>> from symred.symmetry.group import Symmetry
+        >>> class Trivial(Symmetry):
+        ...     def generators(self):
+        ...         return {}
+        >>> def field(w):
+        ...     return (1 - w.square().sum(1, True)) * w + w.flip(1) * torch.tensor([-1, 1])
+        >>> def march(w):
+        ...     while True:
+        ...         yield w.__getitem__
+        ...         w = advance(field, w, 0.2, "rk4")
+        >>> flow = Flow(march, step=0.2, points=6, rows_at_once=8)
+        >>> newton = Newton(flow, flow, Trivial(layout=Layout(axes=[Axis(name="w", size=2)])), 2, 1)
+        >>> nodes, period = torch.tensor([[[1.1, 0.0], [-1.0, 0.1]]]), torch.tensor([6.0])
+        >>> guess = ShootingGuesses.of(nodes, period, torch.tensor([0]), torch.zeros(1, 0))
+        >>> round(newton.converge(guess, tolerance=1e-8)[0].period.item(), 2)
+        6.28
+    """
 
     flow: Flow
     """Φ, which the residuals are measured with."""
