@@ -1,4 +1,5 @@
 import os
+import runpy
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -226,3 +227,9 @@ def viewed():
         return np.tanh(np.tanh(z @ draw((3, 16)) + draw(16)) @ draw((16, 128)) / 2)
 
     return view
+
+
+@pytest.fixture(scope="session")
+def equation_sets():
+    """The module that makes and judges the two benchmark sets of small systems."""
+    return SimpleNamespace(**runpy.run_path(str(Path(__file__).parent / "equation_sets.py")))

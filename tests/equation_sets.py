@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,7 @@ class Chaotic:
     powers: list
     coefficients: list
 
+    @cached_property
     def runs(self):
         """Five runs of 1,000 steps from starts 1% apart, after 500 that are dropped."""
         powers, coefficients = np.array(self.powers), np.array(self.coefficients)
@@ -68,7 +70,9 @@ class Textbook:
     equations: list
     starts: list
 
+    @cached_property
     def paths(self):
+        """From each of the two starts."""
         symbols = sympy.symbols(f"x_0:{len(self.equations)}")
         field = sympy.lambdify([symbols], [sympy.sympify(side) for side in self.equations])
         return np.stack([solved(field, start, TIMES) for start in self.starts])
@@ -88,6 +92,7 @@ def follows(forecast, path):
         return bool(np.sum((forecast - path) ** 2) < 0.1 * np.sum((path - path.mean(0)) ** 2))
 
 
+@cache
 def load(folder: Path):
     """The chaotic systems, and those of ODEBench."""
     chaotic, textbook = (
@@ -95,3 +100,15 @@ def load(folder: Path):
         for name in ("chaotic_systems", "odebench")
     )
     return [Chaotic(**entry) for entry in chaotic], [Textbook(**entry) for entry in textbook]
+
+
+def by_powers(model):
+    """A model's coefficient of each (equation, powers). Other terms stand under their names."""
+    equations, found = model.dynamics.equations, {}
+    size, library = len(equations.names), equations.library
+    for term, equation in equations.coefficients.nonzero().tolist():
+        factors = library.factors[term].tolist()
+        powers = tuple(factors.count(index + 1) for index in range(size))
+        name = powers if max(factors) <= size else equations.term_names[term]
+        found[equation, name] = float(equations.coefficients[term, equation])
+    return found

@@ -52,4 +52,4 @@ def test_the_measured_pendulums_angle_alone(shared):
     angles = [cell[0] for cell in loadmat(shared / "data" / "pendulum.mat")["Y_id"].ravel()]
     (equation,) = symred.fit(angles, 0.001).equations()
     print(f"\n{equation}")
-    assert float(equation.rhs / sympy.sin(equation.lhs.args[0])) == pytest.approx(64, rel=0.03)
+    assert float(equation.rhs.coeff(sympy.sin(equation.lhs.args[0]))) == pytest.approx(64, rel=0.03)

@@ -63,7 +63,7 @@ class Problem:
         equations = described(Evidence(search, fitted), reducer.names(), phases, self._shifts)
         doubts = [
             *(equations.doubts or ()),
-            *(reducer.equations and reducer.equations.doubts or ()),
+            *((reducer.equations and reducer.equations.doubts) or ()),
         ]
         equations = equations.replace(origin=reducer.origin, unit=reducer.unit, doubts=doubts)
         return equations, fitted.likelihood.substeps_in(self.data.dt, fitted.best)

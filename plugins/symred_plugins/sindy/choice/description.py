@@ -53,10 +53,11 @@ def described(evidence: Evidence, names: Sequence[str], phases: Law, count: int)
 
 
 def _doubts(evidence: Evidence, vague: Sequence[str]) -> list[str]:
-    listed = ", ".join([*vague[:4], *["more"] * (len(vague) > 4)])
+    listed = ", ".join(vague[:4]) + " and others" * (len(vague) > 4)
     doubts = {
         f"Their paths miss the samples by {100 * evidence.miss:.2g}% of the spread, and by more "
         "than noise explains.": not evidence.only_noise,
+        "They explain little of the variation in the samples.": evidence.miss > MOSTLY_SIGNAL,
         f"The data does not pin down {listed} to within {PINNED:.0%}.": bool(vague),
         "The data does not excite every term: laws that differ near the data, but not on it, "
         "cannot be told apart. Trajectories from other starts would help.": evidence.hidden

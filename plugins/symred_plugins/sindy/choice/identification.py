@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from symred_plugins.sindy.choice.evidence import SOLVER_ERROR
 from symred_plugins.sindy.choice.improvement import Improvement
 from symred_plugins.sindy.choice.proposals import FEW_SAMPLES, propose
 from symred_plugins.sindy.laws.dictionary import PLAIN_DEGREE, Dictionary, Shelf
@@ -16,8 +17,15 @@ from symred_plugins.sindy.regression import Optimizer
 
 CLEAN = 1e-3
 """Noise below this share of the range leaves the weak form precise enough to choose functions."""
+VISIBLE = 3e-4
+"""The share of the range by which a term must move the paths, if the law is inexact anyway. Below
+it lie the small faults of any instrument."""
 WORTH_TERMS = 0.75
 """A law of many terms is harder to read and more apt to diverge, so it must miss this much less."""
+USELESS = 0.1
+"""A sparse law that misses by this share of the spread is not worth keeping for its looks."""
+FEW_VARIABLES = 6
+"""Functions other than powers are a last resort only up to this many: more are modal amplitudes."""
 CHEAP, COSTLY = 6e8, 2e10
 """Multiplications that one linearisation may take: in any case, and if the law is in doubt."""
 
@@ -55,7 +63,7 @@ def identify(dictionary: Dictionary, laws: Sequence[Law]) -> Improvement[Paths]:
     """The best law by the likelihood of paths, from the best proposal or, if that is cheap, each."""
     searches = started(dictionary, laws)
     best = _followed(searches[0])
-    for search in searches[1:] if len(dictionary.record) < FEW_SAMPLES else ():
+    for search in searches[1:] if _is_small(dictionary) else ():
         if _is_exact(best, 0):
             break
         other = _followed(search)
@@ -63,8 +71,9 @@ def identify(dictionary: Dictionary, laws: Sequence[Law]) -> Improvement[Paths]:
             best = other
         elif best.attempt(other.best.law):
             best.calibrate()
-            _widen(best)
-    return best
+            if not best.likelihood.approximating:
+                _widen(best)
+    return _simplified(best)
 
 
 def _followed(search: Improvement[Paths]) -> Improvement[Paths]:
@@ -81,13 +90,13 @@ def _followed(search: Improvement[Paths]) -> Improvement[Paths]:
         longer.calibrate()
         longer.improve(dictionary.plain, rounds=4)
         widened = not longer.explains and not _rescued(longer, first)
-        slight = _miss(longer) < MATTERS and len(dictionary.record) < FEW_SAMPLES
+        slight = _miss(longer) < MATTERS and _is_small(dictionary)
         if widened and not slight and _miss(longer) * WORTH_TERMS > _miss(search):
             return longer if first else search
         search, first = longer, False
     if first and not search.explains:
         widened = not _rescued(search, first)
-    if not widened:
+    if not (widened or search.likelihood.approximating):
         _widen(search)
     return search
 
@@ -95,18 +104,38 @@ def _followed(search: Improvement[Paths]) -> Improvement[Paths]:
 def _rescued(search: Improvement[Paths], afresh: bool) -> bool:
     """Look harder for a law that leaves only noise: among all functions, and with many terms."""
     dictionary, record = search.dictionary, search.dictionary.record
-    if afresh and not (record.discrete or _is_clean(record)):
-        windows = Increments.of(record, max(3, record.time_scale), 4)
-        if search.attempt(propose(windows, dictionary, (), widely=True)):
+    if search.likelihood.approximating:
+        return False
+    windows = Increments.of(record, 1 if record.discrete else max(3, record.time_scale), 4)
+    if len(dictionary.widest) > len(dictionary.plain) and len(dictionary.unknown) <= FEW_VARIABLES:
+        unsearched = afresh and not (record.discrete or _is_clean(record))
+        if unsearched and search.attempt(propose(windows, dictionary, (), widely=True)):
             search.calibrate()
-    _widen(search)
-    if not search.explains:
-        dense = Improvement(replace(search.likelihood, approximating=True), dictionary, search.best)
+        _widen(search)
+    if search.explains:
+        return True
+
+    dense = Improvement(replace(search.likelihood, approximating=True), dictionary, search.best)
+    dense.calibrate()
+    patience = dense.likelihood.misfit.patience / len(dictionary.unknown or [0])
+    windows = replace(
+        windows, misfit=replace(windows.misfit, patience=max(patience, windows.misfit.patience))
+    )
+    if dense.attempt(propose(windows, dictionary, (), widely=False)):
         dense.calibrate()
-        dense.improve(dictionary.plain, rounds=3)
-        if dense.explains or _miss(dense) < WORTH_TERMS * _miss(search):
-            search.likelihood, search.best, search.tried = dense.likelihood, dense.best, dense.tried
+    dense.improve(dictionary.plain, rounds=2)
+    needed = WORTH_TERMS if _miss(search) < USELESS else 1
+    if dense.explains or _miss(dense) < needed * _miss(search):
+        search.likelihood, search.best, search.tried = dense.likelihood, dense.best, dense.tried
+    if search.explains:
+        search.likelihood = replace(search.likelihood, approximating=False)
+        search.calibrate()
+        _widen(search)
     return search.explains
+
+
+def _is_small(dictionary: Dictionary) -> bool:
+    return len(dictionary.record) < FEW_SAMPLES and len(dictionary.unknown) <= FEW_VARIABLES
 
 
 def _miss(search: Improvement[Paths]) -> float:
@@ -128,6 +157,30 @@ def started(dictionary: Dictionary, laws: Sequence[Law]) -> list[Improvement[Pat
     still = Improvement(paths, dictionary, paths.fit(dictionary.simplest))
     searches = [search for search in searches if search.best.chi2 <= still.best.chi2]
     return sorted(searches, key=lambda search: search.cost(search.best)) or [still]
+
+
+def _simplified(search: Improvement[Paths]) -> Improvement[Paths]:
+    """Where no law is exact, the best without terms that change the paths too little to see."""
+    record = search.dictionary.record
+    if (
+        search.explains
+        or search.likelihood.approximating
+        or record.precision >= VISIBLE
+        or not SOLVER_ERROR < _miss(search) < MATTERS
+    ):
+        return search
+    rough = search.dictionary.on(replace(record, precision=VISIBLE))
+    paths = replace(search.likelihood, record=rough.record)
+    simpler = Improvement(paths, rough, search.best)
+    simpler.calibrate()
+    _widen(simpler)
+    if simpler.best.law.form == search.best.law.form:
+        return search
+    found = Improvement(
+        search.likelihood, search.dictionary, search.likelihood.fit(simpler.best.law, simpler.best)
+    )
+    found.calibrate()
+    return found
 
 
 def on_all(search: Improvement[Paths], record: Record) -> Improvement[Paths]:

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from symred_plugins.sindy.choice.subsets import Subsets
+from symred_plugins.sindy.choice.subsets import MOST_SWAPPED, Subsets
 from symred_plugins.sindy.laws.dictionary import Dictionary, Shelf
 from symred_plugins.sindy.laws.law import Law, adjustable, form_of
 from symred_plugins.sindy.laws.program import Program
@@ -109,7 +109,7 @@ class Improvement(Generic[Kind]):
 
         signal = np.square(law.weights * form.lengths[: len(law.atoms)]).sum()
         seen, bar = {law.form, *self.tried}, self.cost(self.best) + AS_GOOD
-        count, sizes = 0, set()
+        count, sizes, most = 0, set(), TRIED_A_SHELF if len(law.atoms) <= MOST_SWAPPED else 1
         for subset, (cost, chi2) in sorted(subsets.found.items(), key=lambda item: item[1]):
             chosen = sorted(subset)
             # Once its constants are fitted a law may leave only noise, so try one of each size.
@@ -117,7 +117,7 @@ class Improvement(Generic[Kind]):
             if rough := close and (partners[chosen] >= 0).any():
                 least = min(chi2, form.chi2, misfit.noise)
                 cost = float(misfit.cost(least) + prices[chosen].sum())
-            if cost > bar or (count == TRIED_A_SHELF and not rough):
+            if cost > bar or (count == most and not rough):
                 continue
             found = Law(tuple(atoms[a] for a in chosen), subsets.solve(subset), law.known)
             if found.form not in seen:

@@ -56,7 +56,7 @@ class Subsets:
                 self._regrow(self.required, everything, len(best) + 1)
             for atom in best - self.required if thorough and len(best) <= MOST_SWAPPED else ():
                 self._regrow(self._best() - {atom}, everything, 1)
-            if (best := self._best()) == before:
+            if (best := self._best()) == before or len(best) > MOST_SWAPPED:
                 break
 
     def solve(self, subset: Subset) -> Array:

@@ -120,14 +120,20 @@ class Paths(Likelihood):
         freedom = np.maximum(counts * max(0.1, 1 - fitted / counts.sum()), 1)
         total = np.nansum(misses**2 / shape, 0) / freedom
         white = np.nansum(changes**2 / shape, 0) / np.maximum(np.isfinite(changes).sum(0), 1)
-        variances = np.maximum(shape * total, floor)
-        noise = (freedom * np.minimum(white, total) * (shape / variances).mean(0))[counts > 0].sum()
-        errors = np.maximum(total - white, 0) * shape.mean(0) / record.spreads**2
-        patience = PATIENCE * (1 + self.approximating * errors[counts > 0].mean() / MATTERS**2)
+        white = np.minimum(white, total)
+        # Where the law's own error prevails, it does not shrink with the value as noise may.
+        smooth = np.maximum(np.nansum(misses**2, 0) / freedom - white * shape.mean(0), 0)
+        variances = np.where(total < 2 * white, total * shape, white * shape + smooth)
+        variances = np.maximum(variances, floor)
+        noise = (freedom * white * (shape / variances).mean(0))[counts > 0].sum()
+        errors = (smooth / record.spreads**2)[counts > 0]
+        patience = PATIENCE * (1 + errors.sum() / MATTERS**2)
+        # Patience that fell with the error would drop the very terms that made it fall.
+        patience = max(patience, self.misfit.patience) if self.approximating else PATIENCE
         misfit = Misfit(
             noise + DEVIATIONS * freedom.sum() ** 0.5,
             1 + (floor / variances)[record.measured].sum() / PATIENCE,
-            min(patience, max(PATIENCE, freedom.sum() / 10)),
+            min(patience, max(PATIENCE, freedom.sum() / 3)),
         )
         paths = replace(self, variances=variances, misfit=misfit)
         return paths.resolving(fit.law, fit)
