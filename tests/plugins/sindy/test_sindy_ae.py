@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 import sympy
+import torch
 
 import symred
 
@@ -44,3 +45,26 @@ def test_the_pendulum_is_found_in_a_dim_video(fit):
     z = sympy.Function("z1")(sympy.Symbol("t"))
     assert equation.lhs == z.diff(sympy.Symbol("t"), 2)
     assert float(equation.rhs / sympy.sin(z)) == pytest.approx(-2, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("preset", "small", "terms", "signs"),
+    [("lorenz", LORENZ, 7, [-1, -1, 1]), ("pendulum", PENDULUM, 1, [-1])],
+)
+def test_the_equivariant_chart_gives_a_linear_action(fit, tmp_path, preset, small, terms, signs):
+    fit(small | {"chart": "equivariant", "reducer.refinement.steps": 20}, preset).save(
+        tmp_path / "m"
+    )
+    model = symred.load(tmp_path / "m")
+    flip = model.reducer.symmetry.latents[1]
+    assert sorted(flip.diagonal().tolist()) == signs
+    assert model.dynamics.equations.terms == terms
+    assert not model.reducer.equations.doubts or preset == "pendulum"
+
+    group, latents = model.chart.symmetry.finite, torch.linspace(-1, 1.5, 12)
+    latents = latents.view(-1, model.layout.order * model.dimension)
+    starts = model.basis.expand(model.reducer.decode_state(latents, model.layout.order))
+    starts = model.normalisation.undo(starts + 0.01 * starts.roll(1, -1))
+    forecast = torch.from_numpy(model.forecast(starts, 10)[:, -1])
+    moved = torch.from_numpy(model.forecast(group.act(1, starts), 10)[:, -1])
+    assert (moved - group.act(1, forecast)).norm() < 1e-4 * forecast.norm()

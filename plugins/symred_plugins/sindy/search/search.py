@@ -19,7 +19,7 @@ from symred.numerics.library import Candidates, Library
 from symred.numerics.network import Network
 from symred.numerics.ode import on_states
 from symred_plugins.sindy.libraries import affordable
-from symred_plugins.sindy.search.cost import Cost
+from symred_plugins.sindy.search.cost import FOLD_FLOOR, FOLD_SLACK, Cost
 from symred_plugins.sindy.search.features import Features
 from symred_plugins.sindy.search.joint_fit import JointFit
 from symred_plugins.sindy.search.sparsify import PROMISING
@@ -33,8 +33,8 @@ LAWFUL = WELL_FITTED / 10
 NEARLY_EXACT = 1e-7
 """With this residual, no larger library, encoder or dimension is tried: no forecast would gain."""
 MUCH_BETTER = 10.0
-"""One more dimension is taken if it lowers the error by this factor. A thin attractor nearly obeys
-equations in too few variables."""
+"""One more dimension is taken if it lowers the residual times the `Cloud.loss` by this factor. A thin
+attractor nearly obeys equations in two variables, if they fold it a little."""
 WINDOWS = 6000
 """What is asked of `WeakForm.of`. Either gives some thousand windows, five for each feature."""
 NOISY_WINDOWS, FEW_UNKNOWNS = 24_000, 50
@@ -52,8 +52,8 @@ STIFFNESS = 5.0
 place: one of 50% has to lower the residual by the factor exp(5 · 0.5²) = 3.5."""
 FREQUENCIES = np.geomspace(0.3, 5, 25)
 """The deviations of a latent, in radians, that are tried for a library with sines."""
-BENT_LIBRARIES = 3
-"""The nonlinear encoder is tried with this many libraries: those that did best with the linear."""
+BENT_LIBRARIES, BENT_STARTS = 3, 3
+"""The nonlinear encoder gets the libraries, and the starts, that did best with the linear."""
 WIDEST, CLEAR, CLEARER = 8, 5e-4, 0.6
 """Windows double, up to WIDEST time scales, while noise leaves a residual above CLEAR and while a
 doubling lowers it to CLEARER times what it was."""
@@ -75,15 +75,20 @@ class Search:
 
     def in_least_dimension(self) -> list[JointFit]:
         """The `attempts` in the least dimension in which equations fit; none if there is none."""
-        found: list[JointFit] = []
+        found, least = [], math.inf
         for dimension in range(1, min(MOST_DIMENSIONS, self.network.inputs) + 1):
-            fits = self.attempts(dimension, insist=False)
-            error = fits[0].residual - fits[0].noise if fits else math.inf
-            if found and MUCH_BETTER * error > found[0].residual:
+            if not (fits := self.attempts(dimension, insist=False)):
+                if found:
+                    break
+                continue
+            residual, loss = fits[0].residual, self.cloud.loss(fits[0].white_cloud)
+            fault = (residual + NEARLY_EXACT) * (loss + FOLD_FLOOR)
+            if MUCH_BETTER * fault > least:
                 break
-            if error < LAWFUL and fits[0].residual < PROMISING:
-                found = fits
-                if error < NEARLY_EXACT or dimension > 2:
+            if residual - fits[0].noise < LAWFUL and residual < PROMISING:
+                found, least = fits, fault
+                unfolded = loss < FOLD_SLACK * self.cloud.sampling_loss + FOLD_FLOOR
+                if (unfolded and residual < NEARLY_EXACT) or (dimension > 2 and loss < HARMLESS):
                     break
         return found
 
@@ -138,7 +143,7 @@ class Search:
             return []
         best_of_library = {id(fit.library): fit for fit in reversed(linear)}
         others = self._ranked(list(best_of_library.values()))[1:BENT_LIBRARIES]
-        others += [fit for fit in linear[1:] if fit.library is first.library]
+        others += [fit for fit in linear[1:] if fit.library is first.library][: BENT_STARTS - 1]
         return [first, *map(bent, others)]
 
     def _widened(self, fit: JointFit) -> Self:

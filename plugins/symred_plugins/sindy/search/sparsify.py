@@ -12,8 +12,10 @@ from symred_plugins.sindy.search.joint_fit import JointFit
 
 PROMISING = 3 * WELL_FITTED
 """Where a dense law leaves more than this, no change of coordinates will give a sparse one."""
-MOST_ATTEMPTS, MOST_FITS, FORMS_A_ROUND = 3, 18, 3
+MOST_ATTEMPTS, MOST_FITS, FITS_AN_ATTEMPT, FORMS_A_ROUND = 4, 21, 12, 3
 """These bound the time. Most searches end in the first attempt's second round."""
+LATER = 2.0
+"""In terms. Sines wait their turn: they admit only shifts, and so have fewer sparse forms."""
 FEWEST_TERMS = 2
 """For each equation. A law is seldom sparser, so another attempt is made only for a longer one."""
 UNLIKELY = 1000.0
@@ -28,10 +30,12 @@ one term, or misses under UNNOTICED more of the derivatives, which no forecast s
 def sparse_fits(attempts: list[JointFit], cost: Cost, rng: np.random.Generator) -> list[JointFit]:
     """All the sparse fits that were made from these dense ones, the best first."""
     fits = _thresholded(attempts[0], cost)
-    for dense in attempts[:MOST_ATTEMPTS]:
+    ordered = sorted(attempts, key=lambda f: cost.without_terms(f) + LATER * f.library.periodic)
+    for dense in ordered[:MOST_ATTEMPTS]:
         hope = cost.without_terms(dense) + FEWEST_TERMS * dense.dimension + 1
-        if dense.residual < PROMISING and (dense is attempts[0] or hope < cost(fits[0])):
-            fits = sorted(fits + _descent(dense, cost, MOST_FITS - len(fits), rng), key=cost)
+        if dense.residual < PROMISING and (dense is ordered[0] or hope < cost(fits[0])):
+            most = min(FITS_AN_ATTEMPT, MOST_FITS - len(fits))
+            fits = sorted(fits + _descent(dense, cost, most, rng), key=cost)
     return fits
 
 

@@ -6,7 +6,9 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
+from symred.data.trajectories import spread
 from symred.numerics.library import Candidates, Library
 from symred.numerics.pod import affine_fit, farthest_points, principal_axes
 from symred_plugins.sindy.search.symmetry import linear_action
@@ -19,6 +21,12 @@ HARMONICS = Candidates(degree=5)
 """A POD coordinate that these polynomials of earlier ones explain is no new direction."""
 MOST_PEELED = 4
 """In more dimensions there are too many such polynomials."""
+STEP_POINTS = 1000
+"""Among so many points, neighbours lie on different passes of a trajectory, yet close together."""
+MAJORISATIONS = 300
+"""A thin direction converges slowly, and each iteration takes under a millisecond."""
+RIDGE = 1e-6
+"""It keeps a guess from resting on modes that hardly vary."""
 SAMPLING_MODES = 24
 """So many POD coordinates fold no attractor that a search could find equations for."""
 
@@ -32,12 +40,15 @@ class Cloud:
     """The points are so many blocks: the images of the first under the elements of a group."""
 
     def guesses(self, dimension: int) -> list[Tensor]:
-        """Coordinates (point, latent) by three methods, each of which fails on some views."""
+        """Coordinates (point, latent) by several methods, each of which fails on some views."""
         pod = self.points[:, :dimension]
         if len(self._landmarks) <= 4 * NEIGHBOURS or dimension == self.points.shape[1]:
             return [pod]
-        peeled = [self._peeled(dimension)] if 1 < dimension <= MOST_PEELED else []
-        return [pod, self._isomap(dimension), *peeled]
+        guesses = [self._isomap(dimension), pod]
+        if 1 < dimension <= MOST_PEELED:
+            guesses[1] = self._peeled(dimension)
+            guesses = [*map(self._isometric, guesses), *guesses]
+        return guesses
 
     def loss(self, latents: Tensor) -> float:
         """The share of the variance lost if each point is replaced by its nearest in `latents`.
@@ -83,6 +94,30 @@ class Cloud:
             left = self.points - terms @ affine_fit(terms, self.points)[0]
             latents = torch.cat([latents, self.points @ principal_axes(left)[2][:, :1]], 1)
         return latents
+
+    def _isometric(self, guess: Tensor) -> Tensor:
+        """The linear coordinates near a `guess` that best keep the lengths of short steps δ.
+
+        Majorisation lowers Σ (‖δ M‖ / ‖δ‖ - 1)². Steps across a thin attractor count as much as
+        those along it, so this mends a guess that has missed the thin direction.
+        """
+        steps = self._steps
+        matrix = affine_fit(self.points, guess, RIDGE)[0]
+        ridge = RIDGE * len(steps) * torch.eye(steps.shape[1], dtype=steps.dtype)
+        solver = torch.linalg.solve(steps.T @ steps + ridge, steps.T)
+        for _ in range(MAJORISATIONS):
+            matrix = solver @ normalize(steps @ matrix)
+        return self.points @ matrix
+
+    @cached_property
+    def _steps(self) -> Tensor:
+        """The directions from some of the points to their nearest neighbours among those."""
+        from scipy.spatial import KDTree
+
+        points = self.points[spread(len(self.points), STEP_POINTS)]
+        leading = points[:, :SAMPLING_MODES].numpy()
+        nearest = KDTree(leading).query(leading, NEIGHBOURS + 3)[1][:, 1:]
+        return normalize((points[nearest] - points[:, None]).flatten(0, 1))
 
     @cached_property
     def _landmarks(self) -> Tensor:
