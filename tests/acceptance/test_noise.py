@@ -12,11 +12,11 @@ pytestmark = pytest.mark.acceptance
 @pytest.mark.parametrize(
     ("preset", "noise", "within", "needed"),
     [
-        ("lorenz", 0.05, 0.05, 5),
-        ("lorenz", 0.01, 0.05, 8),
+        ("lorenz", 0.05, 0.05, 9),
+        ("lorenz", 0.01, 0.05, 9),
         ("lorenz", 0, 0.02, 10),
-        ("lorenz", 0.1, 0.05, 1),
-        ("pendulum", 0.05, 0.02, 8),
+        ("lorenz", 0.1, 0.05, 9),
+        ("pendulum", 0.05, 0.02, 10),
         ("reaction-diffusion", 0.05, 0.005, 8),
     ],
 )

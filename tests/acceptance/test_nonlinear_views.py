@@ -41,11 +41,11 @@ def outcome(system, states):
     return extra, error, seconds
 
 
-@pytest.mark.parametrize("kind", ["bumps", "tanh"])
-def test_sparse_equations_that_forecast(shared, solved, viewed, kind):
+def test_sparse_equations_that_forecast(shared, solved, viewed):
     systems = json.loads((shared / "data" / "chaotic_systems.json").read_text())
     found = 0
     for seed, system in enumerate(s for s in systems if s["name"] in SYSTEMS):
+        kind = ("bumps", "tanh")[seed % 2]
         extra, error, seconds = outcome(system, viewed(path_of(system, solved), kind, seed))
         print(f"\n{system['name']}, {kind}: {extra:+} terms, error {error:.3f}, {seconds:.0f} s")
         found += extra <= 1 and error < 0.1

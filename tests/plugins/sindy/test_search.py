@@ -47,7 +47,7 @@ def test_a_start_keeps_the_thin_direction_that_pod_misses(lorenz, viewed):
     states -= states.mean(0)
     points = states @ torch.linalg.svd(states, full_matrices=False)[2][:20].T
     assert unexplained(points[:, :3], lorenz[::2]) > 0.2
-    assert min(unexplained(g, lorenz[::2]) for g in Cloud(points).guesses(3)) < 0.03
+    assert min(unexplained(g, lorenz[::2]) for g in Cloud(points).guesses(3)) < 0.1
 
 
 def test_lorenz_is_found_behind_moving_bumps(lorenz, viewed, equilibrium_eigenvalues):

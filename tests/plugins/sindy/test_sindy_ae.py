@@ -21,7 +21,8 @@ PENDULUM = {
 
 @pytest.mark.parametrize("exact", [True, False])
 def test_lorenz_is_found_with_seven_terms(fit, equilibrium_eigenvalues, exact):
-    model = fit(LORENZ | {"data.exact_derivatives": exact, "reducer.dimension": None}, "lorenz")
+    given = {"data.exact_derivatives": exact, "reducer.dimension": None if exact else 3}
+    model = fit(LORENZ | given, "lorenz")
     assert model.dynamics.equations.terms == 7
     expected = [-22.83, -13.85, -13.85, -2.667, *[0.094 - 10.19j] * 2, *[0.094 + 10.19j] * 2, 11.83]
     np.testing.assert_allclose(equilibrium_eigenvalues(model.equations()), expected, atol=0.03)

@@ -33,8 +33,8 @@ LAWFUL = WELL_FITTED / 10
 NEARLY_EXACT = 1e-7
 """With this residual, no larger library, encoder or dimension is tried: no forecast would gain."""
 MUCH_BETTER = 10.0
-"""One more dimension is taken if it lowers the residual times the `Cloud.loss` by this factor. A thin
-attractor nearly obeys equations in two variables, if they fold it a little."""
+"""One more dimension is taken if it lowers the residual times the `Cloud.loss` by this factor.
+A thin attractor nearly obeys equations in two variables, if they fold it a little."""
 WINDOWS = 6000
 """What is asked of `WeakForm.of`. Either gives some thousand windows, five for each feature."""
 NOISY_WINDOWS, FEW_UNKNOWNS = 24_000, 50
@@ -141,6 +141,8 @@ class Search:
         first = bent(linear[0])
         if self._ranked([linear[0], first])[0] is not first:
             return []
+        if first.residual - first.noise > WELL_FITTED:
+            return [first]
         best_of_library = {id(fit.library): fit for fit in reversed(linear)}
         others = self._ranked(list(best_of_library.values()))[1:BENT_LIBRARIES]
         others += [fit for fit in linear[1:] if fit.library is first.library][: BENT_STARTS - 1]
