@@ -22,6 +22,7 @@ nav:
       - A notebook: notebook.md
   - Go further:
       - Choosing components: choosing-components.md
+      - Equations: equations.md
       - Periodic orbits: orbits.md
       - Studies: studies.md
       - Write a plugin: write-a-plugin.md

@@ -137,7 +137,8 @@ def _latex(name: str) -> str:
     bare = name.rstrip("'")
     spelt = {letter: word for word, letter in greek_unicode.items()}
     match = re.fullmatch(r"(.+?)_?(\d*)", bare, re.DOTALL)
-    stem, index = (spelt.get(match[1], match[1]), match[2]) if match else ("x", "")
+    stem, index = match.groups("") if match else ("x", "")
+    stem = str(spelt.get(stem, stem))
     if stem in greeks and stem != "omicron":
         stem = "\\" + stem
     elif not re.fullmatch("[A-Za-z]", stem):

@@ -160,7 +160,7 @@ def judge(tried: Sequence[Trial], confirmed: bool, held_out: bool) -> Verdict:
         held_out=held_out,
         dimension=evidence.kind if evidence else None,
         symmetry=status if has_symmetry else None,
-        equations=equations and ("identified" if equations.identified else "approximate"),
+        equations=("identified" if equations.identified else "approximate") if equations else None,
     )
 
 

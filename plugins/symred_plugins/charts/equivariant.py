@@ -8,6 +8,7 @@ from torch import Tensor
 import symred
 from symred.data.trajectories import Trajectories
 from symred.symmetry.finite_group import Map
+from symred.symmetry.group import Symmetry
 
 GENERIC_ANGLE = 1.0
 """No multiple of one radian is a whole number of turns, so its multiples come as near as one likes
@@ -54,7 +55,7 @@ class Equivariant(symred.Chart):
         return [*map(element, range(1, len(finite))), *_generic_shifts(self.symmetry)]
 
 
-def _generic_shifts(symmetry: symred.SymmetryGroup) -> list[Map]:
+def _generic_shifts(symmetry: Symmetry) -> list[Map]:
     def shift(phases: Tensor) -> Map:
         return lambda states: symmetry.shift(states, phases.expand(len(states), -1))
 

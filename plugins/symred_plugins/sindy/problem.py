@@ -24,7 +24,7 @@ from symred_plugins.sindy.laws.translation import entries_of
 from symred_plugins.sindy.laws.wishes import Reader, Wishes
 from symred_plugins.sindy.libraries import affordable
 from symred_plugins.sindy.likelihood.increments import Increments
-from symred_plugins.sindy.likelihood.record import Record
+from symred_plugins.sindy.measurements.record import Record
 from symred_plugins.sindy.weak_form import WeakForm
 
 if TYPE_CHECKING:

@@ -6,6 +6,7 @@ import torch
 from scipy.integrate import solve_ivp
 
 import symred
+from symred.interfaces import Conditions
 from symred_plugins.reducers.none import NoReducer
 from symred_plugins.sindy.dynamics import Sindy
 
@@ -75,3 +76,47 @@ def test_the_summary_says_when_no_sparse_model_fits(command, small, tmp_path):
 def test_backward_elimination_goes_all_the_way_down(lorenz):
     only = {"name": "sindy", "optimizers": ["ssr"], "libraries": [{"degree": 4}]}
     assert symred.fit(lorenz, 0.01, dynamics=only).dynamics.equations.terms == 7
+
+
+def test_the_settings_hold_over_a_reducers_equations(planted):
+    charted = planted(van_der_pol(), 0.05)
+    given = fitted(charted).equations.replace(doubts=["The coordinates are one of several."])
+    data = symred.LatentData(
+        charted, NoReducer(dimension=2, labels=["x", "v"], equations=given), None
+    )
+    kept, linear = (
+        Sindy.fit(Sindy.Settings(**settings), data, symred.Job()).equations
+        for settings in ({}, {"libraries": [{"degree": 1}]})
+    )
+    assert kept.term_names == given.term_names
+    assert kept.doubts == given.doubts
+    assert set(linear.term_names) <= {"1", "x", "v"}
+
+
+def test_many_runs_of_three_samples_suffice(planted):
+    runs = van_der_pol()[:, :198].reshape(-1, 3, 2)[::4]
+    assert coefficients(fitted(planted(runs, 0.05)))[1] == pytest.approx(
+        {"x(t)": -1, "v(t)": 1, "v(t)*x(t)**2": -1}, rel=1e-3
+    )
+
+
+def test_a_loose_solver_adds_no_terms(planted):
+    def field(_, s):
+        return [s[1], (1 - s[0] ** 2) * s[1] - s[0]]
+
+    run = solve_ivp(field, (0, 40), [0.1, 0], t_eval=np.arange(800) * 0.05).y.T
+    assert fitted(planted(run[None], 0.05)).equations.terms == 4
+
+
+def test_pure_noise_is_not_identified(planted):
+    equations = fitted(planted(np.random.default_rng(0).normal(size=(1, 300, 2)))).equations
+    assert not (equations.terms or equations.identified or equations.trusted)
+
+
+def test_a_part_of_a_step_can_be_differentiated(planted):
+    runs = (np.sqrt(4 - 0.1 * np.arange(30)) - 0.5)[None, :, None] * [1, 0] + [0, 1]
+    sindy, start = fitted(planted(runs)), torch.tensor([[1.5, 1.0]], dtype=torch.float64)
+    half = Conditions(0.05, 0.5)
+    slopes = torch.func.jacrev(lambda z: sindy.advance(z, half)[0][0, 0])(start)
+    assert float(sindy.advance(start, half)[0][0, 0]) == pytest.approx(3.95**0.5 - 0.5, rel=1e-5)
+    assert float(slopes[0, 0]) == pytest.approx(2 / 3.95**0.5, rel=1e-4)

@@ -70,7 +70,9 @@ class Evidence:
         make without showing in the samples. It is huge on a lone cycle."""
         dictionary, fit = self.search.dictionary, self.search.best
         plain = (atom for shelf in dictionary.shelves if shelf.plain for atom in shelf.atoms)
-        simple = [atom for atom in plain if self._fancy or dictionary.complexity(atom) <= SIMPLE]
+        simple = [
+            atom for atom in plain if self._easily_imitated or dictionary.complexity(atom) <= SIMPLE
+        ]
         if not (atoms := list(dict.fromkeys([*fit.law.atoms, *simple]))):
             return 0.0
         program, count = Program(atoms, (), dictionary.record.centre), len(atoms)
@@ -141,11 +143,13 @@ class Evidence:
         return found
 
     @cached_property
-    def _fancy(self) -> bool:
-        """Whether the law has functions or high powers. These imitate others well over a short
-        range, so it must also be told apart from any cubic, and in a box twice as wide."""
+    def _easily_imitated(self) -> bool:
+        """Whether the law has functions or high powers, or a single variable, which only ever
+        crosses its range once. Many laws look alike then, so it must also be told apart from any
+        cubic, and in a box twice as wide."""
         terms = [entry.term for atom in self.search.best.law.atoms for entry in atom]
-        return any(len(t) > PLAIN_DEGREE or any(f.variable is None for f in t) for t in terms)
+        unusual = (len(t) > PLAIN_DEGREE or any(f.variable is None for f in t) for t in terms)
+        return len(self.search.dictionary.record.centre) == 1 or any(unusual)
 
     @cached_property
     def _box(self) -> Array:
@@ -153,7 +157,7 @@ class Evidence:
         states = self.search.likelihood.path(self.search.best)
         middle, reach = (states.min(0) + states.max(0)) / 2, np.ptp(states, axis=0) / 2
         draws = np.random.default_rng(0).uniform(-1, 1, (len(middle), POINTS))
-        return np.asarray(middle[:, None] + (1 + self._fancy) * reach[:, None] * draws)
+        return np.asarray(middle[:, None] + (1 + self._easily_imitated) * reach[:, None] * draws)
 
     @cached_property
     def _field(self) -> Array:

@@ -12,7 +12,7 @@ from symred_plugins.sindy.laws.dictionary import PLAIN_DEGREE, Dictionary, Shelf
 from symred_plugins.sindy.laws.law import Law
 from symred_plugins.sindy.likelihood.increments import NODES, Increments
 from symred_plugins.sindy.likelihood.paths import MATTERS, Paths
-from symred_plugins.sindy.likelihood.record import Record
+from symred_plugins.sindy.measurements.record import Record
 from symred_plugins.sindy.regression import Optimizer
 
 CLEAN = 1e-3
@@ -60,7 +60,7 @@ def proposals(dictionary: Dictionary, optimizers: Sequence[Optimizer]) -> list[L
 
 
 def identify(dictionary: Dictionary, laws: Sequence[Law]) -> Improvement[Paths]:
-    """The best law by the likelihood of paths, from the best proposal or, if that is cheap, each."""
+    """The best law by its paths, from the best proposal or, if that is cheap, from each."""
     searches = started(dictionary, laws)
     best = _followed(searches[0])
     for search in searches[1:] if _is_small(dictionary) else ():

@@ -29,7 +29,9 @@ def propose(
     terms = [atom[0].term for search in searches for atom in search.best.law.atoms]
     for search in searches if widely and not dictionary.symmetry else ():
         entries = (Entry(term, search.likelihood.equations[0]) for term in terms)
-        atoms = [(entry,) for entry in entries if entry not in dictionary.wishes.forbidden]
+        atoms: list[Atom] = [
+            (entry,) for entry in entries if entry not in dictionary.wishes.forbidden
+        ]
         if not search.explains or search.best.law.factors or len(search.best.law.atoms) > 3:
             search.improve([Shelf(atoms, plain=True)], rounds=2)
     laws = [search.best.law for search in searches]

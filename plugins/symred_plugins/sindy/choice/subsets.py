@@ -96,7 +96,7 @@ class Subsets:
         allowed = allowed[~np.isin(allowed, list(kept))]
         count, paired = len(allowed), bool((self.partners[allowed] >= 0).any())
         columns = np.concatenate([allowed, self.partners[allowed]]) if paired else allowed
-        base = [*kept, *(p for p in self.partners[list(kept)] if p >= 0)]
+        base = np.array([*kept, *(p for p in self.partners[list(kept)] if p >= 0)], int)
         slopes, total = self._without(kept)
         sizes, axes = np.linalg.eigh(self._gram[np.ix_(base, base)])
         whitening = (axes[:, sizes > INDEPENDENT / 100] / sizes[sizes > INDEPENDENT / 100] ** 0.5).T

@@ -1,6 +1,5 @@
 """The inner loops. A table has one row for each operation, and one lane for each state."""
 
-import numba
 import numpy as np
 
 from symred.numerics.compiled import Array, kernel
@@ -12,7 +11,7 @@ LANES = 128
 """So many states are worked on together, which keeps the table in a core's first cache."""
 
 
-@numba.njit(error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel
 def _function(index: int, x: float) -> float:
     if index < 3:
         return float(np.sin(x) if index == 0 else np.cos(x) if index == 1 else np.tan(x))
@@ -23,7 +22,7 @@ def _function(index: int, x: float) -> float:
     return float(np.arctan(x) if index == 9 else np.sign(x))
 
 
-@numba.njit(error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel
 def _fill(operations: Array, table: Array, first: int, lanes: int) -> None:
     """Work out the rows from `first` on. Those of numbers are filled already."""
     for row in range(first, len(operations)):
@@ -45,7 +44,7 @@ def _fill(operations: Array, table: Array, first: int, lanes: int) -> None:
                 table[row, lane] = _function(code - POWER - 1, table[a, lane])
 
 
-@numba.njit  # type: ignore[untyped-decorator]
+@kernel
 def _table(numbers: Array, lanes: int) -> Array:
     table = np.empty((len(numbers), lanes))
     for row in range(len(numbers)):

@@ -23,7 +23,7 @@ from symred_plugins.sindy.laws.law import (
 from symred_plugins.sindy.laws.symmetry import Symmetry
 from symred_plugins.sindy.laws.wishes import Wishes
 from symred_plugins.sindy.libraries import MOST_COEFFICIENTS
-from symred_plugins.sindy.likelihood.record import Record
+from symred_plugins.sindy.measurements.record import Record
 
 PRICE_OF_COMPLEXITY = 2.5
 """Each further factor makes a term 3.5 times less likely beforehand: there are more such terms."""

@@ -11,7 +11,7 @@ from pydantic import ConfigDict
 
 from symred.numerics.library import Candidates
 from symred_plugins.sindy.laws.law import Factor, Term, product
-from symred_plugins.sindy.likelihood.record import Record
+from symred_plugins.sindy.measurements.record import Record
 
 Family = Literal[
     "products", "reciprocals", "quotients", "hill", "powers", "exponentials", "sigmoids", "waves"
@@ -134,7 +134,8 @@ class Families:
             waves = [self._wave(name, j) for j in self._angles for name in ("sin", "cos")]
             pairs = [product(*p) for p in itertools.combinations_with_replacement(others, 2)]
             inverse = [Factor(f"1/x{i}")]
-            for extra, terms in enumerate([[()], others, pairs + waves]):
+            numerators: list[list[Term]] = [[()], others, pairs + waves]
+            for extra, terms in enumerate(numerators):
                 yield from ((product(inverse, term), 2.5 + extra) for term in terms)
             yield from (
                 (product(inverse, inverse, term), 3.5 + len(term)) for term in [(), *others]

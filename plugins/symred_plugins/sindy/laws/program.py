@@ -141,11 +141,11 @@ class Program:
     def _factor(self, factor: Factor) -> int:
         def build(kind: Any, *parts: Any) -> int:
             if kind == "k":
-                return self._slots[factor][parts[0]]
+                return self._slots[factor][int(parts[0])]
             if kind == "x":
                 offset = float(self._centre[parts[0]])
                 shift = offset and self._row(kernels.NUMBER, number=offset)
-                return self._row(kernels.ADD, parts[0], int(shift)) if offset else parts[0]
+                return self._row(kernels.ADD, parts[0], int(shift)) if offset else int(parts[0])
             if kind == kernels.NUMBER:
                 return self._row(kind, number=parts[0])
             return self._row(kind, *(build(*part) for part in parts))

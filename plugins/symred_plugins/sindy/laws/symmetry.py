@@ -9,7 +9,7 @@ import numpy as np
 from symred.numerics.compiled import Array
 from symred_plugins.sindy.laws.law import Atom, Entry, adjustable
 from symred_plugins.sindy.laws.program import Program
-from symred_plugins.sindy.likelihood.record import Record
+from symred_plugins.sindy.measurements.record import Record
 
 COMMUTES_WITHIN = 1e-7
 """A matrix that is typed with eight digits still counts as the rotation that it stands for."""
@@ -67,7 +67,7 @@ class Symmetry:
         values, defects = self._defects([(entry,) for entry in entries])
         lengths = np.linalg.norm(values, axis=0) + 1e-150
         # An entry that earlier ones span, as with sin² + cos² = 1, would only add null atoms.
-        own = np.flatnonzero(abs(np.linalg.qr(values / lengths, "r").diagonal()) > DISTINCT)
+        own = np.flatnonzero(abs(np.diagonal(np.linalg.qr(values / lengths, "r"))) > DISTINCT)
         if not len(own):
             return []
         triangle = np.linalg.qr((defects / lengths)[:, own], "r")
@@ -88,7 +88,7 @@ def _echelon(rows: Array) -> Array:
     for column in reversed(range(rows.shape[1])):
         if done == len(rows):
             break
-        pivot = done + abs(rows[done:, column]).argmax()
+        pivot = done + int(abs(rows[done:, column]).argmax())
         if abs(rows[pivot, column]) > 1e-4:
             rows[[done, pivot]] = rows[[pivot, done]]
             row = rows[done] / rows[done, column]

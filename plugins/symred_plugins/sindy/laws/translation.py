@@ -10,7 +10,7 @@ from symred.numerics.compiled import Array
 from symred.numerics.equations import Equations
 from symred.numerics.library import Formula, Library
 from symred_plugins.sindy.laws.law import Entry, Factor, Law, product
-from symred_plugins.sindy.likelihood.record import Record
+from symred_plugins.sindy.measurements.record import Record
 
 
 def equations_of(

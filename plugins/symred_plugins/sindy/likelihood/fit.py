@@ -9,7 +9,7 @@ import numpy as np
 from symred.numerics.compiled import Array
 from symred_plugins.sindy.laws.law import Law
 from symred_plugins.sindy.laws.program import Program
-from symred_plugins.sindy.likelihood.record import Record
+from symred_plugins.sindy.measurements.record import Record
 
 RIDGE = 1e-14
 DAMPINGS = (RIDGE, 1e-10, 1e-7, 1e-5, 1e-3, 0.03, 1.0, 30.0)

@@ -14,8 +14,8 @@ from symred.numerics.compiled import Array
 from symred_plugins.sindy.laws.law import Law
 from symred_plugins.sindy.laws.program import Design, Program
 from symred_plugins.sindy.likelihood.fit import Fit, Likelihood, Linearised, Misfit, solved
-from symred_plugins.sindy.likelihood.noise import differences
-from symred_plugins.sindy.likelihood.record import Record
+from symred_plugins.sindy.measurements.noise import differences
+from symred_plugins.sindy.measurements.record import Record
 
 MOST_WINDOWS = 600
 PATIENCE = 60
@@ -45,10 +45,12 @@ class Increments(Likelihood):
         """With windows of `width` steps under a smooth bump, which the ends of a run cut short."""
         from scipy.sparse import csr_array
 
+        if not record.discrete:
+            record = record.only(np.isfinite(record.values).sum(1) > 0, record.runs)
         values = record.filled
         steps = np.flatnonzero(np.diff(record.runs) == 0)
         if record.discrete:
-            complete = np.isfinite(record.values).all(1)
+            complete = np.isnan(record.values).sum(1) == 0
             steps = steps[complete[steps] & complete[steps + 1]]
             samples, shares, changes = steps[:, None], np.ones((len(steps), 1)), values[steps + 1]
         else:

@@ -16,8 +16,8 @@ from symred_plugins.sindy.compiled import kernels
 from symred_plugins.sindy.laws.law import Law
 from symred_plugins.sindy.laws.program import NUDGE, Program
 from symred_plugins.sindy.likelihood.fit import Fit, Likelihood, Linearised, Misfit
-from symred_plugins.sindy.likelihood.noise import Noise
-from symred_plugins.sindy.likelihood.record import Record
+from symred_plugins.sindy.measurements.noise import Noise
+from symred_plugins.sindy.measurements.record import Record
 
 PATIENCE = 30
 """At the usual price, a term must then remove some two fifths of an error that is not noise."""
@@ -156,7 +156,7 @@ class Paths(Likelihood):
             paths, fit = finer, closer
         return paths, fit
 
-    def lengthened(self, fit: Fit) -> tuple[Self, Fit] | None:
+    def lengthened(self, fit: Fit) -> tuple["Paths", Fit] | None:
         """The fit on stretches three times as long; None if the runs or chaos allow none.
 
         Stretches stay short where errors grow much, and where a few alone fail to fit.
@@ -165,7 +165,7 @@ class Paths(Likelihood):
         if self.length >= record.longest:
             return None
 
-        def cut_at(cuts: Array, parameters: Array, states: Array) -> tuple[Self, Fit]:
+        def cut_at(cuts: Array, parameters: Array, states: Array) -> tuple["Paths", Fit]:
             paths = replace(self, length=length, cuts=cuts)
             return paths, paths._from(fit.law, fit.program, parameters, states[cuts[:-1]].T)
 

@@ -9,7 +9,7 @@ from symred.numerics.equations import Equations
 from symred_plugins.sindy.laws.law import Law, rates_known
 from symred_plugins.sindy.laws.translation import entries_of
 from symred_plugins.sindy.likelihood.paths import Paths
-from symred_plugins.sindy.likelihood.record import Record
+from symred_plugins.sindy.measurements.record import Record
 
 
 def smoothed_states(equations: Equations, samples: Samples, dt: float) -> Array:

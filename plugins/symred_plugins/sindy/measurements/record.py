@@ -11,7 +11,7 @@ import numpy as np
 from symred.data.samples import Samples
 from symred.errors import UserError
 from symred.numerics.compiled import Array
-from symred_plugins.sindy.likelihood.noise import Noise, differences, smoothed
+from symred_plugins.sindy.measurements.noise import Noise, differences, smoothed
 
 FAR_FROM_ZERO = 20
 """Powers of a variable that lies so many of its ranges from zero all look alike."""
@@ -172,9 +172,12 @@ class Record:
         spread = np.linspace(0, count - 1, wanted - len(liveliest)).astype(int)
         piece = np.repeat(np.arange(count), np.diff(bounds))
         kept = np.isin(piece, np.union1d(liveliest, spread))
-        runs = self.runs[kept] + np.cumsum(np.diff(np.flatnonzero(kept), prepend=-1) > 1)
+        return self.only(kept, self.runs + np.cumsum(~kept))
+
+    def only(self, kept: Array, runs: Array) -> Self:
+        """The samples that are marked as kept, in these runs."""
         parts = {name: getattr(self, name)[kept] for name in ("times", "values", "guess")}
-        return replace(self, runs=runs, **parts)
+        return replace(self, runs=runs[kept], **parts)
 
     def as_map(self) -> Self:
         """The same samples as iterates of a map, which no smoothing suits."""

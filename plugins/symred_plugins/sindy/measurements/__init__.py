@@ -1,0 +1,1 @@
+"""The samples, and what can be said of them before there is a law."""
