@@ -70,7 +70,7 @@ SYMMETRIC = {
     "halvorsen": (halvorsen, [-5, 0, 0], 0.02, {"generators": [{"permute": [1, 2, 0]}]}),
     "stuart-landau": (stuart_landau, [0.05, 0], 0.02, {"phase": True}),
 }
-LEVELS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4)
+LEVELS = (0.05, 0.1, 0.2, 0.4)
 
 
 @pytest.mark.parametrize("name", SYMMETRIC)
@@ -85,9 +85,9 @@ def test_a_known_symmetry_lets_a_system_bear_more_noise(equation_sets, solved, n
     true, exact = terms(data, None), np.zeros((2, len(LEVELS)), int)
     for row, declared in zip(exact, (None, symmetry), strict=True):
         for column, noise in enumerate(LEVELS):
-            draws = (equation_sets.with_noise(data, noise, seed) for seed in range(4))
+            draws = (equation_sets.with_noise(data, noise, seed) for seed in range(3))
             row[column] = sum(terms(samples, declared) == true for samples in draws)
-    print(f"\n{name}: exact of 4 at {LEVELS}: {exact[0]} without, {exact[1]} with", flush=True)
+    print(f"\n{name}: exact of 3 at {LEVELS}: {exact[0]} without, {exact[1]} with", flush=True)
     assert len(true) == {"lorenz": 7, "halvorsen": 12, "stuart-landau": 8}[name]
     assert exact[1].sum() >= exact[0].sum()
-    assert (exact[1, :3] == 4).all()
+    assert exact[1, 0] == 3

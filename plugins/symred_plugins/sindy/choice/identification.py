@@ -11,7 +11,7 @@ from symred_plugins.sindy.choice.proposals import FEW_SAMPLES, propose
 from symred_plugins.sindy.laws.dictionary import PLAIN_DEGREE, Dictionary, Shelf
 from symred_plugins.sindy.laws.law import Law
 from symred_plugins.sindy.likelihood.increments import NODES, Increments
-from symred_plugins.sindy.likelihood.paths import MATTERS, Paths
+from symred_plugins.sindy.likelihood.paths import MATTERS, USELESS, Paths
 from symred_plugins.sindy.measurements.record import Record
 from symred_plugins.sindy.regression import Optimizer
 
@@ -22,8 +22,6 @@ VISIBLE = 3e-4
 it lie the small faults of any instrument."""
 WORTH_TERMS = 0.75
 """A law of many terms is harder to read and more apt to diverge, so it must miss this much less."""
-USELESS = 0.1
-"""A sparse law that misses by this share of the spread is not worth keeping for its looks."""
 FEW_VARIABLES = 6
 """Functions other than powers are a last resort only up to this many: more are modal amplitudes."""
 CHEAP, COSTLY = 6e8, 2e10

@@ -32,14 +32,17 @@ class Misfit:
     unit: float
     """The χ² that one unit of cost takes: above 1 for samples more precise than is believed."""
     patience: float
+    gross: float = np.inf
+    """An error also costs its χ² over this. By its logarithm alone, no law at all would be cheaper
+    than a true one of many terms."""
 
     def cost(self, chi2: Any) -> Any:
         excess = (chi2 - self.noise) / self.unit
         beyond = self.patience * np.log1p(np.maximum(excess, 0) / self.patience)
-        return np.minimum(excess, 0) + beyond
+        return np.minimum(excess, 0) + beyond + np.maximum(chi2 - self.noise, 0) / self.gross
 
     def inflation(self, chi2: float) -> float:
-        """The χ² that one more unit of cost takes, and so the factor on all variances."""
+        """The factor on all variances that makes up for a residual that is more than noise."""
         return self.unit + max(0.0, chi2 - self.noise) / self.patience
 
 

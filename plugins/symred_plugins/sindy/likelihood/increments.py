@@ -98,7 +98,9 @@ class Increments(Likelihood):
         """The same for some of the equations."""
         signal = np.square(self.targets * self.weights)[list(equations)].sum()
         unit = self.record.precision**2 * signal / self.misfit.patience + 1e-200
-        return replace(self, equations=list(equations), misfit=replace(self.misfit, unit=unit))
+        gross = signal / len(equations) / (10 * self.misfit.patience) + 1e-200
+        misfit = replace(self.misfit, unit=unit, gross=gross)
+        return replace(self, equations=list(equations), misfit=misfit)
 
     def evaluate(self, law: Law, like: Fit | None = None) -> Fit:
         return self._solved(law, self.program(law), law.parameters)

@@ -23,6 +23,8 @@ PATIENCE = 30
 """At the usual price, a term must then remove some two fifths of an error that is not noise."""
 MATTERS = 0.01
 """An error of this share of the spread shows in forecasts, and is worth more terms to remove."""
+USELESS = 0.1
+"""Paths that miss by this share of the spread are of little use, however sparse their law."""
 DEVIATIONS = 3.5
 """How far the correlation of neighbouring residuals may stray from zero, if they are noise."""
 SHORTEST, LONGER = 4, 3
@@ -60,7 +62,13 @@ class Paths(Likelihood):
         variances = record.noise.variances(record.guess + record.centre) + floor
         unit = 1 + (floor / variances)[record.measured].sum() / PATIENCE
         # That noise may be mostly signal, so none of χ² is put down to it yet.
-        return cls(record, length, record.pieces(length), variances, Misfit(0.0, unit, PATIENCE))
+        return cls(
+            record,
+            length,
+            record.pieces(length),
+            variances,
+            Misfit(0.0, unit, PATIENCE, _gross(record, variances)),
+        )
 
     def evaluate(self, law: Law, like: Fit | None = None) -> Fit:
         program, first = self.program(law), self._samples[:, 0]
@@ -134,6 +142,7 @@ class Paths(Likelihood):
             noise + DEVIATIONS * freedom.sum() ** 0.5,
             1 + (floor / variances)[record.measured].sum() / PATIENCE,
             min(patience, max(PATIENCE, freedom.sum() / 3)),
+            _gross(record, variances),
         )
         paths = replace(self, variances=variances, misfit=misfit)
         return paths.resolving(fit.law, fit)
@@ -294,6 +303,12 @@ class Paths(Likelihood):
     def _weights(self) -> Array:
         weights = self.record.measured / np.sqrt(self.variances)
         return np.asarray(weights[self._samples] * self._within[..., None])
+
+
+def _gross(record: Record, variances: Array) -> float:
+    """Such that a useless miss in one variable costs more than a term, unless noise is as large."""
+    chi2 = (record.measured * (USELESS * record.spreads) ** 2 / variances).sum(0)
+    return max(10.0, float(np.median(chi2[chi2 > 0])) / PATIENCE)
 
 
 def _better_of(first: Fit, second: Fit) -> Fit:
