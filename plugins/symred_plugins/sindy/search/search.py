@@ -32,17 +32,20 @@ LAWFUL = WELL_FITTED / 10
 """The residual, less noise, under which a dimension counts as holding equations."""
 NEARLY_EXACT = 1e-7
 """With this residual, no larger library, encoder or dimension is tried: no forecast would gain."""
+NEARLY_LINEAR = 1e-5
+"""The same for a linear law, whose terms need no finer test. More freedom would only bend the
+coordinates to hide a transient, at the decoder's expense."""
 MUCH_BETTER = 10.0
 """One more dimension is taken if it lowers the residual times the `Cloud.loss` by this factor.
 A thin attractor nearly obeys equations in two variables, if they fold it a little."""
 WINDOWS = 6000
-"""What is asked of `WeakForm.of`. Either gives some thousand windows, five for each feature."""
+"""What is asked of `WeakForm.of`. It gives a thousand windows or more, five for each feature."""
 NOISY_WINDOWS, FEW_UNKNOWNS = 24_000, 50
 """Against noise only more data helps, and an encoder with few unknowns can afford it."""
 SAME = 0.1
 """Dense fits whose latents differ by a smaller bend would lead to the same sparse forms."""
 MOST_UNKNOWNS = 640
-"""Of an encoder. A step's time grows with their square, and is a tenth of a second here."""
+"""Of an encoder. A step's time grows with the square, and is a tenth of a second at this size."""
 WINDOWS_A_FEATURE = 3
 """With fewer independent windows than this for each feature, any law could be made to fit."""
 FOLDED, HARMLESS = 10.0, 0.01
@@ -75,7 +78,8 @@ class Search:
 
     def in_least_dimension(self) -> list[JointFit]:
         """The `attempts` in the least dimension in which equations fit; none if there is none."""
-        found, least = [], math.inf
+        found: list[JointFit] = []
+        least = math.inf
         for dimension in range(1, min(MOST_DIMENSIONS, self.network.inputs) + 1):
             if not (fits := self.attempts(dimension, insist=False)):
                 if found:
@@ -88,7 +92,7 @@ class Search:
             if residual - fits[0].noise < LAWFUL and residual < PROMISING:
                 found, least = fits, fault
                 unfolded = loss < FOLD_SLACK * self.cloud.sampling_loss + FOLD_FLOOR
-                if (unfolded and residual < NEARLY_EXACT) or (dimension > 2 and loss < HARMLESS):
+                if (unfolded and _settled(fits[0])) or (dimension > 2 and loss < HARMLESS):
                     break
         return found
 
@@ -105,11 +109,10 @@ class Search:
         if not starts:
             return []
         fits = self._linear_fits(linear, starts)
-        if (wider := self._widened(fits[0])) is not self:
-            return wider.attempts(dimension, insist=True)
-        if fits[0].residual > NEARLY_EXACT + 2 * fits[0].noise:
-            fits += self._nonlinear_fits(fits)
-        return self._ranked(fits)
+        if not _settled(fits[0]) and fits[0].residual > 2 * fits[0].noise:
+            fits = self._ranked(fits + self._nonlinear_fits(fits))
+        wider = self._widened(fits[0], nonlinear=fits[0].features is not linear)
+        return fits if wider is self else wider.attempts(dimension)
 
     def encoder_of(self, fit: JointFit) -> Network:
         """The fit's encoder, as a network on `inputs`."""
@@ -124,7 +127,7 @@ class Search:
             tried = [_begun(features, library, start).refined(STIFFNESS) for start in starts]
             fits += _distinct(self._ranked(tried))
             best = self._ranked(tried)[0]
-            if best.residual < NEARLY_EXACT:
+            if _settled(best):
                 break
             if best.residual < WELL_FITTED or len(features) * best.dimension > MOST_UNKNOWNS / 2:
                 starts = [starts[[fit is best for fit in tried].index(True)]]
@@ -148,7 +151,7 @@ class Search:
         others += [fit for fit in linear[1:] if fit.library is first.library][: BENT_STARTS - 1]
         return [first, *map(bent, others)]
 
-    def _widened(self, fit: JointFit) -> Self:
+    def _widened(self, fit: JointFit, nonlinear: bool) -> Self:
         """The search with the windows at which noise no longer swamps the fit.
 
         A pattern can change much faster than the coordinates behind it, as a moving spot does, so
@@ -157,7 +160,7 @@ class Search:
         search, latents = self, fit.features.cloud @ fit.encoder
         while fit.noise > max(CLEAR, fit.residual / 2) and search.width < WIDEST:
             wider = replace(search, width=2 * search.width)
-            features = wider._features(fit.dimension, nonlinear=False)
+            features = wider._features(fit.dimension, nonlinear)
             clearer = JointFit.of(features, fit.library, features.encoder_like(latents))
             if clearer.residual > CLEARER * fit.residual:
                 break
@@ -199,6 +202,14 @@ def _begun(features: Features, library: Library, start: Tensor) -> JointFit:
     scales = FREQUENCIES if library.periodic else [1.0]
     fits = (JointFit.of(features, library, scale * start) for scale in scales)
     return min(fits, key=lambda fit: fit.residual)
+
+
+def _settled(fit: JointFit) -> bool:
+    return fit.residual < (NEARLY_LINEAR if _is_linear(fit) else NEARLY_EXACT)
+
+
+def _is_linear(fit: JointFit) -> bool:
+    return len(fit.library) == 1 + fit.library.variables
 
 
 def _distinct(fits: list[JointFit]) -> list[JointFit]:

@@ -11,7 +11,7 @@ from symred_plugins.sindy.search.forms import Form, sparser_forms
 from symred_plugins.sindy.search.joint_fit import JointFit
 
 PROMISING = 3 * WELL_FITTED
-"""Where a dense law leaves more than this, no change of coordinates will give a sparse one."""
+"""Where a dense law leaves more than this besides noise, no coordinates give a sparse one."""
 MOST_ATTEMPTS, MOST_FITS, FITS_AN_ATTEMPT, FORMS_A_ROUND = 4, 21, 12, 3
 """These bound the time. Most searches end in the first attempt's second round."""
 LATER = 2.0
@@ -33,7 +33,8 @@ def sparse_fits(attempts: list[JointFit], cost: Cost, rng: np.random.Generator) 
     ordered = sorted(attempts, key=lambda f: cost.without_terms(f) + LATER * f.library.periodic)
     for dense in ordered[:MOST_ATTEMPTS]:
         hope = cost.without_terms(dense) + FEWEST_TERMS * dense.dimension + 1
-        if dense.residual < PROMISING and (dense is ordered[0] or hope < cost(fits[0])):
+        promising = dense.residual - dense.noise < PROMISING
+        if promising and (dense is ordered[0] or hope < cost(fits[0])):
             most = min(FITS_AN_ATTEMPT, MOST_FITS - len(fits))
             fits = sorted(fits + _descent(dense, cost, most, rng), key=cost)
     return fits
@@ -42,7 +43,8 @@ def sparse_fits(attempts: list[JointFit], cost: Cost, rng: np.random.Generator) 
 def ambiguity(fits: list[JointFit], cost: Cost) -> list[str]:
     """A sentence if the coordinates of the first of these fits are only one of several."""
     best = fits[0]
-    if not 0 < best.residual < PROMISING:
+    # A linear law is given by its eigenvalues, which are the same in all coordinates.
+    if not (0 < best.residual < PROMISING and best.mask[1 + best.library.variables :].any()):
         return []
     rivals = [best.bend_from(fit) for fit in fits[1:] if cost(fit) < cost(best) + 1]
     bend = max(best.softest_bend(max(cost.allowance(best, 1), UNNOTICED)), *rivals, 0)
