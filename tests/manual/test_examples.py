@@ -51,8 +51,9 @@ def test_the_start(tmp_path):
 
 
 @pytest.mark.manual
-def test_the_python_tutorial(tmp_path):
-    assert SOUND in printed_by(python_of("docs/python.md"), tmp_path)
+@pytest.mark.parametrize(("page", "expected"), [("python", SOUND), ("equations", "identified")])
+def test_the_blocks_of_a_page_run_in_order(page, expected, tmp_path):
+    assert expected in printed_by(python_of(f"docs/{page}.md"), tmp_path)
 
 
 @pytest.mark.manual
