@@ -16,6 +16,7 @@ from symred.job import CPU, threads_for
 from symred.numerics.equations import Equations
 from symred.numerics.library import Candidates
 from symred.numerics.network import Activation, Network
+from symred.numerics.pod import principal_axes
 from symred.numerics.training import Training, train
 from symred_plugins.reducers.autoencoder import OUTPUT_GAIN, Autoencoder, Scaling
 from symred_plugins.sindy.libraries import DEFAULT_LIBRARIES
@@ -43,6 +44,8 @@ CLOUD = 4000
 FEATURE_SHARPNESS = 0.5
 """The deviation of a random feature's input. Smooth features invert a smooth view about three
 times better than those of deviation one, and better than Gaussian kernels."""
+LEAST_SHARPNESS = 0.6
+"""The same for the decoder's first units: smooth ones reach the rare, far states too."""
 UNITS_AN_AXIS = 12
 """So many of the decoder's units along each latent resolve a bend of deviation one."""
 MOST_SAMPLES = 200_000
@@ -214,9 +217,22 @@ def _untrained_decoder(
     rng, size = job.rng("weights"), latents.shape[1]
     widths = [size, *settings.decoder, outputs]
     # In few dimensions the units crowd together, so each can afford a sharper bend.
-    sharpness = max(1, settings.decoder[0] ** (1 / size) / UNITS_AN_AXIS)
+    sharpness = max(LEAST_SHARPNESS, settings.decoder[0] ** (1 / size) / UNITS_AN_AXIS)
     decoder = Network.random(widths, settings.activation, rng, OUTPUT_GAIN)
-    return decoder.spread_over(latents, sharpness, rng)
+    # A sparse form may have oblique axes. The units are spread in coordinates in which the
+    # outlying points, which are the hardest to decode, lie alike in all directions.
+    centred = latents - latents.mean(0)
+    outlying = centred * (centred @ _whitening(centred)).square().sum(1, keepdim=True)
+    matrix = _whitening(outlying)
+    matrix /= (centred @ matrix).std()
+    decoder = decoder.spread_over(centred @ matrix, sharpness, rng)
+    return decoder.after(matrix, -latents.mean(0) @ matrix)
+
+
+def _whitening(rows: Tensor) -> Tensor:
+    """Of the rows' principal axes; one along which they hardly vary is not blown up."""
+    _, deviations, axes = principal_axes(rows)
+    return axes / deviations.clamp(min=1e-3 * float(deviations[0]))
 
 
 def _trained(
