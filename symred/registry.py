@@ -19,6 +19,7 @@ from symred.errors import UserError, unknown
 
 if TYPE_CHECKING:
     from symred.data.layout import Layout
+    from symred.data.trajectories import Trajectories
 
 KINDS = ("system", "symmetry", "chart", "indicator", "reducer", "dynamics", "classifier")
 
@@ -79,6 +80,14 @@ class Hooks:
     @_hookspec
     def symred_defaults(self, layout: "Layout") -> dict[str, Any]:
         """Config for sections left out, given the state's layout. The first plugin wins."""
+        raise NotImplementedError
+
+    @_hookspec
+    def symred_solver(self, data: "Trajectories") -> Any:
+        """For recorded data, a `SimulatedSystem` whose equations explain it; or else None.
+
+        Its `title` states the equations. The first plugin that finds any wins.
+        """
         raise NotImplementedError
 
 
@@ -167,6 +176,11 @@ class Registry:
             offer for _, m in self._managers for offer in m.hook.symred_defaults(layout=layout)
         ]
         return dict(ChainMap(*offers))
+
+    def solver_behind(self, data: "Trajectories") -> Any:
+        """The system that some plugin finds behind the data, or None."""
+        offers = (offer for _, m in self._managers for offer in m.hook.symred_solver(data=data))
+        return next(offers, None)
 
     def load(self, kind: str, name: str) -> Any:
         """The class registered under `name`."""

@@ -8,6 +8,7 @@ import symred
 
 if TYPE_CHECKING:
     from symred.data.layout import Layout
+    from symred.data.trajectories import Trajectories
 
 FEW_VARIABLES = 6
 """Up to this many variables, a state needs no reduction, and cubic equations are quick to
@@ -23,6 +24,7 @@ _COMPONENTS = {
             "Spatio-temporal chaos on a periodic line",
         ),
         "equations": ("systems.equations:TypedEquations", "An ODE typed into the config"),
+        "found": ("sindy.fields.system:FoundSystem", "The equations of a fitted `pde` model"),
         "files": ("systems.files:Files", "Your own snapshots"),
         "pendulum": ("systems.pendulum:Pendulum", "A video of a pendulum, of second order"),
     },
@@ -57,6 +59,7 @@ _COMPONENTS = {
             "A neural map of the whole state, for data near the border of a slice",
         ),
         "sindy": ("sindy.dynamics:Sindy", "Sparse, readable equations"),
+        "pde": ("sindy.fields.dynamics:Pde", "Sparse equations of fields on a periodic grid"),
         "linear": ("dynamics.linear:Linear", "An affine map fitted by least squares"),
     },
     "classifier": {
@@ -102,3 +105,11 @@ def symred_defaults(layout: "Layout") -> dict[str, Any]:
             "long_forecasts": min(30, max(4, 2**18 // layout.size)),
         },
     }
+
+
+@symred.hook
+def symred_solver(data: "Trajectories") -> "symred.System | None":
+    """The sparse equations of fields on a periodic grid, if the data singles them out."""
+    from symred_plugins.sindy.fields.system import solver_behind
+
+    return solver_behind(data)

@@ -11,7 +11,7 @@ from torch import Tensor
 from symred.analysis.evaluation_data import EvaluationData
 from symred.analysis.rollouts import Rollouts
 from symred.data.trajectories import chunk_length, spread
-from symred.numerics.pod import principal_axes
+from symred.numerics.pod import pod
 
 LATE_SAMPLES, EARLY_SAMPLES = 200, 50
 """Times looked at in the second and in the first half of each long forecast."""
@@ -61,7 +61,9 @@ class Patterns:
     @cached_property
     def axes(self) -> Tensor:
         """The leading principal axes of those, as columns."""
-        return principal_axes(self.sample)[2][:, :FEATURES]
+        return pod([self.sample[:: 1 + len(self.sample) // 512] - self.sample.mean(0)], FEATURES)[
+            1
+        ].T
 
     @cached_property
     def _lengths(self) -> Tensor:

@@ -43,6 +43,25 @@ class EquationFindings:
         }
 
 
+def field_metrics(model: ReducedModel) -> dict[str, Any] | None:
+    """The same keys for a model's equations of fields; None if it has none."""
+    if not (equations := model.dynamics.field_equations):
+        return None
+    return {
+        "trusted": equations.trusted,
+        "doubts": equations.doubts,
+        "rivals": [rival.lines() for rival in equations.rivals],
+        "conserved": [],
+        "standard_errors": {},
+        "terms": equations.count,
+        "residual": equations.residual,
+        "latent": equations.lines(),
+        "true_coordinates": None,
+        "inclusion": {},
+        "errors": {},
+    }
+
+
 def judge_equations(
     bench: EvaluationData, tests: dict[str, Trajectories]
 ) -> EquationFindings | None:

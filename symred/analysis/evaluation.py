@@ -6,7 +6,7 @@ from typing import Any
 
 from symred.analysis.benefit import symmetry_benefit
 from symred.analysis.chaos import model_spectrum
-from symred.analysis.equations import EquationFindings, judge_equations
+from symred.analysis.equations import EquationFindings, field_metrics, judge_equations
 from symred.analysis.equivariance import equivariance
 from symred.analysis.evaluation_data import EvaluationData
 from symred.analysis.long_time import LongTime, long_time, phase_msd
@@ -64,7 +64,7 @@ class Evaluation:
             "phase_msd": self._phase_msd() if bench.symmetry.shifts else None,
             "lyapunov": {name: s.model_dump() for name, s in self.spectra.items() if s.exponents},
             "equivariance": self.equivariance,
-            "equations": self.equations and self.equations.metrics(),
+            "equations": self.equations.metrics() if self.equations else field_metrics(model),
             "symmetry_benefit": self.benefit,
             "classifier_agreement": self.classifier,
             "forecasts": {

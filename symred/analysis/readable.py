@@ -101,9 +101,9 @@ def standard_errors(equations: Equations) -> dict[str, dict[str, float]]:
     }
 
 
-def as_latex(equations: Equations) -> str:
-    """An `aligned` block, for use within an equation."""
-    rows = " \\\\\n".join(f"{left} &= {right}" for left, right in Readable.of(equations).latex())
+def aligned(sides: list[tuple[str, str]]) -> str:
+    """Equations in LaTeX as an `aligned` block, for use within an equation."""
+    rows = " \\\\\n".join(f"{left} &= {right}" for left, right in sides)
     return f"\\begin{{aligned}}\n{rows}\n\\end{{aligned}}"
 
 

@@ -17,6 +17,9 @@ it, so that the truth is known for all of each."""
 FURTHER_STARTS = 48
 """With the long forecasts, enough for a mean error that is good to about a tenth."""
 
+LATENTS_AT_ONCE, FEWEST_STARTS = 1 << 13, 4
+"""A model of whole fields costs as much to run as a solver, so it gets fewer starts."""
+
 
 @dataclass(frozen=True)
 class Rollouts:
@@ -33,6 +36,7 @@ class Rollouts:
     def of(cls, bench: EvaluationData, count: int, most_steps: int) -> Self:
         """`count` long forecasts, or as many as the data has starts for."""
         runs = bench.test.runs
+        count = min(count, max(FEWEST_STARTS, LATENTS_AT_ONCE // bench.model.dimension))
         steps = min(most_steps, max(runs.lengths) - 1)
         whole = runs.firsts[torch.tensor(runs.lengths) > steps]
         if len(whole) >= count:
@@ -40,7 +44,8 @@ class Rollouts:
         else:
             steps = min(steps, max(1, round(FOLLOWED * (max(runs.lengths) - 1))))
             long = bench.starts(steps, count)
-        further = bench.starts(1, min(FURTHER_STARTS, max(8, chunk_length(bench.test.layout))))
+        most = min(chunk_length(bench.test.layout), LATENTS_AT_ONCE // bench.model.dimension)
+        further = bench.starts(1, min(FURTHER_STARTS, max(FEWEST_STARTS, most)))
         starts = torch.cat([long, further])
         code, started = bench.model.code_of(bench.test.read(starts)), time.process_time()
         path = bench.model.path_from(code, steps)

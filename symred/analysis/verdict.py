@@ -132,10 +132,11 @@ def trial_alone(test: EvaluationData, baseline: ReducedModel | None, time_scale:
     return Trial(rollouts, Patterns(test), baseline, time_scale)
 
 
-def judge(tried: Sequence[Trial], confirmed: bool, held_out: bool) -> Verdict:
+def judge(tried: Sequence[Trial], confirmed: bool, held_out: bool, found: str = "") -> Verdict:
     """A fault in any trial counts. The horizon is that of the last, which may be `held_out`.
 
-    `confirmed` says whether the data or the solver has confirmed the symmetry.
+    `confirmed` says whether the data or the solver has confirmed the symmetry. `found` states
+    any equations that were found behind the data, besides the model.
     """
     last, faults = tried[-1], [trial.faults() for trial in tried]
     model, steps = last.rollouts.bench.model, last.skill.horizon()
@@ -145,6 +146,13 @@ def judge(tried: Sequence[Trial], confirmed: bool, held_out: bool) -> Verdict:
     sentences = [_horizon(last, held_out), _long_forecasts(tried), _dimension(model)]
     equations = model.dynamics.equations
     sentences += _equations(equations) if equations else []
+    if fields := model.dynamics.field_equations:
+        sentences += _identification(fields.doubts, ["; ".join(r.lines()) for r in fields.rivals])
+    elif found:
+        sentences.append(
+            f"One law for every point explains this data, and may forecast far better: {found}."
+        )
+    written = equations or fields
     if has_symmetry and status == "confirmed":
         sentences.append("The symmetry is confirmed.")
     elif has_symmetry:
@@ -153,14 +161,14 @@ def judge(tried: Sequence[Trial], confirmed: bool, held_out: bool) -> Verdict:
             "forecasts for symmetric copies of the data rest on your word."
         )
     return Verdict(
-        warnings=[text for text in faults[0] if any(found[text] for found in faults)],
+        warnings=[text for text in faults[0] if any(own[text] for own in faults)],
         summary=[sentence for sentence in sentences if sentence],
         horizon=model.dt * (last.rollouts.steps if steps is None else steps),
         horizon_is_bound=steps is None,
         held_out=held_out,
         dimension=evidence.kind if evidence else None,
         symmetry=status if has_symmetry else None,
-        equations=("identified" if equations.identified else "approximate") if equations else None,
+        equations=("identified" if written.identified else "approximate") if written else None,
     )
 
 
@@ -204,14 +212,17 @@ def _long_forecasts(tried: Sequence[Trial]) -> str:
 
 def _equations(equations: Equations) -> list[str]:
     sums = [f"The sum {text} is conserved." for text in conserved_sums(equations)]
-    if equations.identified:
+    rivals = equations.rivals[: equations.trusted]
+    lines = ["; ".join(Readable.of(rival).lines()) for rival in rivals]
+    return [*_identification(equations.doubts, lines), *sums]
+
+
+def _identification(doubts: list[str] | None, rivals: list[str]) -> list[str]:
+    if doubts == []:
         found = "they leave only noise, the data excites every term, and no rival fits as well"
-        return [f"The equations are identified: {found}.", *sums]
-    rivals = [
-        "; ".join(Readable.of(rival).lines()) for rival in equations.rivals[: equations.trusted]
-    ]
-    shown = [f"The likeliest rival is {rival}." for rival in rivals]
-    return ["The equations are approximate.", *(equations.doubts or ()), *shown, *sums]
+        return [f"The equations are identified: {found}."]
+    shown = [f"The likeliest rival is {rival}." for rival in rivals[:1]]
+    return ["The equations are approximate.", *(doubts or ()), *shown]
 
 
 def _dimension(model: ReducedModel) -> str:

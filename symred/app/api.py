@@ -135,7 +135,10 @@ def fit(
         test = splits.trajectories("test") if recording.settings.held_out else None
         announce(setup.notes)
         method, job = setup.config.method, splits.job
-        return _announced(fit_model(splits.train, setup.symmetry, method, job, test, setup.summary))
+        # A dynamics of whole fields finds its own law, and needs another only to test a symmetry.
+        own_law = method.dynamics.component.on_grid and setup.symmetry.is_trivial
+        given = (test, setup.summary, None if own_law else splits.found)
+        return _announced(fit_model(splits.train, setup.symmetry, method, job, *given))
 
 
 def reduce(

@@ -128,6 +128,24 @@ class Layout(Settings):
                 )
         return weights
 
+    def resized(self, points: Mapping[str, int], periods: Mapping[str, float]) -> "Layout":
+        """The layout of another grid: other numbers of points, or lengths, along periodic axes."""
+        for name in (*points, *periods):
+            if not self.axis(name).period:
+                raise UserError(f"'{name}' is not periodic, so its grid cannot be changed.")
+
+        def changed(axis: Axis) -> Axis:
+            size, period = points.get(axis.name, axis.size), periods.get(axis.name, axis.period)
+            own = Axis.parse(dict(axis) | {"size": size, "period": period})
+            if own == axis or not axis.coordinates:
+                return own
+            first, second = axis.coordinates[:2]
+            spacing = math.copysign((period or 0) / size, second - first)
+            positions = tuple(first + spacing * j for j in range(size + axis.repeats_end))
+            return own.model_copy(update={"coordinates": positions})
+
+        return self.model_copy(update={"axes": tuple(map(changed, self.axes))})
+
     def wave(self, mode: Mapping[str, int]) -> Tensor:
         """Weights over a field that give the Fourier coefficient with these indices by axis."""
         indices = [mode.get(axis.name, 0) for axis in self.axes] + [0] * self.complex

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 from torch import Tensor
 
+from symred.data.layout import Layout
 from symred.data.samples import Samples
 from symred.errors import UserError
 from symred.fitted import Fitted
@@ -14,6 +15,7 @@ from symred.interfaces.component import Component
 from symred.interfaces.latent_data import LatentData
 from symred.job import Job
 from symred.numerics.equations import Equations
+from symred.numerics.field_equations import FieldEquations
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,12 @@ class Dynamics(Fitted, Component):
     suited_chart: ClassVar[str | None] = None
     """The default chart for this dynamics under a declared symmetry, if its `check` agrees."""
 
+    on_grid: ClassVar[bool] = False
+    """Whether its latents are the values of whole fields. Its `defaults` then name the reducer and
+    the chart, in place of any that would reduce the fields."""
+
+    field_equations: FieldEquations | None = None
+    """The law in readable form, if it has one and is a law of fields."""
     equations: Equations | None = None
     """The law in readable form, if it has one."""
 
@@ -78,6 +86,11 @@ class Dynamics(Fitted, Component):
     def fit(cls, settings: Any, data: LatentData, job: Job) -> Self:
         """Fit the law to the training data in latent coordinates."""
 
+    @classmethod
+    def defaults(cls, layout: Layout) -> dict[str, Any]:
+        """Config for other sections that suits this dynamics. A user's config wins."""
+        return {}
+
     def step(self, latents: Tensor) -> tuple[Tensor, Tensor]:
         """The latents (batch, size) one time step on, and the change (batch, shift) in phase."""
         raise UserError(f"The dynamics {type(self).__name__} needs `step` or `advance`.")
@@ -89,3 +102,7 @@ class Dynamics(Fitted, Component):
     def estimate(self, samples: Samples) -> Tensor:
         """The latents (time, size) that best explain one noisy or gappy series of latents."""
         raise UserError("This model's dynamics cannot estimate states. Fit it with `sindy`.")
+
+    def to_system(self, layout: Layout) -> Any:
+        """The law as a `SimulatedSystem` for states of this layout, which may be another grid."""
+        raise UserError("This model's dynamics is no equation of fields. Fit it with `pde`.")

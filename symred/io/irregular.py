@@ -21,7 +21,7 @@ from symred.io.clock import SECONDS, elapsed, time_unit
 from symred.io.description import ORDER, Description
 from symred.io.grids import is_counter, is_even
 from symred.io.series import Series
-from symred.io.timing import time_step
+from symred.io.timing import time_step, worst_step
 
 MOST_VARIABLES = 32
 """Equations cannot be found for more, so larger states must be even and complete."""
@@ -129,15 +129,11 @@ def irregularity(every: Sequence[Series]) -> str:
     """What makes these series irregular, as a sentence; "" if nothing does or states are large."""
     for series in every if math.prod(every[0].shape) <= MOST_VARIABLES else ():
         if _is_uneven(series):
-            gaps = np.diff(_times_in(series, ""))
-            return (
-                f"{series.source}: the times do not rise in even steps, but in steps from "
-                f"{gaps.min():g} to {gaps.max():g}."
-            )
+            return f"{series.source}: the times do not rise in even steps: {worst_step(series)}."
         missing = np.isnan(series.read(0, series.length, False))
         if len(gaps := np.argwhere(missing & ~missing.all(0))):
-            place = f"[time, {', '.join(series.names)}] = {tuple(gaps[0].tolist())}"
-            return f"{series.source} has a missing value or NaN at the index {place}."
+            place = f"{tuple(gaps[0].tolist())} of [time, {', '.join(series.names)}]"
+            return f"{series.source} has a missing value or NaN at index {place}."
     return ""
 
 

@@ -67,6 +67,16 @@ def with_unit(time: float, unit: str) -> str:
     return f"{time:g} {unit}".strip()
 
 
+def worst_step(series: Series) -> str:
+    """The step that is farthest from the usual one, as a part of a sentence."""
+    assert series.times
+    times, unit = elapsed(series.times)
+    gaps = np.diff(times.astype(float))
+    worst = int(abs(gaps - (usual := np.median(gaps))).argmax())
+    step = with_unit(gaps[worst], unit)
+    return f"from snapshot {worst} the step is {step}, against a usual {with_unit(usual, unit)}"
+
+
 def whole_steps(time: float, step: float, name: str) -> int:
     """A time that the setting `name` gives, in steps."""
     count = round(time / step)
@@ -114,11 +124,8 @@ def _step_of(series: Series) -> tuple[float, str]:
         missing = int(np.isfinite(times).argmin())
         raise UserError(f"{series.source}: the time of snapshot {missing} is missing.")
     if not is_even(times):
-        gaps = np.diff(times.astype(float))
-        worst = int(abs(gaps - (usual := np.median(gaps))).argmax())
         raise UserError(
-            f"{series.source}: the times must rise in even steps, but from snapshot {worst} the "
-            f"step is {with_unit(gaps[worst], unit)}, against a usual {with_unit(usual, unit)}. "
+            f"{series.source}: the times must rise in even steps, but {worst_step(series)}. "
             "Resample the data, or split it at its gaps."
         )
     return float(times[-1:].astype(float)[0] - times[0]) / (len(times) - 1), unit

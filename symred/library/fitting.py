@@ -10,7 +10,7 @@ from symred.analysis.evaluation_data import EvaluationData
 from symred.analysis.verdict import Trial, judge, trials
 from symred.data.trajectories import Trajectories
 from symred.fitted import fields_of
-from symred.interfaces import Presentation, SymmetryGroup
+from symred.interfaces import Presentation, SymmetryGroup, System
 from symred.job import Job, available_threads, torch_defaults
 from symred.library.model import Model
 from symred.library.summary import FitSummary
@@ -30,6 +30,7 @@ def fit_model(
     job: Job = Job(),  # noqa: B008 - it is immutable
     test: Trajectories | None = None,
     summary: FitSummary = FitSummary(),  # noqa: B008
+    found: System | None = None,
 ) -> Model:
     """Fit the components of `method` to `data`, and judge the result.
 
@@ -42,12 +43,15 @@ def fit_model(
         job: The seed and the device.
         test: Held-out trajectories for the verdict; by default it is reached on `data`.
         summary: The evaluation settings, and whatever else the model is to remember.
+        found: Equations that were found behind the data, to test the symmetry with.
     """
     fit = Fit(data, symmetry, method, job)
     upheld(group_checks(symmetry))
     announce(fit.notes())
-    confirmed = confirms(upheld(data_checks(data, symmetry, fit.normalisation)))
-    return judged(fit, test, confirmed, summary, Presentation())[0]
+    confirmed = confirms(
+        upheld(data_checks(data, symmetry, fit.normalisation, found and found.solver))
+    )
+    return judged(fit, test, confirmed, summary, Presentation(), found)[0]
 
 
 def judged(
@@ -56,10 +60,11 @@ def judged(
     confirmed: bool,
     summary: FitSummary,
     presentation: Presentation,
+    found: System | None = None,
 ) -> tuple[Model, Trial]:
     """The fit's model, and its trial on the held-out data, or on the training data if none is.
 
-    `confirmed` says whether the symmetry is.
+    `confirmed` says whether the symmetry is. The verdict mentions any system that was `found`.
     """
     settings = summary.evaluation
     train = EvaluationData(fit.model, presentation, fit.data, settings)
@@ -73,7 +78,7 @@ def judged(
     )
     model = Model(
         **fields_of(fit.model),
-        verdict=judge(tried, confirmed, held_out=test is not None),
+        verdict=judge(tried, confirmed, test is not None, (found.title() or "") if found else ""),
         extent=Extent.of(fit.model, train.test.sample(EXTENT_SAMPLE).double()),
         summary=summary,
     )

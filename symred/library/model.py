@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from symred.analysis.readable import as_latex, as_python
+from symred.analysis.readable import Readable, aligned, as_python
 from symred.analysis.verdict import Verdict
 from symred.data.layout import delayed, require_count
 from symred.errors import UserError, warn
@@ -229,18 +229,38 @@ class Model(ReducedModel):
         return self.layout.write(self.states_of(code, self.normalisation.undo), code.shape)
 
     def equations(self, phases: bool = False) -> list[Any]:
-        """One `sympy.Eq` for each latent and, if asked, for each phase."""
+        """One `sympy.Eq` for each latent or field and, if asked, for each phase."""
+        if fields := self.dynamics.field_equations:
+            return fields.symbolic()
         return self._equations().symbolic()[: None if phases else self.dimension]
 
     def to_latex(self) -> str:
         """The equations as a LaTeX `aligned` block, in the variables' own names."""
-        return as_latex(self._equations())
+        if fields := self.dynamics.field_equations:
+            return aligned(fields.latex())
+        return aligned(Readable.of(self._equations()).latex())
+
+    def to_system(
+        self, points: Mapping[str, int] | None = None, periodic: Mapping[str, float] | None = None
+    ) -> Any:
+        """The found equations of fields as a system, with `simulate(initial, steps, dt)`.
+
+        Args:
+            points: Another number of points along some axes, such as `{"x": 512}`.
+            periodic: Another length along some axes, such as `{"x": 200.0}`.
+        """
+        with torch_defaults():
+            return self.dynamics.to_system(self.layout.resized(points or {}, periodic or {}))
 
     def to_python(self) -> str:
         """The source of a plain function `rates(t, state)`, as `scipy.integrate.solve_ivp` takes.
 
         For a map it is `step(state)`. It imports only NumPy, and `NAMES` lists the variables.
         """
+        if self.dynamics.field_equations:
+            raise UserError(
+                "Equations of fields are no function of a few variables: use `to_system`."
+            )
         return as_python(self._equations())
 
     def save(self, folder: str | Path) -> None:

@@ -80,12 +80,17 @@ def fit_basis(
     pieces = [split_along(chart, data, c) for c in data.chunks(data.sample_indices(BASIS_SAMPLE))]
     patterns = torch.cat([piece[0] for piece in pieces])
     rates = torch.cat([piece[3][0] for piece in pieces]) if data.derivatives else None
-    group = chart.symmetry.finite if chart.commuting() else chart.group
+    group = chart.symmetry.finite if settings.compress and chart.commuting() else chart.group
     return basis_of(settings, patterns, rates, data.layout, group, noise, normalisation)
 
 
-def chart_data(chart: Chart, basis: Basis, data: Trajectories) -> ChartedData:
-    """Split every snapshot, and project its pattern on the basis."""
+def chart_data(
+    chart: Chart, basis: Basis, data: Trajectories, matrices: bool = False
+) -> ChartedData:
+    """Split every snapshot, and project its pattern on the basis.
+
+    With `matrices`, the maps that the chart asks a law to commute with are written in the basis.
+    """
     action = group_in_basis(chart.group, basis)
     require_memory(3 * 4 * len(data) * basis.size, f"Fitting to {len(data):,} snapshots")
     coordinates = torch.empty(len(data), basis.size)
@@ -115,7 +120,7 @@ def chart_data(chart: Chart, basis: Basis, data: Trajectories) -> ChartedData:
     return ChartedData(
         basis=basis,
         action=action,
-        commuting=maps_in_basis(maps, basis) if (maps := chart.commuting()) else None,
+        commuting=maps_in_basis(maps, basis) if matrices and (maps := chart.commuting()) else None,
         table=chart.group.table,
         phase_action=chart.phase_action,
         lengths=list(data.runs.lengths),

@@ -27,6 +27,8 @@ from symred.settings import Choice
 
 BITS_A_STEP = 18
 """Rounding a latent changes a typical step by a few parts in a million, far below a fit's error."""
+LARGEST_BASELINE = 64
+"""A model of whole fields has thousands of latents, and no simple model is that large."""
 SAMPLE = 2048
 """Steps from which the size of a typical one is taken."""
 
@@ -106,7 +108,8 @@ class Fit:
             data, noise = chart.training_data(data, job), estimate_noise(self.data)
             levels = self.normalisation.apply_linearly(noise).float()
             basis = fit_basis(self.method.basis, chart, data, levels, self.normalisation)
-            return chart_data(chart, basis, data).replace(noise=share_of(noise, self.data))
+            charted = chart_data(chart, basis, data, not self.method.dynamics.component.on_grid)
+            return charted.replace(noise=share_of(noise, self.data))
 
         return self._stage("basis", ChartedData, compute)
 
@@ -129,6 +132,7 @@ class Fit:
             return None
         (reducer, dynamics), job = self.method.baseline, Job(self.job.seed)
         size = min(self.model.dimension, self.charted.basis.size // self.data.layout.order)
+        size = min(size, LARGEST_BASELINE)
         settings = reducer.component.with_dimension(reducer.settings, size)
         fitted = reducer.component.fit(settings, self.charted, job).finished()
         data = LatentData(self.charted, fitted, self.chart)

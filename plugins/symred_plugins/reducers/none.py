@@ -30,7 +30,8 @@ class NoReducer(symred.Reducer):
     @classmethod
     def check(cls, settings: symred.Settings, plan: symred.Plan) -> None:
         """Refuse a state that is too large to model unreduced."""
-        if (size := plan.system.layout.size) > MOST_VARIABLES:
+        size = plan.system.layout.size
+        if size > MOST_VARIABLES and not plan.choices["dynamics"].component.on_grid:
             raise symred.UserError(
                 f"The reducer `none` keeps all {size:,} values of a state, and takes at most "
                 f"{MOST_VARIABLES:,}. Choose `pod` or `irmae-wd`."

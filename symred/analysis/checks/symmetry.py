@@ -62,13 +62,18 @@ def stepper_checks(solver: Solver, symmetry: SymmetryGroup, dt: float) -> Iterat
         reason = "the snapshots do not determine the solver's state"
         yield Finding("The stepper is equivariant", None, reason)
         return
-    states = solver.observe(solver.starts(3, np.random.default_rng(0)).double())
+    for name, error in commutation_errors(solver, symmetry, dt).items():
+        holds = error <= STEPPER_WITHIN
+        yield Finding(f"The stepper commutes with {name}", holds, f"relative error {error:.1e}")
 
-    def step(batch: Tensor) -> Tensor:
-        return solver.observe(next(solver.march(solver.infer(batch), dt)))
 
+def commutation_errors(solver: Solver, symmetry: SymmetryGroup, dt: float) -> dict[str, float]:
+    """‖F(gx) - gF(x)‖ / ‖F(x) - x‖ for one step F, by the name of each of the `symmetry_maps` g."""
+    states, errors = solver.observe(solver.starts(3, np.random.default_rng(0)).double()), {}
     for name, act in symmetry_maps(symmetry).items():
-        later, moved = step(torch.cat([states, act(states)])).chunk(2)
-        yield within(
-            f"The stepper commutes with {name}", moved, act(later), STEPPER_WITHIN, later - states
+        both = solver.infer(torch.cat([states, act(states)]))
+        later, moved = solver.observe(next(solver.march(both, dt))).chunk(2)
+        errors[name] = float(
+            (moved - act(later)).norm() / (later - states).norm().clamp(min=1e-300)
         )
+    return errors

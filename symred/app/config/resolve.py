@@ -67,6 +67,10 @@ class _SystemSection(Settings):
     system: Annotated[Choice, reads("system")]
 
 
+class _DynamicsSection(Settings):
+    dynamics: Annotated[Choice, reads("dynamics")]
+
+
 class _ChartSections(Settings):
     symmetry: Annotated[Choice, reads("symmetry")]
     chart: Annotated[Choice, reads("chart")]
@@ -117,13 +121,14 @@ def resolve(
     # A section without a name is the default component's, and outlasts an override that names it.
     nameless = {k: v for k, v in given.items() if isinstance(v, Mapping) and "name" not in v}
     layers = [installed().defaults(system.layout), system.defaults(), nameless, table]
+    layers, unused = _suiting_the_dynamics(layers, system)
     config = Config.parse(reduce(merge, layers))
     symmetry = config.symmetry.component.build(config.symmetry.settings, system)
     symmetry.phase_action(symmetry.finite)
     if not any(key in layer for layer in layers[1:] for key in ("chart", "classifier")):
         config = _with_suited_chart(config, Plan(system, symmetry, config.data, config.choices))
     config = _following_the_classifier(config)
-    unused = _unused_classifier(config, symmetry) if fits else []
+    unused += _unused_classifier(config, symmetry) if fits else []
     compress = config.basis.compress and config.reducer.component.compressed
     basis = config.basis.model_copy(update={"compress": compress})
     config = config.model_copy(
@@ -152,6 +157,22 @@ def resolve_chart(system: System, symmetry: Any, chart: Any) -> tuple[SymmetryGr
     group = sections.symmetry.component.build(sections.symmetry.settings, system)
     group.phase_action(group.finite)
     return group, sections.chart
+
+
+def _suiting_the_dynamics(layers: list[Table], system: System) -> tuple[list[Table], list[str]]:
+    """The layers of a config with the dynamics' own defaults; and a sentence on what gives way."""
+    merged = reduce(merge, layers)
+    dynamics = _DynamicsSection.parse({"dynamics": merged["dynamics"]}).dynamics
+    own, unused = dynamics.component.defaults(system.layout), []
+    given = reduce(merge, layers[2:])
+    for kind in ("reducer", "chart") if dynamics.component.on_grid else ():
+        section = given.get(kind, own[kind])
+        name = section.get("name") if isinstance(section, Mapping) else section
+        # A preset's reducer and chart should not stand in the way of naming this dynamics.
+        if name not in (own[kind], own["reducer"]):
+            unused.append(f"'{dynamics.name}' works on whole fields, so [{kind}] is not used.")
+            layers = [{key: v for key, v in layer.items() if key != kind} for layer in layers]
+    return [*layers[:2], own, *layers[2:]], unused
 
 
 def _with_suited_chart(config: Config, plan: Plan) -> Config:

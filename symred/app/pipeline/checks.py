@@ -24,7 +24,8 @@ def symmetry_findings(pipeline: Pipeline) -> Iterator[Finding]:
     system, symmetry, dt = pipeline.setup.system, pipeline.setup.symmetry, pipeline.config.data.dt
     yield from (proofs := system.proofs(symmetry))
     if not system.solver:
-        yield from data_checks(pipeline.train, symmetry, pipeline.fit.normalisation)
+        solver = None if symmetry.is_trivial else pipeline.solver
+        yield from data_checks(pipeline.train, symmetry, pipeline.fit.normalisation, solver)
     elif dt and not proofs:
         yield from stepper_checks(system.solver, symmetry, dt)
 

@@ -51,7 +51,7 @@ def prepare(
         model.normalisation.of(pipeline.train, torch.float32), bench.symmetry, model
     )
     periodic = recurrences.periodic(require_count(count, "guesses"), round(longest / model.dt))
-    search = Search(model, setup.system.solver, bench.test.sample(SAMPLE).double())
+    search = Search(model, pipeline.solver, bench.test.sample(SAMPLE).double())
     return search, recurrences.steady() + periodic, bench
 
 

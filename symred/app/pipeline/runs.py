@@ -55,7 +55,9 @@ def execute(setup: ResolvedConfig, out: Path | None, name: str) -> Run:
         pipeline.seconds["data"] += time.perf_counter() - started
 
     started = time.perf_counter()
-    model, trial = judged(pipeline.fit, tests["test"], confirmed, setup.summary, setup.shown)
+    model, trial = judged(
+        pipeline.fit, tests["test"], confirmed, setup.summary, setup.shown, pipeline.found
+    )
     require_free(folder, pipeline)  # Another run may have taken it meanwhile.
     write_text(folder / CONFIG, config := config_text(pipeline, folder))
     model.save(folder)

@@ -13,10 +13,12 @@ from symred.app.config.sources import without_paths
 from symred.app.pipeline.cache import Result, Stage, cache_folder
 from symred.data.noise import with_noise
 from symred.data.trajectories import Trajectories
+from symred.interfaces import Solver, System
 from symred.job import Job
 from symred.model.fit import Fit
 from symred.numerics.lyapunov import Spectrum
 from symred.packing import digest
+from symred.registry import installed
 from symred.settings import Choice
 
 
@@ -58,8 +60,10 @@ class Pipeline:
         for split in ("train", "test", *system.extra_tests()):
             settings = config.data.model_dump(include=for_train if split == "train" else for_tests)
             stages[split] = Stage.of(split, [self.data_key, settings], [type(system)])
+        # Equations that are found depend on the training data.
+        training = None if system.solver else [stages["train"].key, config.data.noise]
         stages["exponents"] = Stage.of(
-            "exponents", [stages["test"].key, config.evaluation.exponents]
+            "exponents", [stages["test"].key, config.evaluation.exponents, training]
         )
 
         def plan(name: str, after: str, *choices: Choice, also: Any = None) -> None:
@@ -78,7 +82,7 @@ class Pipeline:
             config.symmetry,
             also=[config.data.noise, config.data.scales],
         )
-        plan("basis", "chart", also=[config.basis.model_dump(), exact])
+        plan("basis", "chart", also=[config.basis.model_dump(), exact, users[1].on_grid])
         plan("reducer", "basis", config.reducer)
         plan("dynamics", "reducer", config.dynamics)
         if classifier := config.method.classifier:
@@ -115,17 +119,27 @@ class Pipeline:
         """The fit to the training data, whose stages go through the cache."""
         return Fit(self.train, self.setup.symmetry, self.config.method, self.job, self._kept)
 
+    @cached_property
+    def found(self) -> System | None:
+        """For data without a solver, the equations that a plugin finds behind it, if any."""
+        return None if self.setup.system.solver else installed().solver_behind(self.train)
+
+    @property
+    def solver(self) -> Solver | None:
+        """The system's own, or else that of the equations that are found."""
+        return (self.found or self.setup.system).solver
+
     def notes(self) -> list[str]:
         """Sentences on whatever was guessed or changed in reading and scaling the data."""
         return [*self.setup.notes, *self.fit.notes()]
 
     def true_spectrum(self) -> Spectrum:
-        """The Lyapunov exponents of the system's own solver, if it has one."""
+        """The Lyapunov exponents of the `solver`, if there is one."""
         test, count = self.trajectories("test"), self.config.evaluation.exponents
         stage = self.stages["exponents"]
-        return stage.result(
-            Spectrum, lambda _: true_spectrum(self.setup.system.solver, test, count), self.job
-        )[0]
+        return stage.result(Spectrum, lambda _: true_spectrum(self.solver, test, count), self.job)[
+            0
+        ]
 
     def _kept(self, name: str, kind: type[Result], compute: Callable[[Job], Result]) -> Result:
         # No key could tell when a class or a module that lives only in memory has changed.

@@ -1,0 +1,1 @@
+"""Sparse equations of fields: one law that every point of a periodic grid obeys."""

@@ -1,0 +1,105 @@
+"""Sparse partial differential equations (Rudy et al. 2017), found in the weak form."""
+
+import math
+from functools import cached_property, partial
+from typing import Any, ClassVar, Self
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+import symred
+from symred.data.grid import Aliasing, Grid
+from symred.numerics.field_equations import FieldEquations
+from symred_plugins.dynamics.on_grid import (
+    OnGrid,
+    in_own_numbers,
+    latents_of,
+    states_of,
+    trajectories_of,
+)
+from symred_plugins.sindy.fields.stepping import Integrator
+from symred_plugins.sindy.fields.symmetry import Symmetries
+from symred_plugins.sindy.fields.system import FoundSystem
+
+
+class Pde(OnGrid):
+    """u_t = Σ c Θ(u) + f(x) at every point, where each term Θ is a product of a few derivatives.
+
+    Example:
+        >>> import numpy as np
+        >>> x, t = np.linspace(0, 2 * np.pi, 32, endpoint=False), 0.02 * np.arange(100)[:, None]
+        >>> heat = sum(np.exp(-0.3 * k**2 * t) * np.sin(k * x + k**2) for k in range(1, 6))
+        >>> model = symred.fit(heat, 0.02, ["time", "x"], periodic={"x": 2 * np.pi}, dynamics="pde")
+        >>> model.dynamics.field_equations.lines()
+        ['u_t = 0.3*u_xx']
+    """
+
+    class Settings(symred.Settings):
+        degree: int = Field(default=3, ge=1, le=5)
+        """The highest power of the fields."""
+        derivatives: int = Field(default=6, ge=1, le=8)
+        """The highest order of a derivative. With several axes, orders above three enter only as
+        powers of the Laplacian."""
+        lattice: bool | None = None
+        """Whether the points are sites that feel their neighbours, and not samples of a smooth
+        field. By default the data decides."""
+
+    continuous: ClassVar[bool] = True
+
+    field_equations: FieldEquations
+    aliasing: Aliasing
+    dt: float
+    substeps: int
+    """The steps of the exponential integrator in `dt`."""
+    starts: Tensor
+    """A few states of the training data, from which `to_system` draws new ones."""
+
+    @classmethod
+    def fit(cls, settings: Settings, data: symred.LatentData, job: symred.Job) -> Self:
+        from symred_plugins.sindy.fields.discovery import discover
+
+        options = (settings.degree, settings.derivatives, settings.lattice)
+        found = discover(trajectories_of(data), job.rng("noise"), _symmetries(data), *options)
+        assert found
+        return cls(
+            basis=data.charted.basis,
+            field_equations=found.equations,
+            aliasing=found.grid.aliasing,
+            dt=data.dt,
+            substeps=found.substeps,
+            starts=found.starts,
+        )
+
+    def advance(self, latents: Tensor, conditions: symred.Conditions) -> tuple[Tensor, Tensor]:
+        integrator, substeps = self._integrator, math.ceil(self.substeps * conditions.fraction)
+        modes = integrator.semilinear.to_modes(states_of(latents, self.basis))
+        later = integrator.semilinear.to_grid(integrator.advance(modes, conditions.dt, substeps))
+        return latents_of(later, self.basis).to(latents), latents[:, :0]
+
+    def to_system(self, layout: symred.Layout) -> Any:
+        return FoundSystem.of(self._integrator, self.starts, self.dt).on(layout)
+
+    @cached_property
+    def _integrator(self) -> Integrator:
+        return Integrator(self.field_equations, Grid(self.basis.layout, self.aliasing))
+
+
+def _symmetries(data: symred.LatentData) -> Symmetries:
+    symmetry, basis = data.chart.symmetry, data.charted.basis
+    if not data.chart.commuting():
+        return Symmetries()
+
+    def mean(states: Tensor) -> Tensor:
+        for action in symmetry.actions:
+            states = action.mean(states)
+        return symmetry.finite.images(states.contiguous()).mean(1)
+
+    def shifted(action: Any, states: Tensor) -> Tensor:
+        return torch.as_tensor(action.act(states, torch.ones(len(states), dtype=torch.float64)))
+
+    # Every term commutes with shifts of the points, so only the other actions can rule one out.
+    others = [partial(shifted, action) for action in symmetry.actions if not action.dims]
+    maps = [in_own_numbers(move, basis) for move in (*symmetry.finite.generators.values(), *others)]
+    averaged = in_own_numbers(mean, basis)
+    return Symmetries(maps, lambda rates: averaged(rates) - averaged(0 * rates))

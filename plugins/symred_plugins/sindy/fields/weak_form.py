@@ -1,0 +1,105 @@
+"""The weak form of a field's equation: averages over a window in time, one for each Fourier mode.
+
+For a smooth window w, the equation u_t = Σ c Θ(u) gives -∫ w' û dt = Σ c ∫ w Θ̂ dt in every mode.
+No derivative of the data is taken in time, and noise averages out.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symred.data.trajectories import spread
+from symred.numerics.field_equations import Term
+from symred_plugins.sindy.fields.record import Record
+from symred_plugins.sindy.fields.terms import Products, symbol_of
+
+POWER = 6
+"""The window is cos⁶. Its spectrum falls so fast that a plain sum integrates it almost exactly."""
+MOST_MODES = 240
+"""With some tens of windows, these give many thousands of equations."""
+FAINTEST = 1e-9
+"""Modes with less of the strongest one's power hold more of a solver's error than of the law."""
+VALUES_AT_ONCE = 1 << 17
+
+
+@dataclass(frozen=True)
+class WeakForm:
+    """Columns (window, mode, ·): one for each term, and then each field's time derivative."""
+
+    rows: Tensor
+    """The modes that are used, by their place in the grid's."""
+    columns: Tensor
+    noise: Tensor
+    """What a draw of the data's noise adds to the columns. It tells how much of a residual is
+    noise, and what to take off the columns' products so that noise does not bias the fit."""
+
+    @classmethod
+    def of(cls, record: Record, terms: Sequence[Term], rng: np.random.Generator) -> Self:
+        """The columns of these terms."""
+        grid, rows = record.grid, _telling_modes(record)
+        sizes = (record.noise * float(np.prod(grid.sizes))).sqrt().view(-1, *[1] * len(grid.sizes))
+        count = max(1, VALUES_AT_ONCE // (record.modes[0].shape[0] * grid.layout.size))
+        averages, columns, noises = _Averages(record, terms, rows), [], []
+        for windows in record.modes.split(count):
+            shape = (*windows.shape[:3], *grid.sizes, 1 + grid.layout.complex)
+            draw = torch.from_numpy(rng.standard_normal(shape))
+            draw = torch.view_as_complex(draw) / 2**0.5 if grid.layout.complex else draw[..., 0]
+            draw = grid.modes(sizes * draw)
+            more, less = averages(windows + draw), averages(windows - draw)
+            # Noise shifts a product, as it adds 3σ²u to u³. More noise shows by how much.
+            columns.append(2 * averages(windows) - (more + less) / 2)
+            noises.append((more - less) / 2)
+        return cls(rows, torch.cat(columns), torch.cat(noises))
+
+
+class _Averages:
+    """From windows (window, time, field, mode) to their columns."""
+
+    def __init__(self, record: Record, terms: Sequence[Term], rows: Tensor) -> None:
+        self.grid, self.terms, self.rows, self.kept = record.grid, terms, rows, record.is_signal
+        length = record.modes.shape[1]
+        angles = torch.linspace(-torch.pi / 2, torch.pi / 2, length + 2, dtype=torch.float64)[1:-1]
+        window = angles.cos() ** POWER
+        slope = POWER * window * angles.tan() * float(angles[1] - angles[0]) / record.dt
+        self.window, self.slope = window / window.sum(), slope / window.sum()
+        self.products = Products(record.grid, [term for term in terms if not _is_linear(term)])
+        self.symbols = {t: symbol_of(t[0], record.grid)[rows] for t in terms if t and _is_linear(t)}
+
+    def __call__(self, windows: Tensor) -> Tensor:
+        means, rates = (
+            windows[..., self.rows].movedim(1, -1) @ w.to(windows)
+            for w in (self.window, self.slope)
+        )
+        products = self.products((windows * self.kept).flatten(0, 1))
+        constant = (~self.grid.numbers[self.rows].any(1)).expand(len(windows), -1).to(windows)
+        columns = []
+        for term in self.terms:
+            if not _is_linear(term):
+                values = next(products).unflatten(0, windows.shape[:2])
+                mean = (self.window.to(values) @ values.flatten(2)).view(
+                    len(values), *values.shape[2:]
+                )
+                columns.append(self.grid.modes(mean)[:, self.rows])
+            else:
+                columns.append(self.symbols[term] * means[:, term[0].field] if term else constant)
+        return torch.stack([*columns, *rates.unbind(1)], 2)
+
+
+def _is_linear(term: Term) -> bool:
+    """Whether it acts on each mode by itself, or is the constant."""
+    return not term or (len(term) == 1 and not term[0].conjugate)
+
+
+def _telling_modes(record: Record) -> Tensor:
+    """The mean, the strongest modes, and some weaker ones, which tell high derivatives."""
+    power = (record.power / record.power.amax(1, keepdim=True)).nan_to_num().amax(0)
+    is_mean = ~record.grid.numbers.any(1)
+    strongest = power[~is_mean].max()
+    useful = record.grid.is_distinct & record.is_signal & (power > FAINTEST * strongest) & ~is_mean
+    ranked = power.argsort(descending=True)
+    strong, weak = ranked[useful[ranked]].tensor_split([MOST_MODES // 2])
+    return torch.cat([is_mean.nonzero()[:, 0], strong, weak[spread(len(weak), MOST_MODES // 2)]])
