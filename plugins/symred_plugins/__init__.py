@@ -60,6 +60,8 @@ _COMPONENTS = {
         ),
         "sindy": ("sindy.dynamics:Sindy", "Sparse, readable equations"),
         "pde": ("sindy.fields.dynamics:Pde", "Sparse equations of fields on a periodic grid"),
+        "local": ("dynamics.local:Local", "One small network for every point of a periodic grid"),
+        "quadratic": ("dynamics.quadratic:Quadratic", "Regularised operator inference"),
         "linear": ("dynamics.linear:Linear", "An affine map fitted by least squares"),
     },
     "classifier": {
@@ -99,7 +101,7 @@ def symred_defaults(layout: "Layout") -> dict[str, Any]:
         "reducer": "none" if few else "irmae-wd",
         "dynamics": "sindy" if few and not layout.axes[0].lag else "neural-ode",
         "evaluation": {
-            "baseline": {"reducer": "pod", "dynamics": "linear"},
+            "baseline": {"chart": "none", "reducer": "pod", "dynamics": "quadratic"},
             # Scoring builds whole states, so large ones are scored on fewer forecasts.
             "starts": min(1000, max(64, 2**22 // layout.size)),
             "long_forecasts": min(30, max(4, 2**18 // layout.size)),

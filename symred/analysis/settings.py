@@ -6,10 +6,12 @@ from symred.settings import Settings
 
 
 class Baseline(Settings):
-    """A simple model on the same chart and of the same dimension, shown for comparison."""
+    """A simple model of the same dimension, shown for comparison."""
 
     reducer: str
     dynamics: str
+    chart: str | None = None
+    """By default, that of the model."""
 
 
 class EvaluationSettings(Settings):
@@ -26,4 +28,4 @@ class EvaluationSettings(Settings):
     exponents: int = Field(default=6, ge=0, le=64)
     """Lyapunov exponents to find, of the model and of the system's solver."""
     baseline: Baseline | None = None
-    """The reducer and dynamics of the baseline."""
+    """The components of the baseline."""

@@ -144,6 +144,11 @@ def judge(tried: Sequence[Trial], confirmed: bool, held_out: bool, found: str = 
     has_symmetry = not declared.is_trivial
     status: Literal["confirmed", "untested"] = "confirmed" if confirmed else "untested"
     sentences = [_horizon(last, held_out), _long_forecasts(tried), _dimension(model)]
+    if model.fence:
+        sentences.append(
+            "Free forecasts left the data's range, so the model has a fence that holds them near "
+            "the training data."
+        )
     equations = model.dynamics.equations
     sentences += _equations(equations) if equations else []
     if fields := model.dynamics.field_equations:

@@ -85,6 +85,13 @@ class Action(Fitted):
     matrices: Tensor
     offsets: Tensor
 
+    @property
+    def homogeneous(self) -> Tensor:
+        """The matrices (element, 1 + size, 1 + size) that act on the rows (1, c)."""
+        rows = torch.cat([self.offsets[:, None], self.matrices], 1)
+        first = torch.eye(rows.shape[1], 1, dtype=rows.dtype).expand(len(rows), -1, -1)
+        return torch.cat([first, rows], 2)
+
     def __call__(self, elements: Tensor, coordinates: Tensor, linearly: bool = False) -> Tensor:
         """Each row moved by its own element; `linearly` leaves out the offset, for derivatives."""
         moved = coordinates.clone()

@@ -91,6 +91,12 @@ class Dynamics(Fitted, Component):
         """Config for other sections that suits this dynamics. A user's config wins."""
         return {}
 
+    @classmethod
+    def trial_steps(cls, settings: Any, snapshots: int) -> int:
+        """The length of the trial forecasts after a fit. If they leave the data's range, the model
+        gets a fence. Zero suits a law that also holds away from the data."""
+        return 0
+
     def step(self, latents: Tensor) -> tuple[Tensor, Tensor]:
         """The latents (batch, size) one time step on, and the change (batch, shift) in phase."""
         raise UserError(f"The dynamics {type(self).__name__} needs `step` or `advance`.")

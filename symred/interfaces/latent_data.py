@@ -40,12 +40,13 @@ class LatentData:
         """2 if each latent is followed by its rate, and otherwise 1."""
         return self.charted.basis.layout.order
 
-    def segments(self, steps: int) -> tuple[Tensor, Tensor]:
-        """All stretches of `steps` steps, each in the chart of its first snapshot.
+    def segments(self, steps: int, most: int | None = None) -> tuple[Tensor, Tensor]:
+        """All stretches of `steps` steps, or `most` of them, each in its first snapshot's chart.
 
         Returns latents (segment, steps + 1, size), and phases (segment, steps + 1, shift) from 0.
         """
         starts = self.charted.runs.starts(steps)
+        starts = starts[spread(len(starts), most)] if most else starts
         charts = self.charted.elements[starts]
         latents = [self.seen_from(charts, starts + step)[0] for step in range(steps + 1)]
         phases = [self.charted.phase_change(starts, step) for step in range(steps + 1)]

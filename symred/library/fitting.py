@@ -74,7 +74,7 @@ def judged(
         components=summary.components | fit.components(),
         snapshots=len(fit.data),
         noise=fit.charted.noise,
-        baseline=baseline and (baseline.reducer, baseline.dynamics),
+        baseline=baseline,
     )
     model = Model(
         **fields_of(fit.model),

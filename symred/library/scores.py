@@ -157,10 +157,7 @@ def score_model(
         confirmed: Whether the symmetry has been confirmed.
         notes: Sentences on how the data was read, for the report.
     """
-    started, baseline = time.perf_counter(), None
-    if summary.baseline:
-        reducer, dynamics = summary.baseline
-        baseline = model.replace(reducer=reducer, dynamics=dynamics, classifier=None)
+    started, baseline = time.perf_counter(), summary.baseline
     test = EvaluationData(model, presentation, data, summary.evaluation)
     single = replace(model.normalisation.of(data, torch.float32), derivatives=None)
     trial = trial_alone(test, baseline, chart_data(model.chart, model.basis, single).time_scale)

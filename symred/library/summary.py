@@ -4,7 +4,7 @@ from typing import Any
 
 from symred.analysis.settings import EvaluationSettings
 from symred.fitted import Fitted
-from symred.interfaces import Dynamics, Reducer
+from symred.model import ReducedModel
 
 
 class FitSummary(Fitted):
@@ -19,5 +19,5 @@ class FitSummary(Fitted):
     reading: dict[str, Any] = {}
     """How they were described, so that more data can be given in the same way."""
     evaluation: EvaluationSettings = EvaluationSettings()
-    baseline: tuple[Reducer, Dynamics] | None = None
-    """A simple model on the same chart and basis."""
+    baseline: ReducedModel | None = None
+    """A simple model to compare with."""

@@ -1,5 +1,8 @@
 """Fitting the basis: the POD of the patterns and of all their images under the chart's group."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -8,7 +11,8 @@ from symred.data.layout import Layout
 from symred.data.normalisation import Normalisation
 from symred.errors import UserError
 from symred.numerics.pod import modes_needed, past_ties, pod
-from symred.symmetry.finite_group import FiniteGroup
+from symred.symmetry.actions import ContinuousAction
+from symred.symmetry.finite_group import FiniteGroup, Map
 
 MOST_UNCOMPRESSED = 4096
 """Each element acts on the coordinates by a square matrix, which takes 67 MB at this size."""
@@ -33,11 +37,12 @@ def basis_of(
     group: FiniteGroup,
     noise: Tensor,
     normalisation: Normalisation,
+    actions: Sequence[ContinuousAction] = (),
 ) -> Basis:
     """The basis of the patterns, their derivatives, and all their images under `group`.
 
-    The group then maps the span to itself. `noise` is the deviation of the white noise at each
-    entry, and modes that hold no more than that are left out.
+    The group then maps the span to itself, as do any continuous `actions`. `noise` is the deviation
+    of the white noise at each entry, and modes that hold no more than that are left out.
     """
     if (patterns == patterns[0]).all():
         raise UserError("All the snapshots have one pattern: there is nothing to model.")
@@ -47,21 +52,23 @@ def basis_of(
         return _uncompressed(layout, normalisation)
 
     mean = patterns.mean(0, keepdim=True, dtype=torch.float64)
+    for action in actions:
+        mean = action.mean(mean)
     mean = layout.values(group.images(mean).mean(1)).flatten()
     room = 2 * settings.most_modes + len(group)
     parts, weights = _parts(patterns, derivatives, mean)
     rows = len(patterns) if len(mean) <= WIDEST_COVARIANCE else ROWS_A_BLOCK
     weighted = (b * w for p, w in zip(parts, weights, strict=True) for b in p.split(rows))
     energies, modes = pod(weighted, room)
-    if len(group) > 1:
+    elements: list[Map] = [partial(group.act_linearly, g) for g in range(len(group))]
+    for maps in [*map(_even_turns, actions), elements] if len(group) > 1 or actions else ():
         # Images of the few weighted modes stand in for images of all the snapshots.
-        factor = (energies.sqrt()[:, None] * modes).unflatten(1, layout.field_shape)
+        factor = ((energies / len(maps)).sqrt()[:, None] * modes).unflatten(1, layout.field_shape)
         states = factor if layout.order == 1 else torch.stack([factor, factor], 1)
-        images = (layout.values(group.act_linearly(g, states)) for g in range(len(group)))
-        energies, modes = pod((image.flatten(1) for image in images), room)
+        energies, modes = pod((layout.values(move(states)).flatten(1) for move in maps), room)
 
     variances = torch.tensor(weights[: layout.order]) ** 2 @ (noise.view(-1, len(mean)) ** 2)
-    floor = len(group) * len(patterns) * modes.square() @ (variances + ROUNDING**2).double()
+    floor = len(patterns) * modes.square() @ (variances + ROUNDING**2).double()
     edge = (1 + (len(mean) / len(patterns)) ** 0.5) ** 2  # Marchenko and Pastur (1967).
     above_noise = (energies > ABOVE_NOISE * edge * floor).nonzero()[:, 0].tolist() or [0]
     count = min(
@@ -69,6 +76,16 @@ def basis_of(
     )
     kept = modes[: past_ties(energies, count)].float()
     return Basis(layout=layout, mean=mean.float(), modes=kept, gains=torch.ones(len(mean)))
+
+
+def _even_turns(action: ContinuousAction) -> list[Map]:
+    """So many that a mean over them is the mean over all angles, for a product of two states."""
+    count = 2 * action.highest_mode + 1
+
+    def turned(angle: float, states: Tensor) -> Tensor:
+        return action.act(states, states.new_full((len(states),), angle))
+
+    return [partial(turned, 2 * torch.pi * turn / count) for turn in range(count)]
 
 
 def _uncompressed(layout: Layout, normalisation: Normalisation) -> Basis:

@@ -80,8 +80,10 @@ def fit_basis(
     pieces = [split_along(chart, data, c) for c in data.chunks(data.sample_indices(BASIS_SAMPLE))]
     patterns = torch.cat([piece[0] for piece in pieces])
     rates = torch.cat([piece[3][0] for piece in pieces]) if data.derivatives else None
-    group = chart.symmetry.finite if settings.compress and chart.commuting() else chart.group
-    return basis_of(settings, patterns, rates, data.layout, group, noise, normalisation)
+    group, actions = chart.group, []
+    if settings.compress and chart.commuting():
+        group, actions = chart.symmetry.finite, chart.symmetry.actions
+    return basis_of(settings, patterns, rates, data.layout, group, noise, normalisation, actions)
 
 
 def chart_data(

@@ -43,7 +43,9 @@ class Extent(Fitted):
         factors, code = balance(sample, model.layout), model.code_of(sample)
         lengths = (factors.view(-1, 1) * model.basis.lengths).flatten().double()
         points = model.coordinates_of(code) * lengths
-        landmarks = points[farthest_points(points, LANDMARKS)]
+        # A law for every point holds for any arrangement of the fields, so only their size counts.
+        is_local = model.dynamics.on_grid
+        landmarks = 0 * points[:1] if is_local else points[farthest_points(points, LANDMARKS)]
         norms = (sample * factors).flatten(1).norm(dim=1)
         return cls(
             factors=factors,

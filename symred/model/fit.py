@@ -19,6 +19,7 @@ from symred.fitted import Fitted
 from symred.interfaces import Chart, Classifier, Dynamics, LatentData, Reducer, SymmetryGroup
 from symred.job import Job
 from symred.model.charting import chart_data, fit_basis, require_consistent
+from symred.model.fencing import fenced
 from symred.model.normalising import normalisation_of, quantities_of
 from symred.model.parts import DOUBLE_BITS, SINGLE_BITS
 from symred.model.reduced import ReducedModel
@@ -27,7 +28,7 @@ from symred.settings import Choice
 
 BITS_A_STEP = 18
 """Rounding a latent changes a typical step by a few parts in a million, far below a fit's error."""
-LARGEST_BASELINE = 64
+LARGEST_BASELINE = 24
 """A model of whole fields has thousands of latents, and no simple model is that large."""
 SAMPLE = 2048
 """Steps from which the size of a typical one is taken."""
@@ -47,8 +48,8 @@ class Method:
     dynamics: Choice
     classifier: Choice | None = None
     """None asks the chart's indicator."""
-    baseline: tuple[Choice, Choice] | None = None
-    """The reducer and the dynamics of a simple model to compare with."""
+    baseline: tuple[Choice, Choice, Choice] | None = None
+    """The chart, the reducer and the dynamics of a simple model to compare with."""
     scales: list[float] | None = None
     """The relative sizes of the fields; by default they follow from the data."""
 
@@ -116,28 +117,22 @@ class Fit:
     @cached_property
     def model(self) -> ReducedModel:
         """The reducer, the dynamics and any classifier, joined with the stages before them."""
-        method = self.method
-        reducer = self._fit("reducer", Reducer, method.reducer, self.charted)
-        data = LatentData(self.charted, reducer, self.chart, self.normalised.samples)
-        dynamics = self._fit("dynamics", Dynamics, method.dynamics, data)
-        classifier = None
-        if method.classifier and len(self.chart.group) > 1:
-            classifier = self._fit("classifier", Classifier, method.classifier, data)
-        return self._assembled(data, dynamics, classifier)
+        return self._model_of(self.method.reducer)
 
     @cached_property
     def baseline(self) -> ReducedModel | None:
-        """The method's simple model, on the same chart and of the same dimension."""
+        """The method's simple model, with as many coordinates as the model has, phases included."""
         if not self.method.baseline:
             return None
-        (reducer, dynamics), job = self.method.baseline, Job(self.job.seed)
-        size = min(self.model.dimension, self.charted.basis.size // self.data.layout.order)
-        size = min(size, LARGEST_BASELINE)
-        settings = reducer.component.with_dimension(reducer.settings, size)
-        fitted = reducer.component.fit(settings, self.charted, job).finished()
-        data = LatentData(self.charted, fitted, self.chart)
-        law = dynamics.component.fit(dynamics.settings, data, job).finished()
-        return self._assembled(data, law, None)
+        chart, reducer, dynamics = self.method.baseline
+        size = self.model.dimension + len(self.chart.modes) * (chart != self.method.chart)
+        size = min(size, LARGEST_BASELINE // self.data.layout.order)
+        basis = BasisSettings(tolerance=0, most_modes=size)
+        method = Method(chart, basis, reducer, dynamics, scales=self.method.scales)
+        first = Fit(replace(self.data, derivatives=None), self.symmetry, method, Job(self.job.seed))
+        size = min(size, first.charted.basis.size // self.data.layout.order)
+        sized = replace(reducer, settings=reducer.component.with_dimension(reducer.settings, size))
+        return first._model_of(sized)
 
     def components(self) -> dict[str, str]:
         """The name of each component that was really fitted, by kind."""
@@ -177,21 +172,29 @@ class Fit:
             "sizes, give them one unit in `units`, or set data.scales."
         ]
 
-    def _assembled(
-        self, data: LatentData, dynamics: Dynamics, classifier: Classifier | None
-    ) -> ReducedModel:
-        return ReducedModel(
+    def _model_of(self, choice: Choice) -> ReducedModel:
+        method = self.method
+        reducer = self._fit("reducer", Reducer, choice, self.charted)
+        data = LatentData(self.charted, reducer, self.chart, self.normalised.samples)
+        dynamics = self._fit("dynamics", Dynamics, method.dynamics, data)
+        classifier = None
+        if method.classifier and len(self.chart.group) > 1:
+            classifier = self._fit("classifier", Classifier, method.classifier, data)
+        model = ReducedModel(
             dt=self.charted.dt,
             normalisation=self.normalisation,
             chart=self.chart,
             basis=self.charted.basis,
             action=self.charted.action,
-            reducer=data.reducer,
+            reducer=reducer,
             dynamics=dynamics,
             classifier=classifier,
             margin=self.chart.overlap / 2,
             bits=_bits(data),
         )
+        steps = method.dynamics.component.trial_steps(method.dynamics.settings, len(self.data))
+        steps = min(steps, self.job.most_steps or steps)
+        return fenced(model, data, steps) if steps else model
 
     def _fit(self, name: str, kind: type[Result], choice: Choice, *inputs: Any) -> Result:
         def compute(job: Job) -> Result:

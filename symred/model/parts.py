@@ -8,6 +8,7 @@ from symred.data.layout import Layout
 from symred.data.normalisation import Normalisation
 from symred.fitted import Fitted
 from symred.interfaces import Chart, Classifier, Dynamics, Reducer
+from symred.model.fence import Fence
 
 SINGLE_BITS, DOUBLE_BITS = 24, 53
 """The binary digits of a number in single and in double precision."""
@@ -30,6 +31,8 @@ class ModelParts(Fitted):
     margin: float = 0.0
     """How far past its domain a forecast goes before it changes chart. One that ran along the edge
     would change at every step, and the error of decoding and encoding it would pile up."""
+    fence: Fence | None = None
+    """Holds forecasts near the training data, if free ones were seen to leave it."""
     bits: Tensor = torch.tensor(SINGLE_BITS)
     """Binary digits that each latent keeps: more where a step changes it little."""
 

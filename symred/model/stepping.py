@@ -44,6 +44,8 @@ class Stepper:
                 (rows,), model.reducer.encode_state(inside, model.layout.order)
             )
             element = group.table[element, exits]
+        if model.fence:
+            latent = model.fence.restrain(latent, fraction)
         return latent, element, phase
 
     def classify(self, latents: Tensor, margin: float = 0.0) -> Tensor:

@@ -18,7 +18,7 @@ CURVES = {
     "quiescent": ("quiescent starts", OTHER, "-"),
     "bursting": ("bursting starts", "#edae49", "-"),
     "persistence": ("persistence", MUTED, "--"),
-    "baseline": ("POD-linear", TRUTH, "--"),
+    "baseline": ("baseline", TRUTH, "--"),
 }
 
 
@@ -38,7 +38,8 @@ def tracking_pictures(evaluation: Evaluation) -> Iterator[Picture]:
     figure.legend(loc="outside right center")
     caption = (
         "The mean distance from forecast to truth, over that between two random snapshots: at 1, "
-        "nothing is left of the start. The baseline has the same chart and dimension."
+        "nothing is left of the start. The baseline is a simple model of the same size: by "
+        "default, a quadratic law for POD modes that knows nothing of the symmetry."
     )
     yield Picture("tracking.png", "Tracking error", caption, figure)
 

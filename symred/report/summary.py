@@ -28,7 +28,7 @@ def summary_rows(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         ratios = "POD error × {pod_error:.2g}, error of the nearest snapshot × {nearest_error:.2g}"
         yield "Compression by the chart", ratios.format(**benefit)
 
-    labels = {"aligned": "Tracking error", "baseline": "  linear baseline"}
+    labels = {"aligned": "Tracking error", "baseline": "  baseline"}
     for name, curve in metrics["tracking"].items():
         if name != "unaligned" or metrics["phase_msd"]:
             values = "   ".join(f"e({time}) = {number(e)}" for time, e in curve.items())

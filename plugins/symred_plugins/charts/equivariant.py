@@ -26,7 +26,8 @@ class Equivariant(symred.Chart):
                     f"The {kind} `{plan.choices[kind].name}` cannot be made to commute with the "
                     "symmetry, as the chart `equivariant` asks. Choose the chart `fundamental`."
                 )
-        if plan.choices["dynamics"].component.on_grid:
+        reducer, dynamics = (plan.choices[kind].component for kind in ("reducer", "dynamics"))
+        if dynamics.on_grid or reducer.compressed:
             return
         symmetry = plan.symmetry
         states = torch.eye(1, symmetry.layout.size, dtype=torch.float64)

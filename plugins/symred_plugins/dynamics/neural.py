@@ -1,13 +1,26 @@
 """What the two neural dynamics, `neural-ode` and `neural-map`, share."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
+
+import symred
 
 BOX_MARGIN = 0.25
 """The share of the data's range that is added on each side of its box. It is a convention: wide
 enough that held-out data is seldom clipped, and narrow enough to keep a network near its data."""
 SMOOTHING = 1e-12
 """Added under a square root, so that its gradient is finite at zero. Errors are of order one."""
+
+
+class Neural(symred.Dynamics):
+    """A law that a network has learned on the data, and that may be anything away from it."""
+
+    @classmethod
+    def trial_steps(cls, settings: Any, snapshots: int) -> int:
+        """As many as training took, so that the trial stays a small share of the fit."""
+        return int(settings.training.total_steps(snapshots)) if settings.fence else 0
 
 
 def box_around(points: Tensor) -> Tensor:

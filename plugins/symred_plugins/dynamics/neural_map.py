@@ -20,7 +20,7 @@ from symred.job import CPU
 from symred.numerics.network import Activation, Network
 from symred.numerics.pod import NUMERICAL_ZERO, modes_needed, pod
 from symred.numerics.training import Training, train
-from symred_plugins.dynamics.neural import box_around, mean_length
+from symred_plugins.dynamics.neural import Neural, box_around, mean_length
 
 PHASE_JUMP = 0.5
 """A step jumps if it turns a phase by this many radians more than the median step does. The phase
@@ -43,7 +43,7 @@ def passes_near_border(data: ChartedData) -> bool:
     return bool(jumps.double().mean() >= JUMP_SHARE)
 
 
-class NeuralMap(symred.Dynamics):
+class NeuralMap(Neural):
     """A map over one time step that goes from the latent through the whole state and back.
 
     With the decoder D, the encoder E and a network N, the state moves to u = D(z) + N(z). Aligning
@@ -65,6 +65,8 @@ class NeuralMap(symred.Dynamics):
         """The nonlinearity of the hidden layers."""
         training: Training = Training(steps=7000, rate=8e-3)
         """How the network is trained."""
+        fence: bool = True
+        """Hold forecasts near the training data, if trial forecasts leave its range."""
 
     chart: symred.Chart
     basis: Basis

@@ -16,7 +16,7 @@ from symred.interfaces import Conditions
 from symred.numerics import ode
 from symred.numerics.network import Network
 from symred.numerics.training import train
-from symred_plugins.dynamics.neural import box_around, mean_length
+from symred_plugins.dynamics.neural import Neural, box_around, mean_length
 from symred_plugins.dynamics.neural_map import NeuralMap, passes_near_border
 
 logger = logging.getLogger("symred")
@@ -31,7 +31,7 @@ METRIC_FLOOR = 1e-3
 the decoder hardly shows would not be learned. The value is a convention."""
 
 
-class NeuralOde(symred.Dynamics):
+class NeuralOde(Neural):
     """The ODE h' = g(h) - κh and φ' = g_φ(h), in which g and g_φ are networks.
 
     Here h = (z - mean) / scale is the standardised latent, φ holds the phases, and time is counted
@@ -63,8 +63,8 @@ class NeuralOde(symred.Dynamics):
         uses the plain squared error in the latent, as published."""
         detour: bool = True
         """Fit `neural-map` instead if the data passes near the border of the slice, where an ODE
-        cannot follow it. The map takes `hidden`, `activation` and `training`, and the fit is
-        refused if another setting would be lost."""
+        cannot follow it. The map takes `hidden`, `activation`, `training` and `fence`, and the fit
+        is refused if another setting would be lost."""
 
         @model_validator(mode="after")
         def _substeps_apply(self) -> Self:

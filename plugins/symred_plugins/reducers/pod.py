@@ -1,15 +1,18 @@
 """Linear reduction: projection on the leading POD modes of the charted patterns."""
 
 import logging
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
+import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
 import symred
+from symred.data.basis import Action
 from symred.data.charted import ChartedData
 from symred.interfaces.reducer import Dimension
-from symred.numerics.pod import modes_needed, principal_axes, rank
+from symred.numerics.pod import modes_needed, past_ties, principal_axes, rank
+from symred.symmetry.averaging import group_mean
 
 logger = logging.getLogger("symred")
 
@@ -46,6 +49,8 @@ class Pod(symred.Reducer):
                 )
             return self
 
+    equivariant: ClassVar[bool] = True
+
     mean: Tensor
     """The mean of the patterns' coordinates, of shape (size,)."""
     axes: Tensor
@@ -54,13 +59,18 @@ class Pod(symred.Reducer):
     @classmethod
     def fit(cls, settings: Settings, data: ChartedData, job: symred.Job) -> Self:
         """Find the principal axes of the training patterns."""
-        mean, deviations, axes = principal_axes(data.points())
+        points = data.points()
+        mean, deviations, axes = (
+            _symmetric_axes(points, data.commuting) if data.commuting else principal_axes(points)
+        )
         wanted = settings.dimension or modes_needed(
             deviations.double().square(), settings.tolerance
         )
         dimension = min(wanted, max(1, rank(deviations)))
         if dimension < wanted:
             logger.warning("The data has rank %d, so `pod` keeps that many modes.", dimension)
+        if data.commuting and (whole := past_ties(deviations.square(), dimension)) > dimension:
+            logger.warning("The symmetry ties some modes, so `pod` keeps %d.", dimension := whole)
         return cls(dimension=dimension, mean=mean, axes=axes[:, :dimension])
 
     @classmethod
@@ -76,3 +86,20 @@ class Pod(symred.Reducer):
     def decode(self, latents: Tensor) -> Tensor:
         """The basis coordinates (batch, size) of latents (batch, dimension)."""
         return self.mean.addmm(latents, self.axes.T)
+
+    def latent_action(self, commuting: Action) -> Action:
+        order = commuting.matrices.shape[1] // len(self.mean)
+        axes = torch.block_diag(*[self.axes.double()] * order)
+        matrices = axes.T @ commuting.matrices @ axes
+        return Action(matrices=matrices, offsets=torch.zeros_like(matrices[:, 0]))
+
+
+def _symmetric_axes(points: Tensor, commuting: Action) -> tuple[Tensor, Tensor, Tensor]:
+    """`principal_axes` of the points and all their images. The maps keep the mean, and each span
+    of axes with equal deviations."""
+    rows = torch.nn.functional.pad(points.double(), (1, 0), value=1)
+    maps = commuting.homogeneous[:, : rows.shape[1], : rows.shape[1]]
+    moments = group_mean(rows.T @ rows / len(rows), [(move, move) for move in maps])
+    mean = moments[0, 1:]
+    variances, axes = torch.linalg.eigh(moments[1:, 1:] - torch.outer(mean, mean))
+    return mean.to(points), variances.flip(0).clamp(min=0).sqrt(), axes.flip(1).to(points)

@@ -137,8 +137,8 @@ def resolve(
     if config.device == "cuda" and not torch.cuda.is_available():
         raise UserError('device = "cuda", but PyTorch finds no CUDA device. Use "auto" or "cpu".')
     plan = Plan(system, symmetry, config.data, config.choices)
-    if baseline := config.evaluation.baseline:
-        rivals = {kind: Choice.of(kind, name) for kind, name in baseline}
+    if baseline := config.method.baseline:
+        rivals = {choice.kind: choice for choice in baseline}
         for rival in rivals.values() if fits else ():
             rival.component.check(rival.settings, replace(plan, choices=config.choices | rivals))
     system.check(system.settings, plan)

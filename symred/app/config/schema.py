@@ -69,7 +69,11 @@ class Config(Settings):
         names, chosen = self.evaluation.baseline, self.classifier
         baseline = None
         if names:
-            baseline = Choice.of("reducer", names.reducer), Choice.of("dynamics", names.dynamics)
+            baseline = (
+                Choice.of("chart", names.chart) if names.chart else self.chart,
+                Choice.of("reducer", names.reducer),
+                Choice.of("dynamics", names.dynamics),
+            )
         return Method(
             chart=self.chart,
             basis=self.basis,

@@ -1,0 +1,223 @@
+"""One small network for every point of a periodic grid, where no sparse equation holds."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+
+import symred
+from symred.data.grid import Grid
+from symred.data.trajectories import chunk_length, spread
+from symred.job import CPU
+from symred.numerics.network import Activation, Network
+from symred.numerics.pod import principal_axes, rank
+from symred.numerics.quadratic_forms import QuadraticForms, monomials
+from symred.numerics.training import Training, train
+from symred_plugins.dynamics.neural import box_around, mean_length
+from symred_plugins.dynamics.on_grid import OnGrid
+from symred_plugins.dynamics.stencils import Stencils
+
+RADII = {1: 12, 2: 3, 3: 1}
+"""By the number of axes. A view then holds 25, 49 or 27 points."""
+MOST_VIEWS, MOST_SNAPSHOTS = 1 << 18, 4096
+"""Every point of every snapshot is a sample, so these are plenty for a small network."""
+POLYNOMIAL_INPUTS, POLYNOMIAL_VIEWS, RIDGE = 48, 1 << 16, 1e-9
+"""The quadratic part reads the leading principal components of a view, which keeps its fit to a few
+seconds. The ridge only guards against rounding."""
+JITTER, ABOVE_JITTER = 4.0, 100.0
+"""The noise in training is four times what a polynomial misses, and it fades in the modes that
+hold a hundred times its power. Both were chosen on Kuramoto-Sivashinsky at L = 22."""
+FAINT = 1e-11
+"""A mode with less than this share of the strongest one's power is rounding, and is damped."""
+VIEWS_AT_ONCE = 8192
+
+
+class Local(OnGrid):
+    """u(x) → u(x) + Q(v) + N(v), where v is the view from x: the values at the points near it.
+
+    Q is a quadratic polynomial, which holds transport, and N is a network that learns the rest. A
+    last linear filter, fitted for each wavenumber, damps the scales that they cannot predict. Each
+    step is taken at phase zero, which makes it commute exactly with the continuous symmetries.
+
+    Example:
+        >>> Local.Settings(radius=4, training={"steps": 500}).training.steps
+        500
+    """
+
+    class Settings(symred.Settings):
+        radius: PositiveInt | None = None
+        """How many points the view reaches along each axis. By default it is 12, 3 or 1, for one,
+        two or three axes."""
+        hidden: list[PositiveInt] = [96, 96, 96]
+        """The widths of the hidden layers."""
+        activation: Activation = "silu"
+        """The nonlinearity of the hidden layers."""
+        training: Training = Training(steps=10_000, rate=6e-3)
+        """How the network is trained."""
+
+    symmetry: symred.SymmetryGroup | None
+    stencils: Stencils
+    centre: Tensor
+    whitening: Tensor
+    """The inputs are (view - centre) @ whitening."""
+    polynomial: QuadraticForms
+    network: Network
+    unit: Tensor
+    """Of the network's output in each channel: the size of what the polynomial leaves."""
+    filters: Tensor
+    """(*modes, 2 channel, channel, 2): complex weights on the state's modes and the change's."""
+    box: Tensor
+    """The least and the largest value of each channel, with a margin. No forecast can pass it."""
+
+    @classmethod
+    def fit(cls, settings: Settings, data: symred.LatentData, job: symred.Job) -> Self:
+        """Fit the polynomial by least squares, then train the network, and then fit the filter."""
+        basis, rng = data.charted.basis, job.rng("views")
+        symmetry = data.chart.symmetry if data.chart.commuting() else None
+        before, after = _pairs(data, symmetry, job)
+        radius = settings.radius or RADII[len(Grid(basis.layout).axes)]
+        stencils = Stencils.of(basis, radius, before)
+        before, after = stencils.channels(before), stencils.channels(after)
+
+        before = _jittered(stencils, before, _Samples.of(stencils, before, after, rng).unit, rng)
+        samples = _Samples.of(stencils, before, after, rng)
+
+        inputs, targets = samples.inputs.to(job.device), samples.targets.to(job.device)
+        widths = [inputs.shape[1], *settings.hidden, targets.shape[1]]
+        network = Network.random(widths, settings.activation, job.rng("weights")).to(job.device)
+
+        def loss(rows: Tensor) -> Tensor:
+            return mean_length(network(inputs[rows]) - targets[rows])
+
+        weights, training = network.tensors(), settings.training
+        train("local network", weights, loss, len(inputs), training, job, validated=True)
+        unfiltered = cls(
+            basis=basis,
+            symmetry=symmetry,
+            stencils=stencils,
+            centre=samples.centre,
+            whitening=samples.whitening,
+            polynomial=samples.polynomial,
+            network=network.to(CPU),
+            unit=samples.unit,
+            filters=torch.zeros(0),
+            box=box_around(before.flatten(2).mT.flatten(0, 1)),
+        )
+        return unfiltered.replace(filters=unfiltered._best_filters(before, after))
+
+    def step(self, latents: Tensor) -> tuple[Tensor, Tensor]:
+        """The latents (batch, size) one time step on; there are no phases."""
+        stencils, states = self.stencils, self.basis.expand(latents)
+        if symmetry := self.symmetry:
+            states = symmetry.shift(states, -(phases := symmetry.phase(states.detach())))
+        filtered = self._features(stencils.channels(states)) @ torch.view_as_complex(self.filters)
+        channels = stencils.values(filtered[..., 0, :].movedim(-1, 1))
+        states = stencils.states(channels.movedim(1, -1).clamp(*self.box).movedim(-1, 1))
+        states = symmetry.shift(states, phases) if symmetry else states
+        return self.basis.project(states), latents[:, :0]
+
+    def _features(self, channels: Tensor) -> Tensor:
+        """The modes of the fields and then of their predicted change: (batch, *modes, 1, ·)."""
+
+        def change(fields: Tensor) -> Tensor:
+            inputs = (self.stencils(fields).flatten(0, 1) - self.centre) @ self.whitening
+            values = self.polynomial(inputs[:, :POLYNOMIAL_INPUTS])
+            values = values.addcmul(self.network(inputs), self.unit)
+            return values.view(len(fields), -1, fields.shape[1]).mT.reshape(fields.shape)
+
+        pieces = channels.split(max(1, VIEWS_AT_ONCE // channels[0, 0].numel()))
+        both = torch.cat([channels, torch.cat([change(piece) for piece in pieces])], 1)
+        return self.stencils.modes(both).movedim(1, -1).unsqueeze(-2)
+
+    def _best_filters(self, before: Tensor, after: Tensor) -> Tensor:
+        """Least squares in each mode by itself."""
+        rows = spread(len(before), max(256, 4 * MOST_VIEWS // before[0, 0].numel()))
+        features = self._features(before[rows])[..., 0, :].movedim(0, -2).cdouble()
+        targets = self.stencils.modes(after[rows]).movedim(1, -1).movedim(0, -2).cdouble()
+        gram = features.mH @ features
+        ridge = FAINT * gram.abs().max() * torch.eye(gram.shape[-1])
+        return torch.view_as_real(torch.linalg.solve(gram + ridge, features.mH @ targets)).float()
+
+
+@dataclass(frozen=True)
+class _Samples:
+    """Views from random points as inputs, and what the best polynomial leaves of their change."""
+
+    centre: Tensor
+    whitening: Tensor
+    polynomial: QuadraticForms
+    unit: Tensor
+    inputs: Tensor
+    targets: Tensor
+
+    @classmethod
+    def of(
+        cls, stencils: Stencils, before: Tensor, after: Tensor, rng: np.random.Generator
+    ) -> Self:
+        size, views, changes = before[0, 0].numel(), [], []
+        count = min(size, max(1, MOST_VIEWS // len(before)))
+        for now, later in zip(before.split(16), after.split(16), strict=True):
+            points = torch.from_numpy(rng.choice(size, count, replace=False))
+            views.append(stencils(now, points).flatten(0, 1))
+            changes.append((later - now).flatten(2).mT[:, points].flatten(0, 1))
+        centre, deviations, axes = principal_axes(inputs := torch.cat(views))
+        # Half whitened, weak components can be seen, and their errors are not blown up.
+        whitening = (axes / (deviations * deviations[0]).sqrt())[:, : rank(deviations)]
+        inputs, targets = (inputs - centre) @ whitening, torch.cat(changes)
+        polynomial = _polynomial(leading := inputs[:, :POLYNOMIAL_INPUTS], targets)
+        targets = targets - torch.cat([polynomial(rows) for rows in leading.split(VIEWS_AT_ONCE)])
+        unit = targets.square().mean(0).sqrt().clamp(min=torch.finfo().tiny)
+        return cls(centre, whitening, polynomial, unit, inputs, targets / unit)
+
+
+def _jittered(
+    stencils: Stencils, fields: Tensor, misses: Tensor, rng: np.random.Generator
+) -> Tensor:
+    """The fields with noise in their faint modes, sized by what a polynomial `misses` in each.
+
+    A fit to clean data leans on those modes, which a forecast gets wrong, and so it blows up.
+    """
+    white = torch.from_numpy(rng.standard_normal(fields.shape, dtype=np.float32))
+    noise = stencils.modes((white.movedim(1, -1) * JITTER * misses).movedim(-1, 1))
+    signal, level = (modes.abs().square().mean(0) for modes in (stencils.modes(fields), noise))
+    return fields + stencils.values(noise / (1 + signal / (ABOVE_JITTER * level)).nan_to_num(1))
+
+
+def _pairs(
+    data: symred.LatentData, symmetry: symred.SymmetryGroup | None, job: symred.Job
+) -> tuple[Tensor, Tensor]:
+    """Normalised states one step apart, each pair moved by a random symmetry."""
+    charted, rng = data.charted, job.rng("images")
+    if not data.chart.is_trivial:
+        raise symred.UserError("A law for every point needs whole fields. Leave the chart out.")
+    starts, most = (
+        charted.runs.starts(1),
+        min(MOST_SNAPSHOTS, 16 * chunk_length(charted.basis.layout)),
+    )
+    # Few snapshots are used again, in other images.
+    copies = min(8, max(1, most // len(starts))) if symmetry else 1
+    starts = starts[spread(len(starts), most)].repeat_interleave(copies)
+    before, after = (charted.basis.expand(charted.coordinates[starts + n]) for n in (0, 1))
+    if not symmetry:
+        return before, after
+    elements = torch.from_numpy(rng.integers(len(symmetry.finite), size=len(starts)))
+    phases = torch.from_numpy(rng.uniform(0, 2 * torch.pi, (len(starts), len(symmetry.shifts))))
+    before, after = (
+        symmetry.shift(symmetry.finite.act(elements, states), phases.float())
+        for states in (before, after)
+    )
+    return before, after
+
+
+def _polynomial(inputs: Tensor, targets: Tensor) -> QuadraticForms:
+    count = monomials(inputs[0]).numel()
+    gram = torch.zeros(count, count + targets.shape[1], dtype=torch.float64)
+    for rows in spread(len(inputs), POLYNOMIAL_VIEWS).split(VIEWS_AT_ONCE):
+        features = monomials(inputs[rows].double())
+        gram += features.T @ torch.cat([features, targets[rows].double()], 1)
+    ridge = RIDGE * gram[0, 0] * torch.eye(count)
+    coefficients = torch.linalg.solve(gram[:, :count] + ridge, gram[:, count:])
+    return QuadraticForms.of(coefficients.float(), inputs.shape[1])
