@@ -230,6 +230,12 @@ def viewed():
 
 
 @pytest.fixture(scope="session")
+def field_sets():
+    """The module of planted fields, which the tests of several folders share."""
+    return SimpleNamespace(**runpy.run_path(str(Path(__file__).parent / "field_sets.py")))
+
+
+@pytest.fixture(scope="session")
 def equation_sets():
     """The module that makes and judges the two benchmark sets of small systems."""
     return SimpleNamespace(**runpy.run_path(str(Path(__file__).parent / "equation_sets.py")))

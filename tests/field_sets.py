@@ -6,6 +6,7 @@ import numpy as np
 from scipy import fft
 
 TAU = 2 * np.pi
+MIRROR = {"translate": ["x"], "generators": [{"reflect": ["x"], "sign": -1}]}
 
 
 @dataclass
@@ -57,14 +58,14 @@ def smooth(shape, seed, cut=6):
     return values / values.std()
 
 
-def kuramoto_sivashinsky(size=64, length=22.0, count=2000, seed=0):
+def kuramoto_sivashinsky(size=64, length=22.0, count=2000, seed=0, substeps=10):
     k = waves(size, length)
 
     def nonlinear(v):
         return -0.5j * k * fft.fft(fft.ifft(v).real ** 2)
 
     start = smooth((size,), seed, length / 6)
-    data = marched(start, k**2 - k**4, nonlinear, 0.25, 10, count, 300)
+    data = marched(start, k**2 - k**4, nonlinear, 0.25, substeps, count, 300)
     truth = [{"u*u_x": -1, "u_xx": -1, "u_xxxx": -1}]
     return Case(data, 0.25, ["time", "x"], {"x": length}, truth)
 
@@ -117,7 +118,7 @@ def lorenz_96(count=3000, dt=0.01, seed=0):
         x = fft.ifft(v).real
         return fft.fft((np.roll(x, -1) - np.roll(x, 2)) * np.roll(x, 1) + 10)
 
-    data = marched(3 * smooth((40,), seed, 20), -1.0, nonlinear, dt, 2, count, round(5 / dt))
+    data = marched(3 * smooth((40,), seed, 20), -1.0, nonlinear, dt, 6, count, round(5 / dt))
     truth = [{"u[i+1]*u[i-1]": 1, "u[i-1]*u[i-2]": -1, "u[i]": -1, "1": 10}]
     return Case(data, dt, ["time", "i"], {"i": 40.0}, truth)
 
@@ -131,6 +132,24 @@ def kolmogorov(n=2, reynolds=14.4, size=32, count=200, dt=0.5):
     truth |= {"u_x*∇⁻²u_y": 1, "u_y*∇⁻²u_x": -1}
     data = flow.simulate(start, count - 1, dt)
     return Case(data, dt, ["time", "x", "y"], {"x": TAU, "y": TAU}, [truth])
+
+
+def tracking_error(model, data, steps, count=20):
+    """The mean distance from forecast to truth, over that between two random snapshots."""
+    starts = np.linspace(0, len(data) - steps - 1, count).astype(int)
+    forecast = model.forecast(data[starts], steps)[:, -1]
+    shuffled = np.random.default_rng(0).permutation(data)
+    pairs = ((forecast, data[starts + steps]), (data, shuffled))
+    miss, apart = (np.linalg.norm((a - b).reshape(len(a), -1), axis=1).mean() for a, b in pairs)
+    return miss / apart
+
+
+def valid_steps(model, data, steps, count=10):
+    """The mean number of steps until the rms error passes half the data's deviation."""
+    starts = np.linspace(0, len(data) - steps - 1, count).astype(int)
+    truth = data[starts[:, None] + np.arange(steps + 1)]
+    errors = np.sqrt(((model.forecast(data[starts], steps) - truth) ** 2).mean(2))
+    return (errors <= data.std() / 2).cumprod(1).sum(1).mean() - 1
 
 
 def worst_error(equations, truth):

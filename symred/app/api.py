@@ -34,7 +34,7 @@ def system(name: str, /, **settings: Any) -> Any:
 
 
 def run(
-    config: str | Path,
+    config: str | Path | Mapping[str, Any],
     out: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
     seed: int | None = None,
@@ -42,7 +42,7 @@ def run(
     """Fit, score and report a preset or a config file, as `symred run` does.
 
     Args:
-        config: The name of a preset, or the path of a TOML file.
+        config: The name of a preset, the path of a TOML file, or such a file's tables.
         out: The run folder; by default a free one under runs/.
         overrides: Settings by dotted key, such as `{"reducer.dimension": 8}`.
         seed: Draws the training.
@@ -53,7 +53,8 @@ def run(
     from symred.app.pipeline.runs import execute
 
     setup = resolve(config, {**(overrides or {}), **({} if seed is None else {"seed": seed})})
-    return _announced(execute(setup, None if out is None else Path(out), Path(config).stem).model)
+    name = "run" if isinstance(config, Mapping) else Path(config).stem
+    return _announced(execute(setup, None if out is None else Path(out), name).model)
 
 
 def fit(

@@ -28,6 +28,8 @@ from symred.settings import Choice
 
 BITS_A_STEP = 18
 """Rounding a latent changes a typical step by a few parts in a million, far below a fit's error."""
+EQUATION_BITS = 30
+"""An equation of fields can be right to 1e-7, and its rounding must stay far below that."""
 LARGEST_BASELINE = 24
 """A model of whole fields has thousands of latents, and no simple model is that large."""
 SAMPLE = 2048
@@ -190,7 +192,7 @@ class Fit:
             dynamics=dynamics,
             classifier=classifier,
             margin=self.chart.overlap / 2,
-            bits=_bits(data),
+            bits=_bits(data).clamp(min=EQUATION_BITS if dynamics.field_equations else 0),
         )
         steps = method.dynamics.component.trial_steps(method.dynamics.settings, len(self.data))
         steps = min(steps, self.job.most_steps or steps)

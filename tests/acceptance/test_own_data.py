@@ -24,7 +24,7 @@ SYMMETRIES = {
 
 
 @pytest.fixture(scope="module")
-def flame_front(tmp_path_factory):
+def from_file(tmp_path_factory):
     """Fits Kuramoto-Sivashinsky flow at L = 22, given as a file of one trajectory."""
     system, folder = symred.system("kuramoto-sivashinsky"), tmp_path_factory.mktemp("front")
     states = system.simulate(system.starts(1, np.random.default_rng(3))[0].numpy(), 51_000, 0.25)[
@@ -49,9 +49,9 @@ ESTIMATE_ALONE = {"reducer.polishing.steps": 0, "dynamics": "linear"}
 
 
 @pytest.mark.parametrize(("chart", "dimension"), [("none", 8), ("fundamental", 7)])
-def test_the_dimension_of_the_flame_front(flame_front, chart, dimension):
-    found = [flame_front(chart, seed, **ESTIMATE_ALONE)["dimension"] for seed in range(1, 5)]
-    whole, scaled = flame_front(chart, 0), flame_front(chart, 0, 1e-3)
+def test_the_dimension_of_kuramoto_sivashinsky(from_file, chart, dimension):
+    found = [from_file(chart, seed, **ESTIMATE_ALONE)["dimension"] for seed in range(1, 5)]
+    whole, scaled = from_file(chart, 0), from_file(chart, 0, 1e-3)
     errors = [metrics["tracking"]["unaligned"]["20"] for metrics in (whole, scaled)]
     print(
         f"\n{chart}: dimensions {[whole['dimension'], *found]}, scaled {scaled['dimension']}; "
@@ -74,18 +74,58 @@ def test_the_same_rule_gives_three_for_lorenz(fit, amplitude):
     )
 
 
+def run_public(shared, folder, name):
+    (folder / "config.toml").write_text(survey([str(shared / "data" / name)]), encoding="utf-8")
+    model = symred.run(folder / "config.toml", folder / "run", {"symmetry": SYMMETRIES[name]})
+    metrics = json.loads((folder / "run" / "metrics.json").read_text())
+    print(f"\n{name}: {model.verdict}", metrics["tracking"]["unaligned"])
+    return model, metrics
+
+
 @pytest.mark.shared
-@pytest.mark.parametrize("name", SYMMETRIES)
-def test_a_public_file_goes_from_inspect_to_a_report(shared, tmp_path, name):
-    (tmp_path / "config.toml").write_text(survey([str(shared / "data" / name)]), encoding="utf-8")
-    model = symred.run(tmp_path / "config.toml", tmp_path / "run", {"symmetry": SYMMETRIES[name]})
-    metrics = json.loads((tmp_path / "run" / "metrics.json").read_text())
-    print(
-        f"\n{name}:",
-        *(metrics[key] for key in ("dimension", "reconstruction", "warnings")),
-        metrics["tracking"]["unaligned"],
-    )
-    assert (tmp_path / "run" / "report.html").stat().st_size > 100_000
-    if name == "pendulum.mat":
-        angle, speed = model.equations()
-        assert float(speed.rhs.coeff(sympy.sin(angle.lhs.args[0]))) == pytest.approx(64, rel=0.02)
+@pytest.mark.parametrize(
+    ("name", "dimension", "error"),
+    [("ks_travelling.mat", 2, 0.02), ("nls.mat", 2, 0.1), ("cylinder_pod.dat", 4, 0.02)],
+)
+def test_a_public_file_gives_a_sound_model(shared, tmp_path, name, dimension, error):
+    model, metrics = run_public(shared, tmp_path, name)
+    assert model.verdict.warnings == []
+    assert model.dimension <= dimension
+    assert metrics["reconstruction"]["relative"] < 1e-3
+    assert max(metrics["tracking"]["unaligned"].values()) < error
+
+
+@pytest.mark.shared
+def test_no_forecast_of_the_bursts_freezes(shared, tmp_path):
+    _, metrics = run_public(shared, tmp_path, "ks_bursting.mat")
+    assert metrics["forecasts"]["frozen"] == metrics["forecasts"]["out_of_range"] == 0
+    assert max(metrics["tracking"]["aligned"].values()) < 0.01
+
+
+@pytest.mark.shared
+def test_the_measured_pendulum_gives_its_law(shared, tmp_path):
+    angle, speed = run_public(shared, tmp_path, "pendulum.mat")[0].equations()
+    assert float(speed.rhs.coeff(sympy.sin(angle.lhs.args[0]))) == pytest.approx(64, rel=0.02)
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize("name", ["ks_endpoint.mat", "temperature.nc"])
+def test_a_public_file_without_a_small_attractor_is_called_poor(shared, tmp_path, name):
+    model, metrics = run_public(shared, tmp_path, name)
+    assert metrics["reconstruction"]["relative"] > 0.1
+    assert "Reconstruction loses" in model.verdict.headline
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_forecasts_stay_on_a_torus(seed):
+    x, t = np.linspace(-1, 1, 24), 0.1 * np.arange(3000)[:, None, None]
+    r, p = np.hypot(x[:, None], x), np.arctan2(x, x[:, None]) - 0.7 * t - 0.4 * np.sin(1.13 * t)
+    second = 4 * r**2 * (1 + 0.5 * np.cos(1.13 * t)) * np.cos(2 * p - 3 * r)
+    data = np.exp(-4 * r**2) * (3 * r * np.cos(p - 6 * r) + second + 0.3 * np.sin(1.13 * t))
+    model = symred.fit(data, 0.1, ["time", "x", "y"], seed=seed)
+    largest = max(np.linalg.norm(b, axis=(2, 3)).max() for b in model.stream(data[::600], 10_000))
+    ratio = largest / np.linalg.norm(data, axis=(1, 2)).max()
+    print(f"\nTorus: dimension {model.dimension}, largest norm {ratio:.3f} of the data's")
+    assert model.dimension in (3, 4)  # A curved surface in three, or a flat one in four.
+    assert ratio < 1.1
+    assert model.verdict.warnings == []

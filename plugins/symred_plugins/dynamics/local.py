@@ -1,6 +1,7 @@
 """One small network for every point of a periodic grid, where no sparse equation holds."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -40,7 +41,7 @@ class Local(OnGrid):
 
     Q is a quadratic polynomial, which holds transport, and N is a network that learns the rest. A
     last linear filter, fitted for each wavenumber, damps the scales that they cannot predict. Each
-    step is taken at phase zero, which makes it commute exactly with the continuous symmetries.
+    step is taken on one standard copy of the state, which makes it commute with the symmetry.
 
     Example:
         >>> Local.Settings(radius=4, training={"steps": 500}).training.steps
@@ -55,7 +56,7 @@ class Local(OnGrid):
         """The widths of the hidden layers."""
         activation: Activation = "silu"
         """The nonlinearity of the hidden layers."""
-        training: Training = Training(steps=10_000, rate=6e-3)
+        training: Training = Training(steps=24_000, rate=6e-3)
         """How the network is trained."""
 
     symmetry: symred.SymmetryGroup | None
@@ -110,14 +111,28 @@ class Local(OnGrid):
 
     def step(self, latents: Tensor) -> tuple[Tensor, Tensor]:
         """The latents (batch, size) one time step on; there are no phases."""
-        stencils, states = self.stencils, self.basis.expand(latents)
-        if symmetry := self.symmetry:
-            states = symmetry.shift(states, -(phases := symmetry.phase(states.detach())))
+        states = self.basis.expand(latents)
+        if not (symmetry := self.symmetry):
+            return self.basis.project(self._later(states)), latents[:, :0]
+        group, images = symmetry.finite, symmetry.finite.images(states.detach())
+        aligned = symmetry.aligned(images.flatten(0, 1)).view(*images.shape[:2], -1)
+        elements = (aligned @ self._template.to(aligned)).argmax(1)
+        states = group.act(elements, states)
+        phases = symmetry.phase(states.detach())
+        later = symmetry.shift(self._later(symmetry.shift(states, -phases)), phases)
+        return self.basis.project(group.act(group.inverse[elements], later)), latents[:, :0]
+
+    @cached_property
+    def _template(self) -> Tensor:
+        """Any state that no symmetry fixes. It picks one of a state's symmetric copies."""
+        assert self.symmetry
+        return self.symmetry.probes(1).flatten()
+
+    def _later(self, states: Tensor) -> Tensor:
+        stencils = self.stencils
         filtered = self._features(stencils.channels(states)) @ torch.view_as_complex(self.filters)
         channels = stencils.values(filtered[..., 0, :].movedim(-1, 1))
-        states = stencils.states(channels.movedim(1, -1).clamp(*self.box).movedim(-1, 1))
-        states = symmetry.shift(states, phases) if symmetry else states
-        return self.basis.project(states), latents[:, :0]
+        return stencils.states(channels.movedim(1, -1).clamp(*self.box).movedim(-1, 1))
 
     def _features(self, channels: Tensor) -> Tensor:
         """The modes of the fields and then of their predicted change: (batch, *modes, 1, ·)."""
@@ -139,7 +154,12 @@ class Local(OnGrid):
         targets = self.stencils.modes(after[rows]).movedim(1, -1).movedim(0, -2).cdouble()
         gram = features.mH @ features
         ridge = FAINT * gram.abs().max() * torch.eye(gram.shape[-1])
-        return torch.view_as_real(torch.linalg.solve(gram + ridge, features.mH @ targets)).float()
+        filters = torch.linalg.solve(gram + ridge, features.mH @ targets)
+        if self.symmetry and any(action.dims for action in self.symmetry.actions):
+            for dim, size in enumerate(self.grid.sizes):
+                # No shift keeps the highest mode of an even grid.
+                filters.narrow(dim, size // 2, 1 - size % 2).zero_()
+        return torch.view_as_real(filters).float()
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,9 @@ from symred.data.layout import Layout
 from symred.fitted import Fitted
 from symred_plugins.dynamics.on_grid import states_of
 
-STEADY = 0.25
-"""A mode whose mean in time holds this share of its power is held in place by a forcing."""
+BLOCKS, STEADY = 8, 4.0
+"""A forcing holds a mode in place if the square of its mean is four times the variance among its
+means over eight stretches of the data. That is over five standard errors."""
 
 
 class Stencils(Fitted):
@@ -42,7 +43,8 @@ class Stencils(Fitted):
         profile = grid.states(mean - mean.mean(list(range(2, mean.ndim)), keepdim=True)).float()
         blind = cls(layout=basis.layout, radius=radius, profile=profile, background=torch.zeros(0))
         modes, steady = (blind.modes(blind.channels(states)) for states in (sample, 0 * profile))
-        is_steady = steady.abs().square() > STEADY * modes.abs().square().mean(0)
+        means = torch.stack([block.mean(0) for block in modes.chunk(BLOCKS)])
+        is_steady = steady.abs().square() > STEADY * means.var(0)
         background = blind.values(steady * is_steady * (blind._squares > 0))[0]
         return blind.replace(background=background[background.flatten(1).any(1)])
 

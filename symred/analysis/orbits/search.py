@@ -40,6 +40,8 @@ COARSE_STEP_ERROR = 1e-4
 for Newton's method to reach the exact orbit in a few steps."""
 MOST_HALVINGS = 6
 """Six halvings of the step lower the error of a fourth-order solver more than ten million times."""
+MOST_DIRECTIONS = 24
+"""A model of whole fields has far more coordinates than it has weakly damped directions."""
 SPARE_DIRECTIONS = 6
 """The solver's Krylov spaces are this much larger than the model's, for weakly damped directions
 that the model leaves out. It is a heuristic."""
@@ -177,7 +179,8 @@ class Search:
     def _directions(self) -> int:
         """The size of a Krylov space: the model's dimension, and one for a residual off it."""
         model = self.model
-        return model.layout.order * model.dimension + len(model.chart.modes) + 1
+        dimension = min(model.dimension, MOST_DIRECTIONS)
+        return model.layout.order * dimension + len(model.chart.modes) + 1
 
     @property
     def _size(self) -> float:

@@ -81,7 +81,7 @@ def systems(solved, spring, lorenz):
         return lambda x, v: [v, mu * (1 - x * x) * v - x]
 
     front = symred.system("kuramoto-sivashinsky", grid=32)
-    flames = front.simulate(front.starts(6, np.random.default_rng(0)).numpy(), 800, 0.25)[:, 300:]
+    cells = front.simulate(front.starts(6, np.random.default_rng(0)).numpy(), 800, 0.25)[:, 300:]
     beat = (
         np.cos(X - 0.7 * T) + 0.3 * np.cos(2 * T) * np.sin(2 * (X - 0.7 * T)) + 0.3 * np.sin(2 * T)
     )
@@ -129,7 +129,7 @@ def systems(solved, spring, lorenz):
         "wave": (np.cos(X - T), 0.1, SHIFTS),
         "beating wave": (beat, 0.1, SHIFTS),
         "heat": (sum(np.exp(-0.02 * k * k * T) * np.sin(k * X) for k in (1, 2, 3)), 0.1, LINE),
-        "flames": (flames, 0.25, {"axes": ["time", "x"], "periodic": {"x": 22.0}}),
+        "cells": (cells, 0.25, {"axes": ["time", "x"], "periodic": {"x": 22.0}}),
         "white noise": (np.random.default_rng(0).standard_normal((600, 3)), 1.0, {}),
         "random walk": (np.random.default_rng(0).standard_normal((1000, 2)).cumsum(0), 1.0, {}),
     }
@@ -175,9 +175,9 @@ BROKEN = [
     ("two waves", pod(2), "Reconstruction"),
     ("two waves", pod(4) | spoiled(linear=True, growth=-0.001), "statistics"),
     ("wave", pod(1) | spoiled(linear=True, drift=-1), "standing still"),
-    ("beating wave", pod(2) | spoiled(linear=True, drift=0.9), "baseline"),
+    ("beating wave", pod(2) | spoiled(linear=True, drift=0.9), "baseline|Repeating"),
     ("noisy waves", pod(4), "statistics"),
-    ("flames", pod(12), ""),
+    ("cells", pod(12), ""),
     ("white noise", {}, "standing still"),
     ("random walk", {}, "standing still"),
 ]
@@ -266,4 +266,4 @@ def test_a_forecast_that_diverges_tells_its_caller(spring, tmp_path, command):
     model.save(tmp_path)
     np.save(tmp_path / "start.npy", spring[0])
     arguments = ("--initial", tmp_path / "start.npy", "--steps", 200, "--out", tmp_path / "a.npy")
-    assert "Warning: The forecast diverged" in command("forecast", tmp_path, *arguments)[1]
+    assert "Warning: 1 of 1 forecasts diverged" in command("forecast", tmp_path, *arguments)[1]

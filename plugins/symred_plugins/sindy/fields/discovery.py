@@ -33,6 +33,8 @@ PINNED = 0.05
 """The largest relative standard error: two of these make a coefficient 10% off."""
 STEP_ERROR = 3e-6
 """Of one step's change. Over a hundred steps of chaos, that stays near 1e-4 of the state."""
+CHEAP_STEPS = 3e-8, 4
+"""Clean data gets the error of its own rounding, as far as four steps reach."""
 STARTS = 8
 MOST_RIVALS = 3
 
@@ -95,12 +97,14 @@ class _Attempt:
         modes = record.modes[spread(len(record.modes), STARTS), 0] * record.is_signal
         noise = max(share for _, share in self._shares) * (record.tolerated == 1)
         tolerance = max(STEP_ERROR, 1e-3 * math.sqrt(noise), 0.01 * math.sqrt(self.residual))
-        substeps = Integrator(equations, record.grid).substeps_for(modes, record.dt, tolerance)
         doubts, rivals = self._doubts()
+        integrator = Integrator(equations, record.grid)
+        substeps = integrator.substeps_for(modes, record.dt, tolerance)
         if substeps > MOST_SUBSTEPS / 1.5:
             doubts.append("They cannot be integrated from the data's own states.")
             substeps = 1
         elif record.tolerated > 1 and self.residual < 0.01:
+            substeps = max(substeps, integrator.substeps_for(modes, record.dt, *CHEAP_STEPS))
             equations = polished(equations, self._directions(), record, substeps)
         equations = equations.replace(residual=self.residual, doubts=doubts, rivals=rivals)
         starts = Integrator(equations, record.grid).semilinear.to_grid(modes)
@@ -143,7 +147,9 @@ class _Attempt:
         )
         parts = [w @ r.solve(subset) for w, (r, subset) in zip(self._weights, pairs, strict=True)]
         flat = np.stack([part.reshape(len(self._terms), -1) for part in parts], 1).ravel()
-        forcing = torch.stack([regression.forcing(subset) for regression, subset in pairs], 1)
+        forcing = torch.zeros(len(rows), len(pairs), dtype=torch.complex128)
+        for field, (regression, subset) in enumerate(pairs):
+            forcing[self._weak_form.clear[field], field] = regression.forcing(subset)
         forcing, waves = self._symmetric(forcing), grid.wavenumbers[rows]
         if not grid.layout.complex:  # A mode of a real field stands for its conjugate too.
             forcing = forcing * (
@@ -204,11 +210,12 @@ class _Attempt:
         for field, weights in enumerate(self._weights):
             parts = torch.from_numpy(weights).view(count, self._parts, -1)
             matrix = parts[:, 0] + 1j * parts[:, 1:].sum(1)
+            clear, tolerated = form.clear[field], self.record.tolerated
             columns, noise = (
-                torch.cat([own[..., :count] @ matrix, own[..., count + field, None]], 2)
+                torch.cat([own[..., :count] @ matrix, own[..., count + field, None]], 2)[:, clear]
                 for own in (form.columns, form.noise)
             )
-            regressions.append(Regression.of(columns, noise, self.record.tolerated, may_be_forced))
+            regressions.append(Regression.of(columns, noise, tolerated, may_be_forced[clear]))
         return regressions
 
     @cached_property

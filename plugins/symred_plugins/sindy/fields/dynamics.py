@@ -1,5 +1,6 @@
 """Sparse partial differential equations (Rudy et al. 2017), found in the weak form."""
 
+import cmath
 import math
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
@@ -21,6 +22,9 @@ from symred_plugins.dynamics.on_grid import (
 from symred_plugins.sindy.fields.stepping import Integrator
 from symred_plugins.sindy.fields.symmetry import Symmetries
 from symred_plugins.sindy.fields.system import FoundSystem
+
+FAINTEST_SEED = 2.0**-26
+"""Of the largest mode. It is sixteen times what rounding the latents leaves."""
 
 
 class Pde(OnGrid):
@@ -74,11 +78,24 @@ class Pde(OnGrid):
     def advance(self, latents: Tensor, conditions: symred.Conditions) -> tuple[Tensor, Tensor]:
         integrator, substeps = self._integrator, math.ceil(self.substeps * conditions.fraction)
         modes = integrator.semilinear.to_modes(states_of(latents, self.basis))
-        later = integrator.semilinear.to_grid(integrator.advance(modes, conditions.dt, substeps))
+        later = self._seeded(modes, integrator.advance(modes, conditions.dt, substeps))
+        later = integrator.semilinear.to_grid(later)
         return latents_of(later, self.basis).to(latents), latents[:, :0]
 
     def to_system(self, layout: symred.Layout) -> Any:
         return FoundSystem.of(self._integrator, self.starts, self.dt).on(layout)
+
+    def _seeded(self, modes: Tensor, later: Tensor) -> Tensor:
+        """The `later` modes, of which no unstable one has shrunk into rounding.
+
+        Near a heteroclinic cycle such a mode would be rounded to zero, and the forecast would rest
+        for ever at a saddle. In any solver or experiment, noise keeps it alive. So here it keeps
+        its size, and turns by a radian in each step until it points where it grows.
+        """
+        before, after = modes.detach().abs(), later.detach().abs()
+        floor = before.minimum(FAINTEST_SEED * before.amax(2, keepdim=True))
+        is_held = (after < floor) & (after > 0) & (self._integrator.semilinear.symbol.real > 0)
+        return later * torch.where(is_held, floor / after * cmath.exp(1j), 1)
 
     @cached_property
     def _integrator(self) -> Integrator:

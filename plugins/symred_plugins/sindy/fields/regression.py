@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Self
 
 import numpy as np
@@ -81,7 +82,9 @@ class Regression:
                 for subset, (_, chi2) in subsets.found.items()
             }
             best = min(found, key=found.__getitem__)
-        return sorted(found, key=lambda subset: (found[subset], sorted(subset)))
+        ranked = sorted(found, key=lambda subset: (found[subset], sorted(subset)))
+        enough = (subset for subset in self._parts_of(best) if self._suffices(subset, best))
+        return list(dict.fromkeys([next(enough, best), *ranked]))
 
     def solve(self, subset: Subset) -> Array:
         """The weight of every atom: zero outside the subset."""
@@ -145,6 +148,25 @@ class Regression:
     def _allowed_chi2(self) -> float:
         return self._rows * float((self.allowed / self.deviations.square()).mean())
 
+    def _parts_of(self, whole: Subset) -> list[Subset]:
+        """The best part of each size, the smallest first. Some atoms can only leave in pairs."""
+        parts = [whole]
+        while parts[-1]:
+            size = len(parts[-1]) - 1
+            smaller = [frozenset(kept) for part in parts[-2:] for kept in combinations(part, size)]
+            parts.append(min(smaller, key=self.chi2))
+        return parts[:0:-1]
+
+    def _suffices(self, subset: Subset, larger: Subset) -> bool:
+        """Whether the subset's residual holds too little of the `larger` one's atoms to pay for
+        them (a score test). Atoms that only cancel each other's noise lower χ², but fail here."""
+        whole, noise = self._moments
+        both, lengths = sorted(subset | larger), np.sqrt(whole.diagonal()) + 1e-150
+        scores = ((whole - noise) @ np.append(-self.solve(subset), 1) / lengths)[both]
+        gain = scores @ solved((whole / lengths / lengths[:, None])[np.ix_(both, both)], scores)
+        costs = [float(self.misfit.cost(self.chi2(larger) + more)) for more in (0, gain)]
+        return costs[1] - costs[0] < self.price * (len(larger) - len(subset))
+
     def _combination(self, subset: Subset) -> Tensor:
         return torch.from_numpy(np.append(-self.solve(subset), 1)).to(self.columns)
 
@@ -164,7 +186,7 @@ class Regression:
     @cached_property
     def _form(self) -> Linearised:
         """The columns' products less those of their noise, which would bias weights to zero."""
-        whole, noise = (self._products(part) for part in (self.columns, self.noise))
+        whole, noise = self._moments
         lengths = np.sqrt(whole.diagonal()) + 1e-150
         scaled, share = (part / lengths / lengths[:, None] for part in (whole, noise))
         # Where a combination of atoms is nearly all noise, what is left of it could be negative.
@@ -175,6 +197,10 @@ class Regression:
         products = whole - share * lengths * lengths[:, None]
         products[-1, -1] += self._allowed_chi2
         return Linearised.of(products, np.zeros(0))
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        return self._products(self.columns), self._products(self.noise)
 
     def _products(self, columns: Tensor) -> Array:
         centred = columns - columns.mean(0) * self.forced[:, None]

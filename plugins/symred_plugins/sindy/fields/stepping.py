@@ -13,7 +13,7 @@ from symred.numerics.field_equations import FieldEquations
 from symred.numerics.semilinear import Semilinear, etdrk4, etdrk4_weights
 from symred_plugins.sindy.fields.terms import Products, symbol_of
 
-MOST_SUBSTEPS = 256
+MOST_SUBSTEPS = 128
 """Equations that need more steps between two snapshots blow up, or are far too stiff."""
 
 
@@ -70,9 +70,11 @@ class Integrator:
         )[0]
         return later
 
-    def substeps_for(self, modes: Tensor, dt: float, tolerance: float) -> int:
+    def substeps_for(
+        self, modes: Tensor, dt: float, tolerance: float, most: int = MOST_SUBSTEPS
+    ) -> int:
         """The fewest steps in `dt` that err, from these modes, by this share of the change."""
-        counts = _growing()
+        counts = _growing(most)
         count = next(counts)
         coarse = self.advance(modes, dt, count)
         for more in counts:
@@ -106,9 +108,9 @@ class Integrator:
         return grid.modes(values if grid.layout.complex else values.real)
 
 
-def _growing() -> Iterator[int]:
+def _growing(most: int) -> Iterator[int]:
     """1, 2, 3, 4, 6, 9 and so on."""
     count = 1
-    while count <= MOST_SUBSTEPS:
+    while count <= most:
         yield count
         count += max(1, count // 2)

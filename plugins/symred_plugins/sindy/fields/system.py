@@ -1,5 +1,6 @@
 """Found equations as a system of their own: a solver for data that came without one."""
 
+import tomllib
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -74,7 +75,11 @@ class FoundSystem(symred.SimulatedSystem):
         return "; ".join(self.integrator.equations.lines())
 
     def defaults(self) -> dict[str, Any]:
-        return {"data": {"dt": self.dt, "transient": TRANSIENT_STEPS * self.dt}}
+        """The model's time step, and the symmetry that its run declared."""
+        config = Path(self.settings.path) / "config.toml"
+        own = tomllib.loads(config.read_text(encoding="utf-8")) if config.is_file() else {}
+        data = {"dt": self.dt, "transient": TRANSIENT_STEPS * self.dt}
+        return {"data": data, "symmetry": own.get("symmetry", {})}
 
     def starts(self, count: int, rng: np.random.Generator) -> Tensor:
         """True states with the phases of their modes nudged. On another domain, each mode has the

@@ -23,6 +23,8 @@ MOST_MODES = 240
 """With some tens of windows, these give many thousands of equations."""
 FAINTEST = 1e-9
 """Modes with less of the strongest one's power hold more of a solver's error than of the law."""
+CLEAR = 4.0
+"""A field stands out in a mode if its mean over a window has this many times the noise's power."""
 VALUES_AT_ONCE = 1 << 17
 
 
@@ -32,6 +34,9 @@ class WeakForm:
 
     rows: Tensor
     """The modes that are used, by their place in the grid's."""
+    clear: Tensor
+    """(field, mode): whether the field stands out from its noise there. In other modes, a high
+    derivative could lower the residual merely by cancelling the noise in a low one."""
     columns: Tensor
     noise: Tensor
     """What a draw of the data's noise adds to the columns. It tells how much of a residual is
@@ -53,7 +58,10 @@ class WeakForm:
             # Noise shifts a product, as it adds 3σ²u to u³. More noise shows by how much.
             columns.append(2 * averages(windows) - (more + less) / 2)
             noises.append((more - less) / 2)
-        return cls(rows, torch.cat(columns), torch.cat(noises))
+        means = record.modes[..., rows].movedim(1, -1) @ averages.window.to(record.modes)
+        floor = record.noise[:, None] * averages.window.square().sum()
+        clear = (means.abs().square().mean(0) > CLEAR * floor) | ~grid.numbers[rows].any(1)
+        return cls(rows, clear, torch.cat(columns), torch.cat(noises))
 
 
 class _Averages:
