@@ -34,7 +34,7 @@ def system(name: str, /, **settings: Any) -> Any:
 
 
 def run(
-    config: str | Path | Mapping[str, Any],
+    config: str | Path | dict[str, Any],
     out: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
     seed: int | None = None,
@@ -53,7 +53,7 @@ def run(
     from symred.app.pipeline.runs import execute
 
     setup = resolve(config, {**(overrides or {}), **({} if seed is None else {"seed": seed})})
-    name = "run" if isinstance(config, Mapping) else Path(config).stem
+    name = "run" if isinstance(config, dict) else Path(config).stem
     return _announced(execute(setup, None if out is None else Path(out), name).model)
 
 

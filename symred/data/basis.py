@@ -64,7 +64,8 @@ class Basis(Fitted):
         """The patterns (batch, *state) that have these coordinates."""
         slots = coordinates.unflatten(1, (self.layout.order, -1))
         flat = slots / self.gains if self._synthesis is None else slots @ self._synthesis
-        return (flat.flatten(1) + self._origin).to(coordinates).view(-1, *self.layout.shape)
+        patterns: Tensor = flat.flatten(1) + self._origin
+        return patterns.to(coordinates).view(-1, *self.layout.shape)
 
     def _reduce(self, rows: Tensor, factors: Tensor) -> Tensor:
         slots = rows.reshape(len(rows), self.layout.order, len(self.mean)) * factors

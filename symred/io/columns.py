@@ -127,7 +127,7 @@ def _with_gaps(
     gap = f"{place(first)}: {found}."
     if kind != "numbers" or len(rows) < max(2, LEAST_FILLED * len(cells)):
         return Column("", kind, np.array(cells), fault=gap)
-    known = read_column([cells[row] for row in rows], lambda i: place(rows[i]), marks, dates)
+    known = read_column([cells[int(row)] for row in rows], lambda i: place(rows[i]), marks, dates)
     if known.fault:
         return replace(known, values=np.array(cells))
     values = np.full(len(cells), np.nan, known.values.dtype)

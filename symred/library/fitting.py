@@ -48,9 +48,8 @@ def fit_model(
     fit = Fit(data, symmetry, method, job)
     upheld(group_checks(symmetry))
     announce(fit.notes())
-    confirmed = confirms(
-        upheld(data_checks(data, symmetry, fit.normalisation, found and found.solver))
-    )
+    solver = found.solver if found else None
+    confirmed = confirms(upheld(data_checks(data, symmetry, fit.normalisation, solver)))
     return judged(fit, test, confirmed, summary, Presentation(), found)[0]
 
 

@@ -31,7 +31,7 @@ class QuadraticForms(Fitted):
     def __call__(self, rows: Tensor) -> Tensor:
         """The values (row, output) at the rows (row, input)."""
         ones = _with_one(rows)
-        halves = (ones @ self.weights.flatten(1)).unflatten(1, self.weights.shape[1:])
+        halves: Tensor = (ones @ self.weights.flatten(1)).unflatten(1, self.weights.shape[1:])
         return (halves * ones[:, None]).sum(2)
 
 
@@ -44,9 +44,9 @@ def monomials(rows: Tensor) -> Tensor:
 def on_monomials(matrix: Tensor) -> Tensor:
     """The matrix that acts on the `monomials` as this one does on the rows (1, x)."""
     first, second = torch.triu_indices(*matrix.shape)
-    products = matrix[first][:, first] * matrix[second][:, second]
+    products: Tensor = matrix[first][:, first] * matrix[second][:, second]
     swapped = matrix[second][:, first] * matrix[first][:, second]
-    return products + swapped * (first != second)[:, None]
+    return products.where((first == second)[:, None], products + swapped)
 
 
 def _with_one(rows: Tensor) -> Tensor:

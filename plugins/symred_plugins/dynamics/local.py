@@ -150,8 +150,8 @@ class Local(OnGrid):
     def _best_filters(self, before: Tensor, after: Tensor) -> Tensor:
         """Least squares in each mode by itself."""
         rows = spread(len(before), max(256, 4 * MOST_VIEWS // before[0, 0].numel()))
-        features = self._features(before[rows])[..., 0, :].movedim(0, -2).cdouble()
-        targets = self.stencils.modes(after[rows]).movedim(1, -1).movedim(0, -2).cdouble()
+        features = self._features(before[rows])[..., 0, :].movedim(0, -2).to(torch.cdouble)
+        targets = self.stencils.modes(after[rows]).movedim(1, -1).movedim(0, -2).to(torch.cdouble)
         gram = features.mH @ features
         ridge = FAINT * gram.abs().max() * torch.eye(gram.shape[-1])
         filters = torch.linalg.solve(gram + ridge, features.mH @ targets)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from symred.data.grid import Grid
+from symred.data.grid import Aliasing, Grid
 from symred.data.trajectories import Trajectories, spread
 from symred.numerics.compiled import Array
 from symred.numerics.field_equations import FieldEquations, Term
@@ -67,7 +67,7 @@ def discover(
     record = Record.of(data, Grid.of(data.layout, "pde"))
     beyond, attempts = record.beyond_two_thirds, []
     for on_lattice in [beyond > ROUGH, beyond <= ROUGH] if lattice is None else [lattice]:
-        smooth = "truncated" if beyond < RESOLVED else "padded"
+        smooth: Aliasing = "truncated" if beyond < RESOLVED else "padded"
         grid = Grid(data.layout, "lattice" if on_lattice else smooth)
         atoms = (
             lattice_atoms(grid, degree) if on_lattice else differential_atoms(grid, degree, highest)
@@ -222,7 +222,7 @@ class _Attempt:
     def _weights(self) -> list[Array]:
         """For each field, (term and part, atom): the atoms that its equation may hold."""
         places = {term: index for index, term in enumerate(self._terms)}
-        weights = np.zeros((len(places), len(self.atoms)))
+        weights: Array = np.zeros((len(places), len(self.atoms)))
         for column, atom in enumerate(self.atoms):
             weights[[places[term] for term in atom], column] = list(atom.values())
         weights, fields = np.kron(weights, np.eye(self._parts)), len(self.record.centres)

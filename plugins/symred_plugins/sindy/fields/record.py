@@ -114,7 +114,7 @@ class Record:
         slow = self.modes.mean(1).abs().square().mean(0) * length
         tests = ((self.power, windows * length / 4), (slow, windows / 4))
         above = [power > (1.1 + 3 / count**0.5) * self.noise[:, None] for power, count in tests]
-        return (above[0] | above[1]).any(0)
+        return torch.cat(above).any(0)
 
     @cached_property
     def beyond_two_thirds(self) -> float:

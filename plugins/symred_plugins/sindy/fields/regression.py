@@ -70,7 +70,7 @@ class Regression:
         count = self.columns.shape[2] - 1
         prices = np.where(np.arange(count) == without, 1e6, self.price)
         zeros = np.zeros(count, int)
-        best, found = frozenset[int](), {}
+        best, found = frozenset[int](), dict[Subset, float]()
         for patience in (EXPLORING, PATIENCE):
             misfit = replace(self.misfit, patience=patience)
             subsets = Subsets(

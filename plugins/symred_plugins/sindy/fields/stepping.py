@@ -41,8 +41,8 @@ class Integrator:
         products = Products(
             grid, [t for t, row in zip(equations.terms, weights, strict=True) if row.any()]
         )
-        rows = weights[weights.any(1)] if grid.layout.complex else weights[weights.any(1)].real
-        rows = rows.view(*rows.shape, *[1] * len(grid.sizes)).unbind()
+        used = weights[weights.any(1)] if grid.layout.complex else weights[weights.any(1)].real
+        rows = used.view(*used.shape, *[1] * len(grid.sizes)).unbind()
         centres = torch.tensor(equations.centres, dtype=torch.float64).view(
             -1, *[1] * len(grid.sizes)
         )

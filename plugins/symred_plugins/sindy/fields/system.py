@@ -131,5 +131,6 @@ def solver_behind(data: symred.Trajectories) -> FoundSystem | None:
     complete = data.read(torch.arange(1)).isfinite().all() and not data.samples
     if not complete or len(Grid(layout).names) > MOST_FIELDS or max(data.runs.lengths) < SHORTEST:
         return None
-    found = discover(data, np.random.default_rng(0), exact_only=True)
-    return found and FoundSystem.of(Integrator(found.equations, found.grid), found.starts, data.dt)
+    if not (found := discover(data, np.random.default_rng(0), exact_only=True)):
+        return None
+    return FoundSystem.of(Integrator(found.equations, found.grid), found.starts, data.dt)
