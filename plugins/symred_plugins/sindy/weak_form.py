@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from symred.data.charted import VALIDATION_SHARE, ChartedData
+from symred.data.charted import ChartedData
 from symred.data.trajectories import spread
 from symred.errors import UserError
 from symred.numerics.differences import DIFFERENCES
@@ -38,21 +38,18 @@ class WeakForm:
     """(window, shift): the same for the phases."""
     stencil: Tensor | None
     """The weights that give the derivative from the values; None if it is exact."""
-    validation: int
-    """The window at which validation data begins."""
 
     @classmethod
     def of(cls, data: ChartedData, most: int, width: int = 1) -> Self:
         """At most `most` windows spread over the data, reaching `width` time scales each way."""
-        size, split = data.basis.size, data.runs.later_share(VALIDATION_SHARE)
+        size = data.basis.size
         if data.derivatives is not None:
             snapshots, charts = data.members[spread(len(data.members), most)].T.contiguous()
             values, relative = data.seen_from(charts, snapshots)
             rates, drifts = data.derivatives[snapshots].tensor_split([size], 1)
             rates = data.action(relative, rates, linearly=True)
             drifts = (data.phase_action[relative] * drifts[:, None]).sum(2).float()
-            validation = int(torch.searchsorted(snapshots, split))
-            return cls(values[:, None], torch.ones(1), rates, drifts, None, validation)
+            return cls(values[:, None], torch.ones(1), rates, drifts, None)
 
         reach, starts = data.stretches(3 + width * min(data.time_scale, WIDEST_WINDOW), 2)
         if not len(starts):
@@ -67,9 +64,8 @@ class WeakForm:
         stencil = torch.from_numpy(np.convolve(window, differences) / data.dt)
         values = data.coordinates[starts[:, None] + torch.arange(length)]
         phases = torch.stack([data.phase_change(starts, step) for step in range(length)], 1)
-        validation = int(torch.searchsorted(starts, split).clamp(1, max(1, len(starts) - 1)))
         rates, drifts = (_differenced(stencil, series).float() for series in (values, phases))
-        return cls(values, weights, rates, drifts, stencil, validation)
+        return cls(values, weights, rates, drifts, stencil)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -86,11 +82,6 @@ class WeakForm:
     def mean(self, values: Tensor) -> Tensor:
         """Smooth (window, time, size) as the derivatives are smoothed."""
         return values[:, 0] if self.stencil is None else values.mT @ self.weights.to(values)
-
-    def part(self, validation: bool) -> Self:
-        rows = slice(self.validation, None) if validation else slice(self.validation)
-        parts = {name: getattr(self, name)[rows] for name in ("values", "derivatives", "drifts")}
-        return replace(self, **parts)
 
 
 def _differenced(stencil: Tensor, windows: Tensor) -> Tensor:

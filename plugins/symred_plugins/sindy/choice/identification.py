@@ -10,8 +10,9 @@ from symred_plugins.sindy.choice.improvement import Improvement
 from symred_plugins.sindy.choice.proposals import FEW_SAMPLES, propose
 from symred_plugins.sindy.laws.dictionary import PLAIN_DEGREE, Dictionary, Shelf
 from symred_plugins.sindy.laws.law import Law
+from symred_plugins.sindy.likelihood.calibration import MATTERS, USELESS
 from symred_plugins.sindy.likelihood.increments import NODES, Increments
-from symred_plugins.sindy.likelihood.paths import MATTERS, USELESS, Paths
+from symred_plugins.sindy.likelihood.paths import Paths
 from symred_plugins.sindy.measurements.record import Record
 from symred_plugins.sindy.regression import Optimizer
 
@@ -42,14 +43,8 @@ def proposals(dictionary: Dictionary, optimizers: Sequence[Optimizer]) -> list[L
     if not clean:
         wide = Increments.of(record, max(5, 2 * scale), 4)
         raw = Increments.of(replace(record, guess=record.filled), 3, 6 if record.even else 2)
-        simpler = replace(
-            dictionary,
-            libraries=[
-                t for t in dictionary.libraries if t.degree < PLAIN_DEGREE and not t.functions
-            ]
-            or dictionary.libraries,
-            whole=None,
-        )
+        simple = [t for t in dictionary.libraries if t.degree < PLAIN_DEGREE and not t.functions]
+        simpler = replace(dictionary, libraries=simple or dictionary.libraries, whole=None)
         found += [
             propose(wide, dictionary, (), widely=False),
             propose(raw, simpler, (), widely=False),
@@ -71,6 +66,8 @@ def identify(dictionary: Dictionary, laws: Sequence[Law]) -> Improvement[Paths]:
             best.calibrate()
             if not best.likelihood.approximating:
                 _widen(best)
+    if best.explains and not best.settled:  # Its rivals have not been tried yet.
+        _widen(best)
     return _simplified(best)
 
 

@@ -14,7 +14,6 @@ from symred_plugins.sindy.likelihood.fit import Fit, Likelihood
 
 Kind = TypeVar("Kind", bound=Likelihood)
 
-MOST_ROUNDS = 8
 TRIED_A_SHELF = 3
 MOST_FAILURES = 8
 """Laws that a round may fit in vain."""
@@ -33,6 +32,8 @@ class Improvement(Generic[Kind]):
     dictionary: Dictionary
     best: Fit
     tried: dict[frozenset[object], Fit] = field(default_factory=dict)
+    settled: bool = False
+    """Whether the last round found nothing better."""
 
     def cost(self, fit: Fit) -> float:
         """The misfit plus the price of the terms: -2 log of the law's probability, but for a
@@ -61,9 +62,9 @@ class Improvement(Generic[Kind]):
         self.tried[self.best.law.form], self.best = self.best, fit
         return True
 
-    def improve(self, shelves: Sequence[Shelf], rounds: int = MOST_ROUNDS) -> bool:
-        """Search until a round finds nothing better. Says whether any did."""
-        for done in range(rounds):
+    def improve(self, shelves: Sequence[Shelf], rounds: int) -> None:
+        """Search until a round finds nothing better."""
+        for _ in range(rounds):
             before = self.cost(self.best)
             proposals = [found for shelf in shelves for found in self._proposals(shelf)]
             failures = 0
@@ -72,10 +73,10 @@ class Improvement(Generic[Kind]):
                 margin = AS_GOOD if self.explains and self.cost(self.best) > before - AS_GOOD else 0
                 if hoped < self.cost(self.best) + margin and failures < MOST_FAILURES:
                     failures += not self.attempt(law)
-            if self.cost(self.best) > before - CLEARLY_BETTER:
-                return done > 0
+            self.settled = self.cost(self.best) > before - CLEARLY_BETTER
+            if self.settled:
+                return
             self.calibrate()
-        return True
 
     def _proposals(self, shelf: Shelf) -> Iterator[tuple[float, Law]]:
         """The shelf's most promising laws, each with the cost that it may reach."""

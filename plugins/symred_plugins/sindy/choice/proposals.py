@@ -58,8 +58,11 @@ def _searched(
     for atoms in _of_optimizers(likelihood, plain[-1].atoms, optimizers):
         search.attempt(law(atoms))
     search.improve(plain[-2:] if widely else plain[-1:], rounds=1 + widely)
+    shelves = [Shelf(own(shelf.atoms), shelf.plain) for shelf in dictionary.shelves]
+    if widely and not search.explains:
+        search.improve([shelf for shelf in shelves if not shelf.adjustable], rounds=2)
     if widely and (not search.explains or len(likelihood.record) < FEW_SAMPLES):
-        _search_widely(search, law(()), [Shelf(own(s.atoms), s.plain) for s in dictionary.widest])
+        _search_widely(search, law(()), shelves)
     return search
 
 
@@ -69,7 +72,7 @@ def _search_widely(search: Improvement[Increments], start: Law, shelves: Sequenc
     likelihood, dictionary = search.likelihood, search.dictionary
     for shelf in shelves:
         alone = Improvement(likelihood, dictionary, likelihood.fit(start))
-        alone.improve([shelf], rounds=3 if shelf.columns > len(shelf.atoms) else 1)
+        alone.improve([shelf], rounds=3 if shelf.adjustable else 1)
         search.best = min(search.best, alone.best, key=search.cost)
     if not search.explains or search.best.law.factors:
         search.improve(shelves, rounds=2)

@@ -38,8 +38,14 @@ class Shelf:
     plain: bool
 
     @cached_property
+    def adjustable(self) -> int:
+        """How many of the atoms hold constants."""
+        return sum(map(bool, map(adjustable, self.atoms)))
+
+    @property
     def columns(self) -> int:
-        return len(self.atoms) + sum(map(bool, map(adjustable, self.atoms)))
+        """The size of a linearisation in these atoms."""
+        return len(self.atoms) + self.adjustable
 
 
 @dataclass(frozen=True)

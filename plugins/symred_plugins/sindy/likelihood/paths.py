@@ -15,19 +15,12 @@ from symred.numerics.compiled import Array
 from symred_plugins.sindy.compiled import kernels
 from symred_plugins.sindy.laws.law import Law
 from symred_plugins.sindy.laws.program import NUDGE, Program
+from symred_plugins.sindy.likelihood.calibration import PATIENCE, beforehand, from_misses
 from symred_plugins.sindy.likelihood.fit import Fit, Likelihood, Linearised, Misfit
-from symred_plugins.sindy.measurements.noise import Noise
 from symred_plugins.sindy.measurements.record import Record
 
-PATIENCE = 30
-"""At the usual price, a term must then remove some two fifths of an error that is not noise."""
-MATTERS = 0.01
-"""An error of this share of the spread shows in forecasts, and is worth more terms to remove."""
-USELESS = 0.1
-"""Paths that miss by this share of the spread are of little use, however sparse their law."""
-DEVIATIONS = 3.5
-"""How far the correlation of neighbouring residuals may stray from zero, if they are noise."""
 SHORTEST, LONGER = 4, 3
+"""The fewest samples that outnumber a start well, and the factor by which stretches grow."""
 MOST_GROWTH = 100.0
 """Over a stretch on which errors grow more, χ² is too far from quadratic."""
 STABLE_ANGLE = 1.5
@@ -58,17 +51,7 @@ class Paths(Likelihood):
     def of(cls, record: Record) -> Self:
         """In stretches of one time scale, with the noise that the record shows by itself."""
         length = max(SHORTEST, record.time_scale)
-        floor = (record.precision * record.ranges) ** 2
-        variances = record.noise.variances(record.guess + record.centre) + floor
-        unit = 1 + (floor / variances)[record.measured].sum() / PATIENCE
-        # That noise may be mostly signal, so none of χ² is put down to it yet.
-        return cls(
-            record,
-            length,
-            record.pieces(length),
-            variances,
-            Misfit(0.0, unit, PATIENCE, _gross(record, variances)),
-        )
+        return cls(record, length, record.pieces(length), *beforehand(record))
 
     def evaluate(self, law: Law, like: Fit | None = None) -> Fit:
         program, first = self.program(law), self._samples[:, 0]
@@ -113,37 +96,12 @@ class Paths(Likelihood):
         return Linearised.of(products[0], np.concatenate(responses))
 
     def calibrated(self, fit: Fit) -> tuple[Self, Fit]:
-        record, path = self.record, self.path(fit)
-        misses = np.where(record.measured, record.values - path, np.nan)
-        # The differences of neighbouring misses hold the noise, and little of a smooth error.
-        changes, stretch = np.full(misses.shape, np.nan), np.nonzero(self._within)[0]
-        for column, into in zip(misses.T, changes.T, strict=True):
-            seen = np.flatnonzero(np.isfinite(column))
-            paired = np.diff(stretch[seen]) == 0
-            into[seen[1:][paired]] = np.diff(column[seen])[paired] / 2**0.5
-        floor = (record.precision * record.ranges) ** 2
-        shape = Noise.of(changes, path + record.centre).variances(path + record.centre) + floor
-        counts = record.measured.sum(0)
-        fitted = len(self._samples) * len(floor) + len(fit.parameters)
-        freedom = np.maximum(counts * max(0.1, 1 - fitted / counts.sum()), 1)
-        total = np.nansum(misses**2 / shape, 0) / freedom
-        white = np.nansum(changes**2 / shape, 0) / np.maximum(np.isfinite(changes).sum(0), 1)
-        white = np.minimum(white, total)
-        # Where the law's own error prevails, it does not shrink with the value as noise may.
-        smooth = np.maximum(np.nansum(misses**2, 0) / freedom - white * shape.mean(0), 0)
-        variances = np.where(total < 2 * white, total * shape, white * shape + smooth)
-        variances = np.maximum(variances, floor)
-        noise = (freedom * white * (shape / variances).mean(0))[counts > 0].sum()
-        errors = (smooth / record.spreads**2)[counts > 0]
-        patience = PATIENCE * (1 + errors.sum() / MATTERS**2)
-        # Patience that fell with the error would drop the very terms that made it fall.
-        patience = max(patience, self.misfit.patience) if self.approximating else PATIENCE
-        misfit = Misfit(
-            noise + DEVIATIONS * freedom.sum() ** 0.5,
-            1 + (floor / variances)[record.measured].sum() / PATIENCE,
-            min(patience, max(PATIENCE, freedom.sum() / 3)),
-            _gross(record, variances),
+        stretches, fitted = (
+            np.nonzero(self._within)[0],
+            fit.states[:, :, 0].size + len(fit.parameters),
         )
+        patience = self.misfit.patience if self.approximating else None
+        variances, misfit = from_misses(self.record, self.path(fit), stretches, fitted, patience)
         paths = replace(self, variances=variances, misfit=misfit)
         return paths.resolving(fit.law, fit)
 
@@ -303,12 +261,6 @@ class Paths(Likelihood):
     def _weights(self) -> Array:
         weights = self.record.measured / np.sqrt(self.variances)
         return np.asarray(weights[self._samples] * self._within[..., None])
-
-
-def _gross(record: Record, variances: Array) -> float:
-    """Such that a useless miss in one variable costs more than a term, unless noise is as large."""
-    chi2 = (record.measured * (USELESS * record.spreads) ** 2 / variances).sum(0)
-    return max(10.0, float(np.median(chi2[chi2 > 0])) / PATIENCE)
 
 
 def _better_of(first: Fit, second: Fit) -> Fit:
