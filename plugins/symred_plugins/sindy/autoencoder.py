@@ -204,7 +204,7 @@ def _found(
     evidence, attempts = None, [] if settings.dimension else search.in_least_dimension()
     if not attempts:
         dimension = settings.dimension or (evidence := estimate_dimension(search.data, job)).high
-        attempts = search.attempts(min(dimension, search.network.inputs))
+        attempts = search.attempts(min(dimension, search.cloud.rank, READ_MODES))
     cost = Cost.among(attempts[:1], search.cloud)
     fits = sparse_fits(attempts, cost, job.rng("forms"))
     best = fits[0].rescaled()

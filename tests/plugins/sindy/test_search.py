@@ -6,6 +6,7 @@ import symred
 from symred.app.config.resolve import resolve
 from symred.data.basis import Action
 from symred.numerics.library import Candidates, Library
+from symred_plugins.sindy.autoencoder import SindyAe
 from symred_plugins.sindy.search.features import Features
 from symred_plugins.sindy.search.joint_fit import JointFit
 from symred_plugins.sindy.search.starts import Cloud
@@ -100,3 +101,14 @@ def test_a_continuous_symmetry_keeps_the_fundamental_chart():
     assert resolve(table).config.chart.name == "fundamental"
     with pytest.raises(symred.UserError, match="Choose the chart `fundamental`"):
         resolve(table | {"chart": "equivariant"})
+
+
+@pytest.mark.parametrize("rows", [15, 200])
+@pytest.mark.parametrize("dimension", [1, 3])
+def test_a_wrong_dimension_or_a_short_record_still_gives_a_reducer(planted, rows, dimension):
+    time = 0.1 * np.arange(rows)
+    data = planted(np.c_[np.cos(time), np.sin(time), np.cos(time + 1)][None])
+    settings = SindyAe.Settings.parse({"dimension": dimension, "refinement": {"steps": 2}})
+    reducer = SindyAe.fit(settings, data, symred.Job())
+    assert reducer.dimension == min(dimension, 2)
+    assert reducer.decode(reducer.encode(data.coordinates)).isfinite().all()

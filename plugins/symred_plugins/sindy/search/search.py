@@ -80,7 +80,7 @@ class Search:
         """The `attempts` in the least dimension in which equations fit; none if there is none."""
         found: list[JointFit] = []
         least = math.inf
-        for dimension in range(1, min(MOST_DIMENSIONS, self.network.inputs) + 1):
+        for dimension in range(1, min(MOST_DIMENSIONS, self.cloud.rank) + 1):
             if not (fits := self.attempts(dimension, insist=False)):
                 if found:
                     break

@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 
 from symred.data.trajectories import spread
 from symred.numerics.library import Candidates, Library
-from symred.numerics.pod import affine_fit, farthest_points, principal_axes
+from symred.numerics.pod import affine_fit, farthest_points, principal_axes, rank
 from symred_plugins.sindy.search.symmetry import linear_action
 
 LANDMARKS = 300
@@ -64,6 +64,11 @@ class Cloud:
     def asymmetry(self, latents: Tensor) -> float:
         """The share of the latents' variance on which the group does not act linearly."""
         return linear_action(latents.unflatten(0, (self.copies, -1)))[1] if self.copies > 1 else 0.0
+
+    @property
+    def rank(self) -> int:
+        """The number of directions in which the points vary, and so the most latents."""
+        return rank(self.points.std(0))
 
     @cached_property
     def sampling_loss(self) -> float:
