@@ -173,7 +173,7 @@ def test_printed_equations_behave_as_the_model_does(chaos):
 
 
 def test_a_forcing_that_is_taken_for_a_variable_is_not_identified():
-    data = path(lambda x, v, t: [v, -2 * x - 0.3 * v + np.sin(1.3 * t), 1], [1, 0, 0], 0.05, 2000)
+    data = path(lambda x, v, t: [v, -2 * x - 0.3 * v + np.sin(1.3 * t), 1], [1, 0, 0], 0.05, 1600)
     data[:, 2] = np.sin(1.3 * data[:, 2])
     model = symred.fit(data, 0.05, fields=["x", "v", "u"])
     assert model.verdict.equations == "approximate"
@@ -201,10 +201,18 @@ def test_a_swap_of_variables_is_kept_exactly():
     np.testing.assert_array_equal(np.roll(there, 1, 1), moved)
 
 
-@pytest.mark.parametrize("choice", [{"dynamics": "linear"}, {"reducer": "pod"}])
+@pytest.mark.parametrize("choice", [{"dynamics": "linear"}, {"reducer": "irmae-wd"}])
 def test_the_chart_refuses_what_cannot_commute(chaos, choice):
     with pytest.raises(symred.UserError, match="cannot be made to commute"):
         symred.fit(chaos, 0.01, symmetry=MIRROR, chart="equivariant", **choice)
+
+
+def test_the_symmetry_acts_on_pod_modes_too(chaos):
+    modes = {"name": "pod", "dimension": 3}
+    model = symred.fit(chaos[:800], 0.01, symmetry=MIRROR, reducer=modes, dynamics="sindy")
+    there, mirrored = model.forecast(chaos[0] * np.array([[1, 1, 1], [-1, -1, 1]]), 100)
+    np.testing.assert_allclose(there * [-1, -1, 1], mirrored, atol=1e-3)
+    np.testing.assert_allclose(there, chaos[:101], atol=0.05)
 
 
 SPRING = path(lambda x, v: [v, -2 * x - 0.3 * v], [1, 0], 0.05, 300)
