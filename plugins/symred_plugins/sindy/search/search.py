@@ -121,16 +121,21 @@ class Search:
         return self.network.reading(torch.nn.functional.pad(raw[:-1], (0, 0, hidden, 0)), raw[-1])
 
     def _linear_fits(self, features: Features, starts: list[Tensor]) -> list[JointFit]:
-        """Each library from every start, until one fits well; from then on only from the best."""
+        """Each library from every start: a library that is too small may favour a wrong one.
+
+        Only where a fit is slow, with sines or many unknowns, the best start so far stands in.
+        """
         fits: list[JointFit] = []
+        leading, large = starts, len(features) * starts[0].shape[1] > MOST_UNKNOWNS / 2
         for library in affordable(self.libraries, starts[0].shape[1], self._order):
-            tried = [_begun(features, library, start).refined(STIFFNESS) for start in starts]
-            fits += _distinct(self._ranked(tried))
-            best = self._ranked(tried)[0]
-            if _settled(best):
+            used = leading if library.periodic or large else starts
+            tried = [_begun(features, library, start).refined(STIFFNESS) for start in used]
+            ranked = self._ranked(tried)
+            fits += _distinct(ranked)
+            if _settled(ranked[0]):
                 break
-            if best.residual < WELL_FITTED or len(features) * best.dimension > MOST_UNKNOWNS / 2:
-                starts = [starts[[fit is best for fit in tried].index(True)]]
+            if ranked[0].residual < WELL_FITTED or large:
+                leading = [s for s, fit in zip(used, tried, strict=True) if fit is ranked[0]]
         return self._ranked(fits)
 
     def _nonlinear_fits(self, linear: list[JointFit]) -> list[JointFit]:
