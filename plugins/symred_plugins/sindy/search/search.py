@@ -22,7 +22,7 @@ from symred_plugins.sindy.libraries import affordable
 from symred_plugins.sindy.search.cost import FOLD_FLOOR, FOLD_SLACK, Cost
 from symred_plugins.sindy.search.features import Features
 from symred_plugins.sindy.search.joint_fit import JointFit
-from symred_plugins.sindy.search.sparsify import PROMISING
+from symred_plugins.sindy.search.sparsify import PROMISING, is_linear_law
 from symred_plugins.sindy.search.starts import Cloud
 from symred_plugins.sindy.weak_form import WeakForm
 
@@ -32,9 +32,6 @@ LAWFUL = WELL_FITTED / 10
 """The residual, less noise, under which a dimension counts as holding equations."""
 NEARLY_EXACT = 1e-7
 """With this residual, no larger library, encoder or dimension is tried: no forecast would gain."""
-NEARLY_LINEAR = 1e-5
-"""The same for a linear law, whose terms need no finer test. More freedom would only bend the
-coordinates to hide a transient, at the decoder's expense."""
 MUCH_BETTER = 10.0
 """One more dimension is taken if it lowers the residual times the `Cloud.loss` by this factor.
 A thin attractor nearly obeys equations in two variables, if they fold it a little."""
@@ -210,11 +207,7 @@ def _begun(features: Features, library: Library, start: Tensor) -> JointFit:
 
 
 def _settled(fit: JointFit) -> bool:
-    return fit.residual < (NEARLY_LINEAR if _is_linear(fit) else NEARLY_EXACT)
-
-
-def _is_linear(fit: JointFit) -> bool:
-    return len(fit.library) == 1 + fit.library.variables
+    return fit.residual < NEARLY_EXACT or is_linear_law(fit)
 
 
 def _distinct(fits: list[JointFit]) -> list[JointFit]:

@@ -12,6 +12,9 @@ from symred_plugins.sindy.search.joint_fit import JointFit
 
 PROMISING = 3 * WELL_FITTED
 """Where a dense law leaves more than this besides noise, no coordinates give a sparse one."""
+NEARLY_LINEAR = 1e-5
+"""A linear law with this residual needs no finer test of its terms. Bending further would only
+hide a slow transient from the latents, at the decoder's expense."""
 MOST_ATTEMPTS, MOST_FITS, FITS_AN_ATTEMPT, FORMS_A_ROUND = 4, 21, 12, 3
 """These bound the time. Most searches end in the first attempt's second round."""
 LATER = 2.0
@@ -57,6 +60,21 @@ def ambiguity(fits: list[JointFit], cost: Cost) -> list[str]:
     ]
 
 
+def is_linear_law(fit: JointFit) -> bool:
+    """Whether the library is linear, and fits so well that the encoder should bend no further."""
+    return len(fit.library) == 1 + fit.library.variables and fit.residual < NEARLY_LINEAR
+
+
+def _fitted(form: Form, dense: JointFit, goal: float) -> JointFit:
+    """The encoder fitted to the form's terms; for a linear law, only its affine change."""
+    features = dense.features
+    if not is_linear_law(dense):
+        return JointFit.of(features, dense.library, form.encoder, form.mask).refined(goal=goal)
+    encoder = features.whitened(dense.encoder) @ (dense.anchor.T @ form.encoder)
+    encoder[-1] = form.encoder[-1]
+    return JointFit.of(features, dense.library, encoder, form.mask)
+
+
 def _thresholded(fit: JointFit, cost: Cost) -> list[JointFit]:
     """The best choice of terms in the fit's own coordinates."""
     masks = [fit.mask, *sparse_path(fit.theta, fit.targets, ("stlsq", "frols"))]
@@ -87,10 +105,8 @@ def _descent(dense: JointFit, cost: Cost, most: int, rng: np.random.Generator) -
             if base is best is not dense and form.mask.sum() == best.terms:
                 continue
             tried.add(key)
-            start = JointFit.of(dense.features, dense.library, form.encoder, form.mask)
-            fits.append(
-                start.refined(goal=dense.residual + cost.allowance(dense, min(room, 2 * NEAR)))
-            )
+            goal = dense.residual + cost.allowance(dense, min(room, 2 * NEAR))
+            fits.append(_fitted(form, dense, goal))
             if (price := cost(fits[-1])) < lowest:
                 best, lowest = fits[-1], price
                 if cost.without_terms(best) < floor + NEAR:
