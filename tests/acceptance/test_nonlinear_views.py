@@ -16,7 +16,7 @@ SYSTEMS = [
     "Bouali2", "LuChen", "MooreSpiegel", "PanXuZhou", "RikitakeDynamo",
     "SprottB", "SprottH", "SprottK", "SprottM", "WangSun",
 ]  # fmt: skip
-"""None of these was used in designing the search."""
+"""The search was designed on others, apart from a fix for MooreSpiegel and PanXuZhou."""
 
 
 def path_of(system, solved):
