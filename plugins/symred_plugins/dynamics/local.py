@@ -28,8 +28,8 @@ MOST_VIEWS, MOST_SNAPSHOTS = 1 << 18, 4096
 POLYNOMIAL_INPUTS, POLYNOMIAL_VIEWS, RIDGE = 48, 1 << 16, 1e-9
 """The quadratic part reads the leading principal components of a view, which keeps its fit to a few
 seconds. The ridge only guards against rounding."""
-JITTER, ABOVE_JITTER = 4.0, 100.0
-"""The noise in training is four times what a polynomial misses, and it fades in the modes that
+JITTER, ABOVE_JITTER = 3.0, 100.0
+"""The noise in training is three times what a polynomial misses, and it fades in the modes that
 hold a hundred times its power. Both were chosen on Kuramoto-Sivashinsky at L = 22."""
 FAINT = 1e-11
 """A mode with less than this share of the strongest one's power is rounding, and is damped."""
@@ -203,7 +203,8 @@ def _jittered(
     white = torch.from_numpy(rng.standard_normal(fields.shape, dtype=np.float32))
     noise = stencils.modes((white.movedim(1, -1) * JITTER * misses).movedim(-1, 1))
     signal, level = (modes.abs().square().mean(0) for modes in (stencils.modes(fields), noise))
-    return fields + stencils.values(noise / (1 + signal / (ABOVE_JITTER * level)).nan_to_num(1))
+    fading = 1 + (signal / (ABOVE_JITTER * level)).nan_to_num().square()
+    return fields + stencils.values(noise / fading)
 
 
 def _pairs(

@@ -21,7 +21,9 @@ MOST_LATENTS = 96
 """The fit solves for 4,753 coefficients of each latent at this size, which takes about a minute."""
 ROWS_A_MONOMIAL, FEWEST_ROWS, ROWS_AT_ONCE = 50, 16_384, 2048
 """The stretches that are fitted to. Neighbours in time add little to so many."""
-TRIALS, TRIAL_STEPS, BOUNDED_STEPS = 32, 12, 300
+HELD_OUT = 0.25
+"""The share of the data on which a law that has too weak a ridge shows that it overfits."""
+TRIALS, TRIAL_STEPS, BOUNDED_STEPS = 48, 12, 200
 """Each candidate forecasts some short stretches. The best must also stay bounded for longer."""
 BOUNDED = 3.0
 """A forecast is bounded within this many times the largest standardised latent of the data."""
@@ -47,7 +49,7 @@ class Quadratic(symred.Dynamics):
     class Settings(symred.Settings):
         ridge: NonNegativeFloat | None = None
         """The penalty on the coefficients, with every monomial scaled to unit size. By default it
-        is the one whose forecasts of the training data are best, among those that stay bounded."""
+        is the one whose forecasts are best, among those that stay bounded."""
 
     continuous: ClassVar[bool] = True
     equivariant: ClassVar[bool] = True
@@ -80,8 +82,8 @@ class Quadratic(symred.Dynamics):
                 f"`quadratic` takes at most {MOST_LATENTS} latents, and here there are "
                 f"{stretches.shape[2]}. Lower reducer.dimension."
             )
-        laws = list(cls._candidates(data, RIDGES if settings.ridge is None else [settings.ridge]))
-        laws.sort(key=lambda law: law._error(stretches))
+        pairs = list(cls._candidates(data, RIDGES if settings.ridge is None else [settings.ridge]))
+        laws = [whole for _, whole in sorted(pairs, key=lambda pair: pair[0]._error(stretches))]
         return next((law for law in laws if law._is_bounded(stretches)), laws[0])
 
     def step(self, latents: Tensor) -> tuple[Tensor, Tensor]:
@@ -102,19 +104,23 @@ class Quadratic(symred.Dynamics):
         return later.to(latents), state[:, size:].to(latents)
 
     @classmethod
-    def _candidates(cls, data: symred.LatentData, ridges: Sequence[float]) -> Iterator[Self]:
+    def _candidates(cls, data: symred.LatentData, ridges: Sequence[float]) -> Iterator[list[Self]]:
+        """Each law twice: fitted without the last of the data, to be judged, and to all of it."""
         sample = data.segments(1, FEWEST_ROWS)[0][:, 0].double()
         mean, size = sample.mean(0), sample.shape[1]
         scale = sample.std(0, correction=0).clamp(min=torch.finfo(torch.float32).tiny)
         is_long = max(data.charted.lengths) >= len(BOOLE)
         for weights in [BOOLE] * is_long + [(1.0, 0.0)]:
-            gram, penalty, cross = _moments(data, weights, mean, scale)
+            moments = list(_moments(data, weights, mean, scale))
             for ridge in ridges:
-                coefficients = torch.linalg.solve_ex(gram + ridge * penalty, cross)[0].nan_to_num()
-                rates = QuadraticForms.of(coefficients, size)
-                substeps = _substeps(rates, (sample - mean) / scale) if weights is BOOLE else 0
+                early, whole = (
+                    QuadraticForms.of(torch.linalg.solve_ex(gram + ridge * penalty, cross)[0], size)
+                    for gram, penalty, cross in moments
+                )
+                substeps = _substeps(whole, (sample - mean) / scale) if weights is BOOLE else 0
                 if substeps <= MOST_SUBSTEPS:
-                    yield cls(mean=mean, scale=scale, rates=rates, substeps=substeps)
+                    law = cls(mean=mean, scale=scale, rates=whole, substeps=substeps)
+                    yield [law.replace(rates=early), law]
 
     def _error(self, stretches: Tensor) -> float:
         latents, total = stretches[:, 0], 0.0
@@ -135,23 +141,33 @@ class Quadratic(symred.Dynamics):
 
 def _moments(
     data: symred.LatentData, weights: Sequence[float], mean: Tensor, scale: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
+) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """Of the mean change over a stretch, against the monomials averaged with these `weights`.
 
-    They are the Gram matrix, the ridge's matrix, and the products of monomials and changes.
+    They are the Gram matrix, the ridge's matrix, and the products of monomials and changes:
+    first without the last of the data, and then of all of it.
     """
     steps, count = len(weights) - 1, monomials(mean).numel()
     latents, phases = data.segments(steps, max(FEWEST_ROWS, ROWS_A_MONOMIAL * count))
     points = (latents.double() - mean) / scale
     changes = torch.cat([points[:, -1] - points[:, 0], phases[:, -1].double()], 1) / steps
     gram, cross = mean.new_zeros(count, count), mean.new_zeros(count, changes.shape[1])
-    for rows, targets in zip(points.split(ROWS_AT_ONCE), changes.split(ROWS_AT_ONCE), strict=True):
-        features = mean.new_tensor(weights) @ monomials(rows)
-        gram, cross = gram + features.T @ features, cross + features.T @ targets
-    penalty = (gram.diagonal() + torch.finfo().tiny).diag()
+    held = [len(points) - int(HELD_OUT * len(points))]
+    for part in torch.arange(len(points)).tensor_split(held):
+        for rows in part.split(ROWS_AT_ONCE):
+            features = mean.new_tensor(weights) @ monomials(points[rows])
+            gram, cross = gram + features.T @ features, cross + features.T @ changes[rows]
+        moments = gram, (gram.diagonal() + torch.finfo().tiny).diag(), cross
+        yield _symmetrised(moments, data, mean, scale)
+
+
+def _symmetrised(
+    moments: tuple[Tensor, Tensor, Tensor], data: symred.LatentData, mean: Tensor, scale: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The moments of all the data's images, whose least squares commute with the group."""
     if not data.charted.commuting:
-        return gram, penalty, cross
-    # Least squares on all the images of the data has a solution that commutes with the group.
+        return moments
+    gram, penalty, cross = moments
     restore = torch.block_diag(mean.new_ones(1), scale.diag())
     restore[0, 1:] = mean
     maps = restore @ data.reducer.latent_action(data.charted.commuting).homogeneous
@@ -167,5 +183,5 @@ def _substeps(rates: QuadraticForms, points: Tensor) -> int:
     ones = torch.nn.functional.pad(points[:: 1 + len(points) // 8], (1, 0), value=1)
     symmetric = rates.weights + rates.weights.transpose(0, 2)
     jacobians = torch.einsum("pi,ioj->poj", ones, symmetric)[:, :size, 1:]
-    fastest = float(torch.linalg.eigvals(jacobians.clamp(-1e9, 1e9)).abs().max())
+    fastest = float(torch.linalg.eigvals(jacobians.nan_to_num(1e9).clamp(-1e9, 1e9)).abs().max())
     return math.ceil(fastest / STEP_TIMES_RATE) or 1
