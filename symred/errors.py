@@ -6,11 +6,22 @@ from difflib import get_close_matches
 
 
 class UserError(ValueError):
-    """A mistake that the user can mend. The command line shows it without a traceback."""
+    """A mistake that the user can mend. The command line shows it without a traceback.
+
+    Example:
+        >>> raise UserError("`dt` must be positive.")
+        Traceback (most recent call last):
+        symred.errors.UserError: `dt` must be positive.
+    """
 
 
 class ModelWarning(UserWarning):
-    """A model or a forecast should not be trusted, for the reason given."""
+    """A model or a forecast should not be trusted, for the reason given.
+
+    Example:
+        >>> import warnings
+        >>> warnings.simplefilter("error", ModelWarning)  # doctest: +SKIP
+    """
 
 
 def warn(message: str) -> None:

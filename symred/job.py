@@ -93,7 +93,13 @@ def available_threads() -> Iterator[None]:
 
 
 def progress(label: str, total: int, done: int = 0, quiet: bool = False) -> "tqdm[Any]":
-    """A bar with the time left. Quick work shows none, and a log file gets few updates."""
+    """A bar with the time left. Quick work shows none, and a log file gets few updates.
+
+    Example:
+        >>> with progress("fitting", total=3, quiet=True) as bar:
+        ...     for _ in range(3):
+        ...         _ = bar.update()
+    """
     return tqdm(
         desc=f"{label:<24}",
         total=total,

@@ -239,6 +239,10 @@ def find_orbits(
     """The invariant solutions of a run folder, which gets them too, as with `symred orbits`.
 
     It tries `guesses` near-recurrences, of periods up to `longest`: by default 400 steps.
+
+    Example:
+        >>> orbits = find_orbits("runs/kolmogorov", guesses=50)  # doctest: +SKIP
+        >>> periods = [orbit.period for orbit in orbits if orbit.exact]  # doctest: +SKIP
     """
     from symred.app.pipeline.orbits import find_orbits
 
@@ -251,7 +255,11 @@ def study(
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> Any:
-    """Run a study preset, file or table, as `symred study` does; returns a pandas table."""
+    """Run a study preset, file or table, as `symred study` does; returns a pandas table.
+
+    Example:
+        >>> table = study("charts", out="studies/charts")  # doctest: +SKIP
+    """
     from symred.app.studies.execute import StudyFolder, execute
     from symred.app.studies.plan import plan
 
@@ -260,7 +268,11 @@ def study(
 
 
 def check(config: str | Path, overrides: Mapping[str, Any] | None = None) -> list[Finding]:
-    """What `symred check` finds. In a test, assert that no finding's `holds` is False."""
+    """What `symred check` finds. In a test, assert that no finding's `holds` is False.
+
+    Example:
+        >>> assert all(found.holds is not False for found in check("lorenz"))  # doctest: +SKIP
+    """
     from symred.app.pipeline.checks import all_findings
 
     return all_findings(resolve(config, overrides))

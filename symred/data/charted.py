@@ -19,7 +19,14 @@ MOST_VALUES, FEWEST_ROWS = 1 << 24, 100_000
 
 
 class ChartedData(Fitted):
-    """Snapshot i is shift(elements[i] · pattern i, phases[i]), its pattern in the domain."""
+    """Snapshot i is shift(elements[i] · pattern i, phases[i]), its pattern in the domain.
+
+    Example:
+        A reducer's `fit` is given one, and usually needs only its points (row, size).
+
+        >>> def mean_pattern(data: ChartedData):
+        ...     return data.points().mean(0)
+    """
 
     basis: Basis
     action: Action

@@ -22,7 +22,12 @@ EVEN_WITHIN = 0.01
 
 
 class Axis(Settings):
-    """One axis of a state. The axis named "field" counts fields or variables."""
+    """One axis of a state. The axis named "field" counts fields or variables.
+
+    Example:
+        >>> Axis(name="x", size=64, period=22.0).period
+        22.0
+    """
 
     name: str
     size: PositiveInt

@@ -9,7 +9,12 @@ FEWEST_SNAPSHOTS = 10
 
 
 class DataSettings(Settings):
-    """Which snapshots to use. A system fills in what is left out."""
+    """Which snapshots to use. A system fills in what is left out.
+
+    Example:
+        >>> DataSettings(snapshots=20_000, dt=0.25, noise=0.01).length
+        500
+    """
 
     seed: NonNegativeInt = 0
     """Draws the data. The top-level `seed` draws only the training."""

@@ -16,6 +16,19 @@ class Classifier(Fitted, Component):
 
     It stands in for decoding the latent and asking the chart's indicator. Write `fit` and
     `classify`.
+
+    Example:
+        >>> class Nearest(Classifier):
+        ...     latents: Tensor
+        ...     elements: Tensor
+        ...
+        ...     @classmethod
+        ...     def fit(cls, settings, data, job):
+        ...         latents, elements = data.labelled()
+        ...         return cls(latents=latents, elements=elements)
+        ...
+        ...     def classify(self, latents):
+        ...         return self.elements[(latents[:, None] - self.latents).norm(dim=2).argmin(1)]
     """
 
     component_kind: ClassVar[str] = "classifier"

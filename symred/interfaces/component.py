@@ -15,7 +15,12 @@ from symred.symmetry.group import Symmetry
 
 @dataclass(frozen=True)
 class Plan:
-    """What a component may look at before any work starts, to refuse a senseless combination."""
+    """What a component may look at before any work starts, to refuse a senseless combination.
+
+    Example:
+        >>> def is_small(plan: Plan):
+        ...     return plan.system.layout.size <= 6
+    """
 
     system: DataSource
     symmetry: Symmetry

@@ -19,6 +19,21 @@ class Indicator(Fitted, Component):
 
     Write `fit` and `depths`. They must be equivariant: the depth of g · x in the copy gh is the
     depth of x in the copy h. `LinearIndicator` is the quicker base for most indicators.
+
+    Example:
+        The depth in the copy g may be how well a pattern matches g · template.
+
+        >>> class Match(Indicator):
+        ...     images: Tensor
+        ...
+        ...     @classmethod
+        ...     def fit(cls, settings, patterns, group, layout, job):
+        ...         return cls(images=group.images(patterns[:1])[0].flatten(1))
+        ...
+        ...     def depths(self, patterns):
+        ...         scores = patterns.flatten(1) @ self.images.T
+        ...         best = scores.topk(2).values
+        ...         return scores - best.mean(1, keepdim=True)
     """
 
     component_kind: ClassVar[str] = "indicator"
@@ -43,7 +58,15 @@ class Indicator(Fitted, Component):
 
 
 class LinearIndicator(Indicator):
-    """An indicator of a few affine features, which a forecast gets without building the field."""
+    """An indicator of a few affine features, which a forecast gets without building the field.
+
+    Example:
+        For a group of two elements, the sign of one odd feature is enough.
+
+        >>> class Sign(LinearIndicator):
+        ...     def depths_of(self, features):
+        ...         return features * features.new_tensor([1, -1])
+    """
 
     weights: Tensor
     """features = pattern @ weights.T + offsets. The shape is (feature, entries of a state)."""

@@ -21,7 +21,13 @@ LABELLED_DEPTH = 0.5
 
 @dataclass(frozen=True)
 class LatentData:
-    """The training data as the reducer encodes it. `segments` suits most fits of a dynamics."""
+    """The training data as the reducer encodes it. `segments` suits most fits of a dynamics.
+
+    Example:
+        >>> def mean_step(data: LatentData):
+        ...     latents, phases = data.segments(1)
+        ...     return (latents[:, 1] - latents[:, 0]).mean(0)
+    """
 
     charted: ChartedData
     reducer: Reducer

@@ -8,7 +8,12 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class JointPdf:
-    """Two observables whose joint distribution a model should get right."""
+    """Two observables whose joint distribution a model should get right.
+
+    Example:
+        >>> JointPdf("power input", "dissipation").y
+        'dissipation'
+    """
 
     x: str
     y: str
@@ -18,7 +23,12 @@ class JointPdf:
 
 @dataclass(frozen=True)
 class Bursts:
-    """A state is bursting if `observable` passes `threshold` within `window` of time of it."""
+    """A state is bursting if `observable` passes `threshold` within `window` of time of it.
+
+    Example:
+        >>> Bursts("dissipation", threshold=0.3, window=5.0).observable
+        'dissipation'
+    """
 
     observable: str
     threshold: float
@@ -29,6 +39,11 @@ class Presentation:
     """The quantities in which a system is usually looked at. Every member is optional.
 
     An observable is a number that is computed from one state, such as its energy.
+
+    Example:
+        >>> class WithEnergy(Presentation):
+        ...     def observables(self, states):
+        ...         return {"energy": states.flatten(1).square().mean(1) / 2}
     """
 
     def title(self) -> str | None:

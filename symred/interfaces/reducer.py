@@ -19,7 +19,12 @@ Dimension = Annotated[PositiveInt | None, BeforeValidator(lambda v: None if v ==
 
 
 class Evidence(Fitted):
-    """An estimate of the dimension, `low` to `high`, and what it rests on."""
+    """An estimate of the dimension, `low` to `high`, and what it rests on.
+
+    Example:
+        >>> Evidence(low=3, high=3, kind="estimate", spectra={}, errors={2: 0.2, 3: 1e-5}).high
+        3
+    """
 
     low: int
     high: int

@@ -15,6 +15,17 @@ class Solver(ABC):
 
     These work on batches of the solver's inner states. If snapshots show those through some map,
     as a video shows an angle, write `observe` and `infer` too.
+
+    Example:
+        >>> import torch
+        >>> class Decay(Solver):
+        ...     def starts(self, count, rng):
+        ...         return torch.from_numpy(rng.standard_normal((count, 1)))
+        ...
+        ...     def derivative(self, inner):
+        ...         return -inner
+        >>> next(Decay().march(torch.ones(1, 1), dt=1.0))
+        tensor([[0.3679]])
     """
 
     restartable: ClassVar[bool] = True

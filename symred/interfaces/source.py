@@ -11,7 +11,13 @@ from symred.job import Job
 
 
 class DataSource(ABC):
-    """Trajectories, and what is known about them. Write `layout` and `record`."""
+    """Trajectories, and what is known about them. Write `layout` and `record`.
+
+    Example:
+        >>> import symred
+        >>> symred.system("kuramoto-sivashinsky").layout.shape
+        (64,)
+    """
 
     irregularity: str = ""
     """A sentence on the data's uneven times or missing values, if it has any."""

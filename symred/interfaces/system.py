@@ -30,6 +30,11 @@ class System(DataSource, Presentation, Component):
     """A dynamical system, or measurements of one, that a config can name.
 
     Write `layout` and `record`. For equations to integrate, use `SimulatedSystem` instead.
+
+    Example:
+        >>> import symred
+        >>> isinstance(symred.system("lorenz"), System)
+        True
     """
 
     component_kind: ClassVar[str] = "system"

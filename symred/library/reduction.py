@@ -31,6 +31,10 @@ class Reduction:
     """Snapshots as shift(element · pattern, phase). `symred.reduce` gives one.
 
     Each attribute has the form of the data: an array, a labelled object, or a list of them.
+
+    Example:
+        >>> reduced = symred.reduce(data, symmetry={"translate": ["x"]})  # doctest: +SKIP
+        >>> again = reduced.restore(reduced.pattern)  # doctest: +SKIP
     """
 
     pattern: Any

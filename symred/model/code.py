@@ -13,6 +13,10 @@ class Code:
     """States as a model sees them: state = frame · shift(element · pattern(latent), phase).
 
     Every array has the same batch axes in front, and a code is indexed like those.
+
+    Example:
+        >>> path = model.evolve(model.encode(start), 100)  # doctest: +SKIP
+        >>> last = model.decode(path[-1])  # doctest: +SKIP
     """
 
     latent: NDArray[Any]

@@ -21,8 +21,8 @@ from symred_plugins.dynamics.neural import box_around, mean_length
 from symred_plugins.dynamics.on_grid import OnGrid
 from symred_plugins.dynamics.stencils import Stencils
 
-RADII = {1: 12, 2: 3, 3: 1}
-"""By the number of axes. A view then holds 25, 49 or 27 points."""
+RADII = {1: (6, 23), 2: (3, 3), 3: (1, 1)}
+"""The least and the largest default radius, by the number of axes: views of about fifty points."""
 MOST_VIEWS, MOST_SNAPSHOTS = 1 << 18, 4096
 """Every point of every snapshot is a sample, so these are plenty for a small network."""
 POLYNOMIAL_INPUTS, POLYNOMIAL_VIEWS, RIDGE = 48, 1 << 16, 1e-9
@@ -50,13 +50,13 @@ class Local(OnGrid):
 
     class Settings(symred.Settings):
         radius: PositiveInt | None = None
-        """How many points the view reaches along each axis. By default it is 12, 3 or 1, for one,
-        two or three axes."""
+        """How many points the view reaches along each axis. By default it is a typical wavelength,
+        from 6 to 23 points, on one axis; it is 3 on two axes, and 1 on three."""
         hidden: list[PositiveInt] = [96, 96, 96]
         """The widths of the hidden layers."""
         activation: Activation = "silu"
         """The nonlinearity of the hidden layers."""
-        training: Training = Training(steps=24_000, rate=6e-3)
+        training: Training = Training(steps=16_000, rate=6e-3)
         """How the network is trained."""
 
     symmetry: symred.SymmetryGroup | None
@@ -79,7 +79,7 @@ class Local(OnGrid):
         basis, rng = data.charted.basis, job.rng("views")
         symmetry = data.chart.symmetry if data.chart.commuting() else None
         before, after = _pairs(data, symmetry, job)
-        radius = settings.radius or RADII[len(Grid(basis.layout).axes)]
+        radius = settings.radius or _radius(Grid(basis.layout), before)
         stencils = Stencils.of(basis, radius, before)
         before, after = stencils.channels(before), stencils.channels(after)
 
@@ -205,6 +205,13 @@ def _jittered(
     signal, level = (modes.abs().square().mean(0) for modes in (stencils.modes(fields), noise))
     fading = 1 + (signal / (ABOVE_JITTER * level)).nan_to_num().square()
     return fields + stencils.values(noise / fading)
+
+
+def _radius(grid: Grid, states: Tensor) -> int:
+    """The wavelength, in points, of a sine that is as steep as the fields; within `RADII`."""
+    fields, (least, most) = grid.fields(states), RADII[len(grid.axes)]
+    wavelength = 2 * torch.pi * fields.abs().norm() / fields.diff().abs().norm()
+    return int(wavelength.nan_to_num(least).clamp(least, most))
 
 
 def _pairs(
