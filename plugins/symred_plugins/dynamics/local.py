@@ -28,9 +28,9 @@ MOST_VIEWS, MOST_SNAPSHOTS = 1 << 18, 4096
 POLYNOMIAL_INPUTS, POLYNOMIAL_VIEWS, RIDGE = 48, 1 << 16, 1e-9
 """The quadratic part reads the leading principal components of a view, which keeps its fit to a few
 seconds. The ridge only guards against rounding."""
-JITTER, ABOVE_JITTER = 3.0, 100.0
-"""The noise in training is three times what a polynomial misses, and it fades in the modes that
-hold a hundred times its power. Both were chosen on Kuramoto-Sivashinsky at L = 22."""
+JITTER, ABOVE_JITTER = 0.01, 100.0
+"""The noise in training, as a share of a field's deviation. It fades in modes that hold a hundred
+times its power. Both were chosen on Kuramoto-Sivashinsky at L = 22."""
 FAINT = 1e-11
 """A mode with less than this share of the strongest one's power is rounding, and is damped."""
 VIEWS_AT_ONCE = 8192
@@ -83,7 +83,7 @@ class Local(OnGrid):
         stencils = Stencils.of(basis, radius, before)
         before, after = stencils.channels(before), stencils.channels(after)
 
-        before = _jittered(stencils, before, _Samples.of(stencils, before, after, rng).unit, rng)
+        before = _jittered(stencils, before, rng)
         samples = _Samples.of(stencils, before, after, rng)
 
         inputs, targets = samples.inputs.to(job.device), samples.targets.to(job.device)
@@ -193,15 +193,13 @@ class _Samples:
         return cls(centre, whitening, polynomial, unit, inputs, targets / unit)
 
 
-def _jittered(
-    stencils: Stencils, fields: Tensor, misses: Tensor, rng: np.random.Generator
-) -> Tensor:
-    """The fields with noise in their faint modes, sized by what a polynomial `misses` in each.
+def _jittered(stencils: Stencils, fields: Tensor, rng: np.random.Generator) -> Tensor:
+    """The fields with noise in their faint modes.
 
     A fit to clean data leans on those modes, which a forecast gets wrong, and so it blows up.
     """
     white = torch.from_numpy(rng.standard_normal(fields.shape, dtype=np.float32))
-    noise = stencils.modes((white.movedim(1, -1) * JITTER * misses).movedim(-1, 1))
+    noise = stencils.modes(JITTER * white)
     signal, level = (modes.abs().square().mean(0) for modes in (stencils.modes(fields), noise))
     fading = 1 + (signal / (ABOVE_JITTER * level)).nan_to_num().square()
     return fields + stencils.values(noise / fading)
