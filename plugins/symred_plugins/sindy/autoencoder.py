@@ -44,8 +44,9 @@ CLOUD = 4000
 FEATURE_SHARPNESS = 0.5
 """The deviation of a random feature's input. Smooth features invert a smooth view about three
 times better than those of deviation one, and better than Gaussian kernels."""
-LEAST_SHARPNESS = 0.6
-"""The same for the decoder's first units: smooth ones reach the rare, far states too."""
+LEAST_SHARPNESS, LEAST_IN_A_PLANE = 0.6, 1.0
+"""The same for the decoder's first units. Smooth ones reach the rare, far states of chaos too. In a
+plane, the data is a thin ring or spiral, whose turns they must tell apart."""
 UNITS_AN_AXIS = 12
 """So many of the decoder's units along each latent resolve a bend of deviation one."""
 MOST_SAMPLES = 200_000
@@ -217,7 +218,8 @@ def _untrained_decoder(
     rng, size = job.rng("weights"), latents.shape[1]
     widths = [size, *settings.decoder, outputs]
     # In few dimensions the units crowd together, so each can afford a sharper bend.
-    sharpness = max(LEAST_SHARPNESS, settings.decoder[0] ** (1 / size) / UNITS_AN_AXIS)
+    least = LEAST_SHARPNESS if size > 2 else LEAST_IN_A_PLANE
+    sharpness = max(least, settings.decoder[0] ** (1 / size) / UNITS_AN_AXIS)
     decoder = Network.random(widths, settings.activation, rng, OUTPUT_GAIN)
     # A sparse form may have oblique axes. The units are spread in coordinates in which the
     # outlying points, which are the hardest to decode, lie alike in all directions.

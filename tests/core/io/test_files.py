@@ -108,7 +108,8 @@ def test_a_table_with_derivatives_a_transient_and_a_stride():
     time = np.arange(300) / 30
     columns = np.c_[np.sin(time), time, np.cos(time)]
     np.savetxt("a.csv", columns, "%.4f", ";", header="Angle;Time;speed", comments="")
-    data = training({"transient": 1.0}, path="a.csv", time="time", derivative="speed", stride=3)
+    said = {"time": "time", "derivative": "speed", "stride": 3, "order": 1}
+    data = training({"transient": 1.0}, path="a.csv", **said)
     assert (data.layout.axes[0].labels, len(data)) == (("Angle",), 90)
     assert data.dt == pytest.approx(0.1, rel=1e-4)
     np.testing.assert_allclose(
