@@ -13,6 +13,8 @@ STARTS, STEPS_AT_ONCE = 8, 500
 """A step of so few forecasts costs no more than a step of one. They stop once one has strayed."""
 MOST_LATENTS = 16_384
 """Sixteen for each box of the fence."""
+MOST_COORDINATES = 32
+"""In more, the data is too sparse for boxes to outline it."""
 BEYOND = 0.2
 """A forecast strays if a latent passes the data's range by this share of that range."""
 LATE, GROWN = 0.1, 0.02
@@ -21,6 +23,8 @@ LATE, GROWN = 0.1, 0.02
 
 def fenced(model: ReducedModel, data: LatentData, steps: int) -> ReducedModel:
     """The model, with a fence if free forecasts of that many `steps` leave the data's range."""
+    if model.dimension * model.layout.order > MOST_COORDINATES:
+        return model
     charted, runs = data.charted, data.charted.runs
     snapshots, charts = charted.members[spread(len(charted.members), MOST_LATENTS)].T
     latents = data.seen_from(charts, snapshots)[0].double()

@@ -56,7 +56,7 @@ class Local(OnGrid):
         """The widths of the hidden layers."""
         activation: Activation = "silu"
         """The nonlinearity of the hidden layers."""
-        training: Training = Training(steps=16_000, rate=6e-3)
+        training: Training = Training(steps=26_000, rate=6e-3)
         """How the network is trained."""
 
     symmetry: symred.SymmetryGroup | None

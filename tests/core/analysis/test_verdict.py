@@ -9,7 +9,6 @@ import pytest
 import torch
 
 import symred
-from symred.registry import installed
 from symred_plugins.dynamics.linear import Linear
 from symred_plugins.sindy.dynamics import Sindy
 
@@ -52,17 +51,8 @@ class Spoiled(symred.Dynamics):
         return later + self.faults.growth * (later - self.mean), self.faults.drift * drift
 
 
-class Plugin:
-    @symred.hook
-    def symred_components(self):
-        return [symred.Entry("dynamics", "spoiled", Spoiled)]
-
-
-installed().add(Plugin(), "the verdict's tests")
-
-
 def spoiled(**faults):
-    return {"dynamics": {"name": "spoiled", **faults}}
+    return {"dynamics": {"name": Spoiled, **faults}}
 
 
 def pod(dimension, dynamics="linear"):

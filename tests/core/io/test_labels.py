@@ -239,7 +239,7 @@ def test_a_matlab_file_is_read_inside_a_pool():
 
 
 def test_a_locked_file_and_a_group_are_read(read):
-    U.to_netcdf("a.nc", group="flow/mean")
+    U.to_netcdf("a.nc", group="flow/mean", engine="h5netcdf")
     code = "import h5py; f = h5py.File('a.nc', 'a'); print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", code], stdin=-1, stdout=-1) as writer:
         writer.stdout.readline()

@@ -163,7 +163,7 @@ def test_a_loaded_model_scores_arrays_laid_out_as_its_training_data_was(tmp_path
 
 def test_scores_plot_report_and_show_themselves(spring, tmp_path):
     frame = pd.DataFrame(spring, pd.Index(0.05 * np.arange(600), name="t"), ["x", "<v>"])
-    scores = symred.fit(frame[:400], dynamics="linear").score(frame[400:][["<v>", "x"]])
+    scores = symred.fit(frame.iloc[:400], dynamics="linear").score(frame.iloc[400:][["<v>", "x"]])
     curve = scores.plot("tracking").axes[0].lines[0].get_ydata()
     assert curve[-1] == pytest.approx(list(scores["tracking"]["aligned"].values())[-1])
     assert scores.verdict.headline in repr(scores)

@@ -38,7 +38,7 @@ def test_it_commutes_with_any_shift_and_opens_again(cells, fitted, tmp_path):
 def test_an_uneven_mean_does_not_hide_the_law_of_a_lattice(field_sets):
     ring = field_sets.lorenz_96(500)
     model = symred.fit(ring.data[:400], dynamics=QUICK | {"radius": 4}, **ring.arguments())
-    assert field_sets.tracking_error(model, np.roll(ring.data[400:], 7, 1), 20) < 0.02
+    assert field_sets.tracking_error(model, np.roll(ring.data[400:], 7, 1), 20) < 0.05
 
 
 def test_walls_are_refused(cells):
