@@ -23,6 +23,7 @@ nav:
   - Go further:
       - Choosing components: choosing-components.md
       - Equations: equations.md
+      - One law for every point: fields.md
       - SINDy autoencoders: sindy-autoencoders.md
       - Periodic orbits: orbits.md
       - Studies: studies.md

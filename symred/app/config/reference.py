@@ -37,7 +37,7 @@ def reference_page() -> str:
     ]
     for key, field in Config.model_fields.items():
         if isinstance(field.default, Settings):
-            about = inspect.getdoc(field.default)
+            about = (inspect.getdoc(field.default) or "").partition("\n\nExample:")[0]
             parts.append(f"## `[{key}]`\n\n{about}\n\n{_table(describe(type(field.default)))}")
     for kind, entries in registry.entries.items():
         for name, entry in entries.items():

@@ -214,7 +214,8 @@ class JointFit:
         jacobian = (by_latent @ features.values.flatten(1, 2)).unflatten(1, (size, size))
         direct = features.derivatives - self._misses @ self.anchor.T
         jacobian.addcmul_(self._unmixing.T[:, :, None], direct[:, None, None])
-        return jacobian.view(len(states) * size, -1)
+        rows: Tensor = jacobian.view(len(states) * size, -1)
+        return rows
 
     def _coupling(self, jacobian: Tensor) -> Tensor:
         """(∂r/∂M)ᵀ ∂r/∂Ξ, for the terms in use."""
