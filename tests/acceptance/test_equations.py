@@ -80,10 +80,7 @@ def test_a_known_symmetry_lets_a_system_bear_more_noise(equation_sets, solved, n
 
     def terms(samples, declared):
         states = (samples @ [1, 1j])[:, None] if "phase" in symmetry else samples
-        try:
-            return equation_sets.by_powers(symred.fit(states, dt, symmetry=declared)).keys()
-        except symred.UserError:  # Heavy noise can make the data seem to refute the symmetry.
-            return None
+        return equation_sets.by_powers(symred.fit(states, dt, symmetry=declared)).keys()
 
     true, exact = terms(data, None), np.zeros((2, len(LEVELS)), int)
     for row, declared in zip(exact, (None, symmetry), strict=True):

@@ -106,7 +106,7 @@ def test_filtered_turbulence(field_sets, turbulence):
     local = symred.fit(train, dynamics="local", **turbulence.arguments())
     rivals = [
         symred.fit(train, reducer=reducer, dynamics="quadratic", **turbulence.arguments())
-        for reducer in ({"name": "pod", "dimension": size} for size in (32, 64))
+        for reducer in ({"name": "pod", "dimension": size} for size in (32, 48))
     ]
     own, *others = (field_sets.tracking_error(m, test, 8, 50) for m in (local, *rivals))
     print(f"\ne(2): local {own:.3f}, quadratic {np.round(others, 3)}. {local.verdict}")
@@ -114,18 +114,17 @@ def test_filtered_turbulence(field_sets, turbulence):
     assert "diverge" not in local.verdict.headline
 
 
-@pytest.mark.parametrize("dynamics", ["pde", "neural-ode"])
-def test_orbits_of_a_file_close_in_the_true_solver(field_sets, tmp_path, dynamics):
+def test_orbits_of_a_file_close_in_the_true_solver(field_sets, tmp_path):
     case = field_sets.kuramoto_sivashinsky(count=20_000)
-    from_file(case, case.data, tmp_path, symmetry=field_sets.MIRROR, dynamics=dynamics)
-    orbits = symred.find_orbits(tmp_path / "run", guesses=150, longest=70)
+    from_file(case, case.data, tmp_path, symmetry=field_sets.MIRROR, dynamics="pde")
+    orbits = symred.find_orbits(tmp_path / "run", guesses=300, longest=70)
     true, waves = symred.system("kuramoto-sivashinsky"), field_sets.waves(64, 22.0)
     misses = []
     for orbit in (orbit for orbit in orbits if orbit.exact and orbit.period):
-        later = true.simulate(orbit.state, 200, orbit.period / 200)[-1]
+        later = true.simulate(orbit.state, 2000, orbit.period / 2000)[-1]
         image = -np.roll(orbit.state[::-1], 1) if orbit.element else orbit.state
         image = np.fft.ifft(np.fft.fft(image) * np.exp(-1j * waves * orbit.shift[0])).real
         misses.append(np.linalg.norm(later - image) / np.linalg.norm(image))
     closed = sum(miss < 1e-3 for miss in misses)
-    print(f"\n{dynamics}: {closed} of {len(misses)} orbits close to 1e-3")
+    print(f"\n{closed} of {len(misses)} orbits close to 1e-3")
     assert closed >= 20

@@ -26,7 +26,8 @@ APART = 0.15
 much."""
 FITS, REFUTES = 2.5, 5.0
 """Gaps that grow at most FITS times as fast as usual support a symmetry. Those that grow REFUTES
-times as fast, and end at least APART, refute it."""
+times as fast, and end at least APART, refute it. They must also end FITS times as far apart as
+usual, since noisy states can be close by chance."""
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,11 @@ class Recurrences:
             f"{len(before)} close pairs start {before.median():.2g} apart and end "
             f"{after.median():.2g} apart, in units of their motion"
         )
-        usual = self._usual_growth * max(float(before.median()), 1e-5)
+        growth, usual_end = self._usual
+        usual = growth * max(float(before.median()), 1e-5)
         if after.median() <= FITS * usual:
             return Finding(law, True, detail)
-        if after.median() > max(APART, REFUTES * usual):
+        if after.median() > max(APART, REFUTES * usual, FITS * usual_end):
             return Finding(law, False, detail)
         return Finding(law, None, f"the data cannot tell: {detail}")
 
@@ -91,14 +93,14 @@ class Recurrences:
         return before[closest], ((later - other_later[nearest]).norm(dim=1) / motion)[closest]
 
     @cached_property
-    def _usual_growth(self) -> float:
+    def _usual(self) -> tuple[float, float]:
+        """How much the gaps between the data's own close pairs grow, and where they end."""
         others = ~torch.eye(len(self._pairs[0]), dtype=torch.bool)
         before, after = self._gaps(self._pairs, self._pairs, others)
-        return (
-            max(1.0, float(after.median() / before.median().clamp(min=1e-6)))
-            if len(before)
-            else 1.0
-        )
+        if not len(before):
+            return 1.0, 0.0
+        end = float(after.median())
+        return max(1.0, end / max(float(before.median()), 1e-6)), end
 
     @cached_property
     def _pairs(self) -> tuple[Tensor, Tensor]:

@@ -107,3 +107,12 @@ def test_a_local_law_refutes_what_a_short_record_never_visits(sign, holds):
     run = front.simulate(front.starts(1, np.random.default_rng(0))[0].numpy(), 550, 0.25)[400:]
     symmetry = {"generators": [{"reflect": ["x"], "sign": sign}]}
     assert verdict(run, symmetry, axes=["time", "x"], periodic={"x": 22}) is holds
+
+
+@pytest.mark.parametrize("noise", [0.1, 0.4])
+def test_noisy_states_that_are_close_by_chance_refute_nothing(noise):
+    times, rng = 0.02 * np.arange(1000), np.random.default_rng(0)
+    spiral = np.exp(2j * times) / np.sqrt(1 + 400 * np.exp(-2 * times))
+    measured = spiral + 0.6 * noise * rng.standard_normal((1000, 2)) @ [1, 1j]
+    said = {"symmetry": {"phase": True}, "chart": "none", "dynamics": "linear"}
+    assert symred.fit(measured[:, None], 0.02, **said).verdict.symmetry is not None
