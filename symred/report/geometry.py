@@ -14,6 +14,7 @@ from torch import Tensor
 from symred.analysis.evaluation import Evaluation
 from symred.analysis.evaluation_data import EvaluationData
 from symred.analysis.long_time import transitions
+from symred.numerics.pod import pod
 from symred.report.labels import observable_label
 from symred.report.style import MODEL, OTHER, TRUTH, Picture, canvas, plain
 
@@ -151,8 +152,12 @@ def _portrait(bench: EvaluationData, states: Tensor) -> dict[str, Tensor]:
     if names := bench.presentation.portrait():
         observables = bench.observables(states)
         return {observable_label(name, bench.test.layout): observables[name] for name in names}
-    coordinates = bench.parts.basis.project(states)[:, :3]
-    return {f"amplitude of mode {i}": column for i, column in enumerate(coordinates.T, 1)}
+    coordinates = bench.parts.basis.project(states)
+    if bench.parts.basis.modes is None:
+        sample = bench.parts.basis.project(bench.sample[:: 1 + len(bench.sample) // 512])
+        mean = sample.mean(0)
+        coordinates = (coordinates - mean) @ pod([sample - mean], 3)[1].T.to(sample)
+    return {f"amplitude of mode {i}": column for i, column in enumerate(coordinates.T[:3], 1)}
 
 
 def _element_colours(elements: Tensor) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Kuramoto-Sivashinsky at L = 22: an equation from a few snapshots, and opinf from many."""
 
 import time
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +11,8 @@ import symred
 
 pytestmark = pytest.mark.benchmark
 DT = 0.25
+RIDGES = (1e-3, 1e-2, 1e-1)
+"""opinf gets the best of these, and only one of its fits is timed."""
 
 
 def test_an_equation_forecasts_better_than_operator_inference(field_sets):
@@ -28,20 +31,22 @@ def test_an_equation_forecasts_better_than_operator_inference(field_sets):
     basis = opinf.basis.PODBasis(num_vectors=24).fit(np.concatenate(runs).T)
     pairs = [opinf.ddt.ddt_uniform(basis.compress(run.T), DT, order=6) for run in runs]
     latents = np.hstack([basis.compress(run.T) for run in runs])
-    rival = opinf.models.ContinuousModel("cAH", solver=opinf.lstsq.L2Solver(1e-6))
-    rival.fit(latents, np.hstack(pairs))
+    rivals = [opinf.models.ContinuousModel("cAH", solver=opinf.lstsq.L2Solver(r)) for r in RIDGES]
+    rivals[0].fit(latents, np.hstack(pairs))
     rival_seconds = time.perf_counter() - started
+    for rival in rivals[1:]:
+        rival.fit(latents, np.hstack(pairs))
 
-    def forecast(starts, steps):
+    def forecast(rival, starts, steps):
         times, accuracy = DT * np.arange(steps + 1), {"rtol": 1e-8, "atol": 1e-10}
-        paths = (
-            rival.predict(basis.compress(x), times, method="LSODA", **accuracy) for x in starts
-        )
-        return np.array([basis.decompress(path).T for path in paths])
+        with np.errstate(all="ignore"):
+            paths = [rival.predict(z, times, **accuracy) for z in basis.compress(starts.T).T]
+        # A path that blows up ends early, and so counts with its last state.
+        return np.array([basis.decompress(path[:, -1:]).T for path in paths])
 
-    own, other = (
-        field_sets.tracking_error(m, test, 80) for m in (model, SimpleNamespace(forecast=forecast))
-    )
+    models = [SimpleNamespace(forecast=partial(forecast, rival)) for rival in rivals]
+    own, *others = (field_sets.tracking_error(m, test, 80) for m in (model, *models))
+    other = np.nanmin(others)
     print(
         f"\ne(20): pde {own:.1e} in {own_seconds:.1f} s, opinf {other:.1e} in {rival_seconds:.1f} s"
     )

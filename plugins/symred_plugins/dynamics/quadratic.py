@@ -15,8 +15,8 @@ from symred.symmetry.averaging import group_mean
 
 BOOLE = (7 / 90, 32 / 90, 12 / 90, 32 / 90, 7 / 90)
 """The mean of a smooth function from five even samples, to sixth order in their spacing."""
-RIDGES = (1e-12, 1e-9, 1e-6, 1e-4, 1e-2, 1.0)
-"""From what rounding asks for, to a penalty that halves every coefficient."""
+RIDGES = (1e-14, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4, 1e-2)
+"""From what rounding asks for, to a penalty that leaves only the leading modes."""
 MOST_LATENTS = 96
 """The fit solves for 4,753 coefficients of each latent at this size, which takes about a minute."""
 ROWS_A_MONOMIAL, FEWEST_ROWS, ROWS_AT_ONCE = 50, 16_384, 2048
@@ -48,7 +48,7 @@ class Quadratic(symred.Dynamics):
 
     class Settings(symred.Settings):
         ridge: NonNegativeFloat | None = None
-        """The penalty on the coefficients, with every monomial scaled to unit size. By default it
+        """The penalty on the coefficients, with the latents scaled to unit size. By default it
         is the one whose forecasts are best, among those that stay bounded."""
 
     continuous: ClassVar[bool] = True
@@ -109,6 +109,9 @@ class Quadratic(symred.Dynamics):
         sample = data.segments(1, FEWEST_ROWS)[0][:, 0].double()
         mean, size = sample.mean(0), sample.shape[1]
         scale = sample.std(0, correction=0).clamp(min=torch.finfo(torch.float32).tiny)
+        if data.charted.basis.modes is not None:
+            # Modes share one unit. Scaled each by itself, the faintest would weigh as the first.
+            scale = scale.view(data.order, -1).amax(1).repeat_interleave(size // data.order)
         is_long = max(data.charted.lengths) >= len(BOOLE)
         for weights in [BOOLE] * is_long + [(1.0, 0.0)]:
             moments = list(_moments(data, weights, mean, scale))
@@ -157,7 +160,7 @@ def _moments(
         for rows in part.split(ROWS_AT_ONCE):
             features = mean.new_tensor(weights) @ monomials(points[rows])
             gram, cross = gram + features.T @ features, cross + features.T @ changes[rows]
-        moments = gram, (gram.diagonal() + torch.finfo().tiny).diag(), cross
+        moments = gram, gram[0, 0] * torch.eye(count, dtype=gram.dtype), cross
         yield _symmetrised(moments, data, mean, scale)
 
 
