@@ -65,6 +65,7 @@ def fit(
     times: Any = None,
     periodic: Mapping[str, float] | None = None,
     coordinates: Mapping[str, Any] | None = None,
+    points: Any = None,
     weights: Any = None,
     fields: Sequence[str] | None = None,
     units: str | Sequence[str] | None = None,
@@ -92,6 +93,7 @@ def fit(
             may be uneven, and NaN may mark a missing value.
         periodic: The length of each periodic axis, such as `{"x": 22.0}`.
         coordinates: The positions of the points along some axes.
+        points: For an axis of points on no grid: their coordinates, as in `{"x": xs, "y": ys}`.
         weights: Each point's quadrature weight; by default they follow from the coordinates.
         fields: Names for the entries of the axis "field".
         units: The unit of each field, or one for all.
@@ -123,7 +125,7 @@ def fit(
     from symred.io.objects import recording_of
     from symred.library.fitting import announce, fit_model
 
-    said = _described(axes, periodic, coordinates, fields, units)
+    said = _described(axes, periodic, coordinates, fields, units) | {"points": points}
     said |= {"dt": dt, "order": order, "delays": delays, "lag": lag, "observables": observables}
     table = {"system": said | ({} if out else {"held_out": 0}), "symmetry": symmetry or {}}
     table = override(table, {**sections, **(overrides or {})})
@@ -149,6 +151,7 @@ def reduce(
     symmetry: Any,
     periodic: Mapping[str, float] | None = None,
     coordinates: Mapping[str, Any] | None = None,
+    points: Any = None,
     weights: Any = None,
     fields: Sequence[str] | None = None,
     units: str | Sequence[str] | None = None,
@@ -174,7 +177,7 @@ def reduce(
     from symred.io.timing import WHOLE
     from symred.library.reduction import fit_reduction
 
-    said = _described(axes, periodic, coordinates, fields, units)
+    said = _described(axes, periodic, coordinates, fields, units) | {"points": points}
     with torch_defaults(), available_threads():
         recording = recording_of(
             data, said | {"dt": 1, "time": False, "order": 1}, None, None, weights

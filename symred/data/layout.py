@@ -12,6 +12,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from symred.arrays import as_numbers
+from symred.data.points import Points
 from symred.errors import UserError, unknown
 from symred.numerics.fourier import wave
 from symred.settings import Settings
@@ -47,10 +48,14 @@ class Axis(Settings):
     """Of the coordinates."""
     alias: str = ""
     """What the user's data calls this axis, if not `name`."""
+    points: Points | None = None
+    """Where its entries lie, if it counts the points of a mesh or a cloud."""
 
     @property
     def weights(self) -> NDArray[Any] | None:
         """The trapezoidal rule's, times the cosine of a latitude; None if all are equal."""
+        if self.points:
+            return self.points.weights.numpy()
         positions = np.array(self.coordinates)
         steps = np.diff(positions)
         if self.period or len(steps) < 2 or not ((steps > 0).all() or (steps < 0).all()):
@@ -121,6 +126,11 @@ class Layout(Settings):
     def spatial(self) -> list[Axis]:
         """The axes that count points, and not fields or delays."""
         return [a for a in self.axes if a.name != FIELD_AXIS and a.size > 1 and not a.lag]
+
+    @property
+    def points(self) -> Points | None:
+        """The points of a mesh or a cloud, if an axis counts such."""
+        return next((axis.points for axis in self.axes if axis.points), None)
 
     @property
     def weights(self) -> Tensor:

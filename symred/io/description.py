@@ -57,6 +57,10 @@ class Description(Settings):
     coordinates: dict[str, str | list[float]] = {}
     """For an axis, its positions or the variable that holds them. By default they are the data's
     own, or else the variable of the axis's name."""
+    points: dict[str, str] | str | bool | None = None
+    """For points on no grid: the variable that holds each coordinate, as in `{ x = "xs", y = "ys"
+    }`, or one of shape (point, coordinate). By default they are a mesh's own, or the coordinates x,
+    y and z along one axis; false ignores those."""
     weights: str | bool | None = None
     """The variable that holds each point's quadrature weight. By default the weights follow from
     the coordinates; false makes them equal."""
@@ -84,6 +88,13 @@ class Description(Settings):
     table: TableFormat = TableFormat()
     """How a text table or a workbook is written."""
 
+    @property
+    def point_variables(self) -> list[str]:
+        """The variables that `points` names."""
+        if isinstance(self.points, dict):
+            return list(self.points.values())
+        return [self.points] if isinstance(self.points, str) else []
+
     @model_validator(mode="after")
     def _is_clear(self) -> Self:
         axes = self.axes or []
@@ -91,8 +102,10 @@ class Description(Settings):
             raise UserError('Replace each "?" in `axes` by "time" or by the name of that axis.')
         if len(set(axes)) < len(axes):
             raise UserError(f"`axes` names an axis twice: {axes}.")
-        if any(value is True for value in (self.time, self.trajectory, self.weights)):
-            raise UserError("`time`, `trajectory` and `weights` take a name or false, not true.")
+        if any(value is True for value in (self.time, self.trajectory, self.points, self.weights)):
+            raise UserError(
+                "`time`, `trajectory`, `points` and `weights` take names or false, not true."
+            )
         if self.time_unit and not time_unit(self.time_unit):
             raise unknown("unit of time", self.time_unit, SECONDS)
         if ORDER in axes and self.order != 2:

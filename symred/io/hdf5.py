@@ -1,5 +1,6 @@
 """HDF5 and NetCDF files. NetCDF-4 is HDF5, so the content decides and not the file's name."""
 
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -47,7 +48,8 @@ def read_hdf5(path: Path) -> Variables:
             if isinstance(item, h5py.Dataset) and is_numeric(item) and _holds_values(item):
                 _require_sources(path, item)
                 array = Decoded(_Dataset(path, name, item), _decoding(item))
-                found[name] = Variable([array], *_axes(item), text(item.attrs.get("units")))
+                unit = text(item.attrs.get("units"))
+                found[name] = Variable([array], *_axes(item), unit, _auxiliary(item))
     return found
 
 
@@ -93,6 +95,16 @@ def _axes(item: h5py.Dataset) -> tuple[tuple[str, ...], dict[str, Coordinate]]:
         if isinstance(other := item.parent.get(name), h5py.Dataset) and other.shape == ():
             coordinates[name] = _coordinate(other)
     return tuple(names) if any(names) else (), coordinates
+
+
+def _auxiliary(item: h5py.Dataset) -> dict[str, Coordinate]:
+    """The coordinates that a dataset names besides those of its axes, as CF conventions let it."""
+    others = {name: item.parent.get(name) for name in text(item.attrs.get("coordinates")).split()}
+    return {
+        name: replace(_coordinate(other), along="".join(_axes(other)[0]))
+        for name, other in others.items()
+        if isinstance(other, h5py.Dataset) and other.ndim == 1
+    }
 
 
 def _base_name(item: h5py.Dataset) -> str:

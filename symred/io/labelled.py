@@ -46,10 +46,15 @@ def _variable(array: Any) -> Variable:
         for name, values in array.coords.items()
         if values.dims in ((), (name,))
     }
+    auxiliary = {
+        str(name): Coordinate(values.values, _unit(values), str(values.dims[0]))
+        for name, values in array.coords.items()
+        if values.ndim == 1 and name not in coordinates
+    }
     # xarray numbers the axes that were given no names.
     dims = tuple("" if dim == f"dim_{i}" else str(dim) for i, dim in enumerate(array.dims))
     values = Decoded(array.variable, _decoding(array))
-    return Variable([values], dims if any(dims) else (), coordinates, _unit(array))
+    return Variable([values], dims if any(dims) else (), coordinates, _unit(array), auxiliary)
 
 
 def _unit(array: Any) -> str:

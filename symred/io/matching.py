@@ -7,11 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symred.data.layout import FIELD_AXIS, Axis
+from symred.data.points import SAME_POINT_WITHIN, Points
 from symred.errors import UserError
 from symred.io.variable import position_of
-
-SAME_POINT_WITHIN = 0.01
-"""Of the least spacing: coordinates that were saved in single precision or as text still match."""
 
 
 def arranging(
@@ -37,6 +35,8 @@ def arranging(
 def entries(given: Axis, wanted: Axis) -> list[int] | None:
     """Where each wanted entry of an axis is among the given ones; None if they are in place."""
     size = wanted.size + wanted.repeats_end
+    if given.points and wanted.points:
+        return _among(given.points, wanted.points)
     if given.labels and wanted.labels:
         if len(given.labels) != size:
             raise UserError(f"It holds {list(given.labels)}, not {list(wanted.labels)}.")
@@ -55,6 +55,20 @@ def entries(given: Axis, wanted: Axis) -> list[int] | None:
     else:
         return None
     return None if places == list(range(size)) else places
+
+
+def _among(given: Points, wanted: Points) -> list[int] | None:
+    own, other = given.positions.numpy(), wanted.positions.numpy()
+    if np.array_equal(own, other):
+        return None
+    same = own.shape == other.shape
+    if not same or (places := given.places_of(other)).min() < 0:
+        how = "lie elsewhere" if same else f"have the shape {own.shape}, not {other.shape}"
+        raise UserError(
+            f"Its points {how}. A model needs one fixed set of points: if the mesh moves or is "
+            "refined, resample the snapshots onto one mesh."
+        )
+    return list(places.tolist())
 
 
 def require_same_units(

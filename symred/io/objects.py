@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from symred.arrays import as_numbers
+from symred.data.points import POINT_AXIS
 from symred.errors import UserError
 from symred.io.description import ORDER, TIME, TRAJECTORY, Description, TableFormat
 from symred.io.files import Contents
@@ -18,7 +19,7 @@ from symred.io.sources import Sources
 from symred.io.table import Table, table_of_frame
 from symred.io.variable import Variable, Variables
 
-DERIVATIVE, TIMES, WEIGHTS = "the derivatives", "the times", "the weights"
+DERIVATIVE, TIMES, WEIGHTS, POINTS = "the derivatives", "the times", "the weights", "the points"
 """Names for the arguments among a trajectory's variables."""
 
 
@@ -63,17 +64,19 @@ def sources_of(
     elif weights is not None:
         (variable,) = (from_xarray if is_xarray(weights) else from_array)(weights).values()
         extras[0][WEIGHTS], said["weights"] = variable, WEIGHTS
+    if said.get("points") is not None:
+        said["points"], coordinates = _coordinates(said["points"])
+        extras = [extra | coordinates for extra in extras]
     if isinstance(first, Table):
         if any(extras):
             raise UserError(
-                "A DataFrame takes its times from a column or its index, and no weights."
+                "A DataFrame takes its times from a column or its index, and no weights or points."
             )
     else:
         main = first[main_variables(first)[0][0]]
         if not main.dims:
-            said["axes"] = _all_axes(
-                main.parts[0].shape, said.get("axes"), said.get("order"), several
-            )
+            axes = said.get("axes") or ([TIME, POINT_AXIS] if said.get("points") else None)
+            said["axes"] = _all_axes(main.parts[0].shape, axes, said.get("order"), several)
         elif not (time_dim(main, said.get("time")) or TIME in (said.get("axes") or ())):
             raise UserError(f'None of the axes {list(main.dims)} is the time. Name one "time".')
     contents = [
@@ -95,6 +98,17 @@ def is_list(data: Any) -> bool:
 def as_list(data: Any) -> Sequence[Any]:
     """The trajectories, or the one."""
     return list(data) if is_list(data) else [data]
+
+
+def _coordinates(points: Any) -> tuple[Any, Variables]:
+    """The argument `points` with names in place of its arrays, and those arrays by name."""
+    if isinstance(points, str | bool):
+        return points, {}
+    if not isinstance(points, Mapping):
+        return POINTS, {POINTS: Variable([as_numbers(points)])}
+    arrays = {name: row for name, row in points.items() if not isinstance(row, str)}
+    variables = {f"{POINTS} {name}": Variable([as_numbers(row)]) for name, row in arrays.items()}
+    return dict(points) | dict(zip(arrays, variables, strict=True)), variables
 
 
 def _one_each(given: Any, runs: Sequence[Contents], what: str) -> Sequence[Any]:

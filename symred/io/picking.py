@@ -50,6 +50,7 @@ def pick(contents: Contents, said: Description, source: str) -> Picked:
     names, notes = [_named(name, contents, source) for name in listed(said.variable)], []
     if not names:
         spoken_for = [*listed(said.time), *said.coordinates.values(), said.weights, *rates]
+        spoken_for += said.point_variables
         names, passed = main_variables({n: v for n, v in contents.items() if n not in spoken_for})
         if len(names) > 1 and not contents[names[0]].dims:
             raise UserError(f"Set `variable` to one of the arrays in {source}: {', '.join(names)}.")
@@ -153,8 +154,8 @@ def names_of_axes(
 
 def values_of(name: str, picked: Picked, source: str) -> Coordinate:
     """A small variable or a coordinate, whole."""
-    if name in picked.fields[0].coordinates:
-        return picked.fields[0].coordinates[name]
+    if own := (picked.fields[0].coordinates | picked.fields[0].auxiliary).get(name):
+        return own
     variable = picked.others[_named(name, picked.others, source)]
     with reading(source):
         return Coordinate(np.asarray(variable.parts[0][...]).real, variable.unit)

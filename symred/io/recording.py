@@ -22,6 +22,7 @@ from symred.io.completion import Slopes, default_lag, excerpt, swings, with_dela
 from symred.io.description import ORDER, Description
 from symred.io.irregular import Interpolation, Measured, irregularity, usual_step
 from symred.io.layouts import layout_of, masked
+from symred.io.locating import weighted
 from symred.io.observables import Observable, observable
 from symred.io.picking import FEW_FIELDS
 from symred.io.series import Series
@@ -62,6 +63,10 @@ class Recording(System):
     def layout(self) -> Layout:
         said, picked = self.settings, self.sources.picked(self.sources.names[0])
         layout = layout_of(self._series, picked, said, self._time_unit, self._notes)
+        if layout.points and said.weights is not None:
+            given = self._given_weights
+            axes = [weighted(a, np.ones(a.size) if given is None else given) for a in layout.axes]
+            layout = layout.model_copy(update={"axes": tuple(axes)})
         if said.order or layout.size > 1 or not swings(self._excerpt[:, 0]):
             return layout
         self._notes.append("One variable cannot oscillate by itself, so its rate joins the state.")
@@ -105,10 +110,9 @@ class Recording(System):
 
     def notes(self) -> list[str]:
         uneven = [axis.name for axis in self.layout.axes if axis.weights is not None]
-        weighted = (
-            f"The points along {' and '.join(uneven)} are weighted by the space they stand for."
-        )
-        return self._notes + [weighted] * bool(uneven and self.settings.weights is None)
+        along = "" if self.layout.points else f" along {' and '.join(uneven)}"
+        note = f"The points{along} are weighted by the space they stand for."
+        return self._notes + [note] * bool(uneven and self.settings.weights is None)
 
     def portrait(self) -> list[str]:
         return list(self._observables)[:3] if len(self._observables) > 1 else self._variables[:3]
@@ -137,10 +141,11 @@ class Recording(System):
     def weights(self) -> Tensor | None:
         """The quadrature weights that were given in place of those of the coordinates."""
         layout = self.layout
+        if layout.points:  # They hold their own.
+            return None
         if self.settings.weights is False:
             return torch.ones(layout.field_shape, dtype=torch.float64)
-        axes = [axis for axis in self._series[0].axes if axis.name != ORDER and not axis.lag]
-        if (given := self.sources.weights(axes)) is None:
+        if (given := self._given_weights) is None:
             return None
         shaped = np.broadcast_to(given, layout.user_shape[layout.order - 1 :])
         plain = layout.model_copy(update={"order": 1})
@@ -240,6 +245,12 @@ class Recording(System):
         if said.lag:
             return whole_steps(said.lag, self.step, "system.lag")
         return said.stride * max(1, round(default_lag(self._excerpt, said.delays) / said.stride))
+
+    @property
+    def _given_weights(self) -> NDArray[Any] | None:
+        return self.sources.weights(
+            [a for a in self._series[0].axes if a.name != ORDER and not a.lag]
+        )
 
     @cached_property
     def _observables(self) -> dict[str, Observable]:

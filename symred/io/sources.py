@@ -16,6 +16,7 @@ from symred.io.clock import elapsed, joined
 from symred.io.description import ORDER, TIME, TRAJECTORY, Description
 from symred.io.files import Contents, in_order_of_names, matching, read_file
 from symred.io.grids import is_counter, is_evenly_spaced
+from symred.io.locating import located
 from symred.io.picking import Picked, names_of_axes, pick, renaming, values_of
 from symred.io.series import Series, concatenated, like
 from symred.io.variable import Coordinate, Variable, reading
@@ -35,8 +36,8 @@ class Sources:
 
     def series(self) -> list[Series]:
         """The trajectories, each laid out as the first is and running forward in time."""
-        first, *rest = (series for name in self.names for series in self._series_in(name))
-        found = [first, *(like(first, series) for series in rest)]
+        every = (series for name in self.names for series in self._series_in(name))
+        found = [first := next(every), *(like(first, series) for series in every)]
         if len(found) > 1 and all(series.length == 1 for series in found):
             found = [concatenated(self._in_order(found))]
         return [self._forward(series) for series in found]
@@ -168,7 +169,7 @@ class Sources:
                 else ()
             )
             axes.insert(0, Axis(name=FIELD_AXIS, size=len(picked.fields), labels=_labels(labels)))
-        return tuple(axes)
+        return tuple(located(axes, picked, self.said, source))
 
     def _axis(self, name: str, size: int, dim: str, picked: Picked, source: str) -> Axis:
         axis = Axis(name=name, size=size, alias="" if dim == name else dim)

@@ -9,6 +9,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from symred.data.points import Points
 from symred.errors import UserError, unknown
 
 UNIT_IN_NAME = re.compile(r"\s*(?:[\[(](?P<bracketed>[^\[\]]*)[\])]|\s/\s*(?P<divided>\S+))\s*$")
@@ -20,6 +21,8 @@ class Coordinate:
 
     values: NDArray[Any]
     unit: str = ""
+    along: str = ""
+    """The axis, if that has another name."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,10 @@ class Variable:
     coordinates: dict[str, Coordinate] = field(default_factory=dict)
     """By the name of the axis. A lone snapshot's time is here too, though it has no axis."""
     unit: str = ""
+    auxiliary: dict[str, Coordinate] = field(default_factory=dict)
+    """Further coordinates by their own names, such as x and y along an axis of points."""
+    mesh: Points | None = None
+    """The points along its last axis, if it comes from a mesh."""
 
 
 Variables = dict[str, Variable]

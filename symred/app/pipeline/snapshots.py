@@ -38,6 +38,7 @@ def kept_in(folder: Path, recording: Recording) -> Iterator[dict[str, Any]]:
     groups = [list(runs) for _, runs in groupby(recording.given, lambda series: series.length)]
     paths, had_folder = [data / f"{index}.h5" for index in range(len(groups))], folder.exists()
     rates, weights = recording.settings.derivative is not None, recording.weights is not None
+    points = layout.points
     try:
         for path, runs in zip(paths, groups, strict=True):
             if not path.exists():
@@ -52,7 +53,8 @@ def kept_in(folder: Path, recording: Recording) -> Iterator[dict[str, Any]]:
             "time_unit": layout.time_unit or None,
             "units": list(layout.units) or None,
             "derivative": "the derivatives" if rates else None,
-            "weights": "the weights" if weights else None,
+            "points": points and {name: f"the points/{name}" for name in points.names},
+            "weights": "the weights" if weights or points else None,
         }
     except Exception:
         if not (folder / CONFIG).exists():
@@ -83,6 +85,10 @@ def _write(path: Path, runs: list[Series], recording: Recording, rates: bool) ->
                 scale.attrs["units"] = axis.unit
                 scale.make_scale()
                 file[layout.name].dims[index].attach_scale(scale)
+        if points := layout.points:
+            file["the weights"] = points.weights.numpy()
+            for name, row in zip(points.names, points.positions.numpy().T, strict=True):
+                file.create_dataset(f"the points/{name}", data=row).attrs["units"] = points.unit
         if (weights := recording.weights) is not None:
             plain = layout.model_copy(update={"order": 1})
             given = plain.write(weights, ()).real
