@@ -24,6 +24,8 @@ def equivariance(bench: EvaluationData) -> dict[str, dict[str, float]]:
         errors["finite"] = _error(
             bench, ends, group.images(ends[:: len(group)]).flatten(0, 1), steps
         )
+    if (points := symmetry.layout.points) and points.copies is not None:
+        errors["interpolated"] = _interpolated_error(bench, starts, bench.report_steps[0])
     if symmetry.shifts:
         steps = bench.report_steps[0]
         phases = torch.full((len(starts), len(symmetry.shifts)), SHIFT, dtype=torch.float64)
@@ -31,6 +33,20 @@ def equivariance(bench: EvaluationData) -> dict[str, dict[str, float]]:
         expected = symmetry.shift(_forecast(bench, starts, steps), phases)
         errors["continuous"] = _error(bench, ends, expected, steps)
     return errors
+
+
+def _interpolated_error(bench: EvaluationData, starts: Tensor, steps: int) -> dict[str, float]:
+    """The error for a user, who has only their own points, and interpolates to mirror a state."""
+    layout, normalisation = bench.model.layout, bench.model.normalisation
+
+    def as_given(states: Tensor) -> Tensor:
+        own = layout.with_ends(normalisation.undo(states))
+        return normalisation.apply(layout.without_ends(own))
+
+    images = bench.symmetry.finite.images
+    found = _forecast(bench, as_given(images(starts).flatten(0, 1)), steps)
+    expected = images(as_given(_forecast(bench, starts, steps))).flatten(0, 1)
+    return _error(bench, as_given(found), as_given(expected), steps)
 
 
 def _forecast(bench: EvaluationData, starts: Tensor, steps: int) -> Tensor:

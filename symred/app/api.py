@@ -183,7 +183,7 @@ def reduce(
             data, said | {"dt": 1, "time": False, "order": 1}, None, None, weights
         )
         group, choice = resolve_chart(recording, symmetry, chart)
-        trajectories = recording.record(DataSettings(), WHOLE, Job())
+        trajectories = recording.with_layout(group.layout).record(DataSettings(), WHOLE, Job())
         return fit_reduction(data, recording.settings.axes, trajectories, group, choice, Job(seed))
 
 

@@ -52,6 +52,18 @@ class Axis(Settings):
     """Where its entries lie, if it counts the points of a mesh or a cloud."""
 
     @property
+    def user_size(self) -> int:
+        """The entries along it in the user's arrays."""
+        return len(self.points.own) if self.points else self.size + self.repeats_end
+
+    def as_given(self) -> "Axis":
+        """The axis of the user's arrays: with a repeated end point, and without mirror images."""
+        points = self.points and self.points.own
+        return self.model_copy(
+            update={"size": self.user_size, "repeats_end": False, "points": points}
+        )
+
+    @property
     def weights(self) -> NDArray[Any] | None:
         """The trapezoidal rule's, times the cosine of a latitude; None if all are equal."""
         if self.points:
@@ -99,7 +111,7 @@ class Layout(Settings):
     @property
     def user_shape(self) -> tuple[int, ...]:
         """The shape of a state in the user's arrays."""
-        return (2,) * (self.order - 1) + tuple(axis.size + axis.repeats_end for axis in self.axes)
+        return (2,) * (self.order - 1) + tuple(axis.user_size for axis in self.axes)
 
     @property
     def size(self) -> int:
@@ -142,6 +154,12 @@ class Layout(Settings):
                     -1, *[1] * (-1 - self.dim(axis.name))
                 )
         return weights
+
+    def on(self, points: Points) -> "Layout":
+        """The layout with other points in place of its own."""
+        changes = {"size": len(points), "points": points}
+        axes = tuple(axis.model_copy(update=changes) if axis.points else axis for axis in self.axes)
+        return self.model_copy(update={"axes": axes})
 
     def resized(self, points: Mapping[str, int], periods: Mapping[str, float]) -> "Layout":
         """The layout of another grid: other numbers of points, or lengths, along periodic axes."""
@@ -216,7 +234,8 @@ class Layout(Settings):
         index: Any = (..., *(slice(axis.size) for axis in self.axes))
         inside = states[index]
         parts = np.stack([inside.real, inside.imag], -1) if self.complex else inside.real
-        return torch.from_numpy(np.ascontiguousarray(parts, precision)).reshape(-1, *self.shape)
+        values = torch.from_numpy(np.ascontiguousarray(parts, precision))
+        return self._with_images(values).reshape(-1, *self.shape)
 
     def write(self, states: Tensor, batch: tuple[int, ...]) -> NDArray[Any]:
         """Undo `read`."""
@@ -224,7 +243,9 @@ class Layout(Settings):
         return (torch.view_as_complex(states.contiguous()) if self.complex else states).numpy()
 
     def with_ends(self, states: Tensor) -> Tensor:
-        """The states with each end point that the user's grid repeats."""
+        """The states with each end point that the user's grid repeats, and no mirror images."""
+        if points := self.points:
+            states = states.narrow(self.dim(points.axis), 0, len(points.own))
         for dim in (self.dim(axis.name) for axis in self.axes if axis.repeats_end):
             states = torch.cat([states, states.narrow(dim, 0, 1)], dim)
         return states
@@ -232,8 +253,12 @@ class Layout(Settings):
     def without_ends(self, states: Tensor) -> Tensor:
         """Undo `with_ends`."""
         for axis in self.axes:
-            states = states.narrow(self.dim(axis.name), 0, axis.size)
-        return states
+            states = states.narrow(self.dim(axis.name), 0, axis.user_size - axis.repeats_end)
+        return self._with_images(states)
+
+    def _with_images(self, states: Tensor) -> Tensor:
+        points = self.points
+        return points.with_images(states, self.dim(points.axis)) if points else states
 
 
 def delayed(series: NDArray[Any], delays: int, lag: int) -> NDArray[Any]:

@@ -13,7 +13,13 @@ from torch import Tensor
 
 from symred.errors import UserError, unknown
 from symred.fitted import fields_of
-from symred.numerics.scattered import NEIGHBOURS, TARGETS_AT_ONCE, stencils
+from symred.numerics.scattered import (
+    NEIGHBOURS,
+    TARGETS_AT_ONCE,
+    interpolated,
+    sparse_matrix,
+    stencils,
+)
 from symred.numerics.simplices import triangulated
 from symred.settings import Settings
 
@@ -57,6 +63,8 @@ class Points(Settings):
     """For values that belong to cells: the cell of each simplex."""
     mesh: Tensor | None = None
     """The bytes of a VTU file that holds the user's own cells, for exports."""
+    copies: Tensor | None = None
+    """If the user's own points are followed by their mirror images: the map to each copy."""
 
     @classmethod
     def scattered(
@@ -100,6 +108,21 @@ class Points(Settings):
         """A copy with some fields changed, and nothing that was derived from the old ones."""
         return type(self)(**(fields_of(self) | changes))
 
+    @cached_property
+    def own(self) -> Self:
+        """The user's own points, without any mirror images."""
+        if self.copies is None:
+            return self
+        count = len(self) // len(self.copies)
+        weights = self.weights[:count] * len(self.copies)
+        return self.replace(positions=self.positions[:count], weights=weights, copies=None)
+
+    def with_images(self, values: Tensor, dim: int) -> Tensor:
+        """Values at the `own` points along `dim`, followed by those at their mirror images."""
+        if self.copies is None:
+            return values
+        return torch.cat([values, interpolated(self._onto_images, values, dim)], dim)
+
     def column(self, name: str) -> int:
         """Which coordinate has this name."""
         if name not in self.names:
@@ -135,6 +158,17 @@ class Points(Settings):
         entries = (weights.ravel(), columns.ravel(), starts)
         return csr_array(entries, (len(places), len(self))), inside
 
+    def resampling(self, targets: ArrayLike, along: Sequence[int] = ()) -> Tensor:
+        """The matrix of `interpolation`, for `interpolated`."""
+        matrix = self.interpolation(targets, along)[0].tocoo()
+        return sparse_matrix(matrix.coords, matrix.data, matrix.shape)
+
+    def contains(self, targets: NDArray[Any]) -> NDArray[np.bool_]:
+        """Which targets are in the domain, which is taken to reach half a cell beyond its edge."""
+        count = min(NEIGHBOURS[len(self.names)], len(self))
+        distances, nearest = self._tree.query(targets, range(1, count + 1))
+        return np.asarray((distances <= self._reach[nearest]).any(1))
+
     def places_of(self, targets: NDArray[Any]) -> NDArray[np.intp]:
         """The number of the point at each target, or -1 if there is none. None is given twice.
 
@@ -158,6 +192,10 @@ class Points(Settings):
         for array in (self.positions, self.weights, self.simplices):
             digest.update(array.numpy().tobytes())
         return digest.hexdigest()
+
+    @cached_property
+    def _onto_images(self) -> Tensor:
+        return self.own.resampling(self.positions[len(self.own) :].numpy())
 
     @cached_property
     def _tree(self) -> "KDTree":

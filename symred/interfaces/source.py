@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 from symred.data.layout import Layout
 from symred.data.settings import DataSettings
 from symred.data.trajectories import Trajectories
+from symred.errors import UserError
 from symred.job import Job
 
 
@@ -34,6 +35,14 @@ class DataSource(ABC):
     def symmetry(self) -> dict[str, Any]:
         """The symmetry, in the words of the config's `[symmetry]` section."""
         return {}
+
+    def with_layout(self, layout: Layout) -> Self:
+        """The same data in the layout of a symmetry, which may add mirror images to its points."""
+        if layout != self.layout:
+            raise UserError(
+                "The mirrors must map this system's points and weights onto each other."
+            )
+        return self
 
     def check_data(self, settings: DataSettings) -> None:  # noqa: B027 - most take any settings
         """Raise `UserError` if `record` could not follow these settings."""

@@ -17,6 +17,7 @@ from symred.errors import UserError
 
 Blocks = Iterable[tuple[int, int, NDArray[Any]]]
 """(first trajectory, first time, states of shape (trajectories, times, *state))"""
+PARAVIEW = ".pvd"
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,22 @@ class Export:
         """Write the blocks into a new file, in the format of its suffix."""
         check_destination(path)
         require_space(path, math.prod(self.shape) * self.dtype.itemsize)
+        if folder := folder_of(path):
+            return self._paraview(path, folder, blocks)
         with replacing(path) as draft:
-            _WRITERS[path.suffix.lower()](self, draft, blocks)
+            return _WRITERS[path.suffix.lower()](self, draft, blocks)
+
+    def _paraview(self, path: Path, folder: Path, blocks: Blocks) -> None:
+        if not self.layout.points or len(self.layout.spatial) > 1:
+            raise UserError(f"{PARAVIEW} is for meshes. ParaView opens a grid from a .nc file.")
+        if math.prod(self.batch) > 1:
+            raise UserError(
+                f"A {PARAVIEW} file holds one trajectory, and here are {self.batch[0]}."
+            )
+        from symred.io.meshes.writing import write_series
+
+        states = (state for _, _, block in blocks for state in block[0])
+        write_series(path, folder, self.layout, states, self.dt)
 
     def _npy(self, path: Path, blocks: Blocks) -> None:
         store = Store.create(path, self.shape, self.dtype, bool(self.batch))
@@ -96,6 +111,10 @@ def netcdf_states(file: Any, layout: Layout, leading: list[str], dtype: np.dtype
             points.attrs.update({"period": axis.period} if axis.period else {})
     states = file.create_variable("state", [*leading, *layout.names], dtype)
     states.attrs["long_name"] = layout.name
+    if cloud := layout.points:
+        states.attrs["coordinates"] = " ".join(cloud.names)
+        for name, row in zip(cloud.names, cloud.own.positions.numpy().T, strict=True):
+            _set_unit(file.create_variable(name, (cloud.axis,), data=row), cloud.unit)
     _set_unit(states, layout.units[0] if len(set(layout.units)) == 1 else "")
     return states
 
@@ -106,5 +125,10 @@ def _set_unit(variable: Any, unit: str) -> None:
 
 def check_destination(path: Path) -> None:
     """Refuse a path that no export could be written to."""
-    if path.suffix.lower() not in _WRITERS or path.is_dir():
-        raise UserError(f"Cannot write {path}: name a file that ends in {', '.join(_WRITERS)}.")
+    if path.suffix.lower() not in (suffixes := [*_WRITERS, PARAVIEW]) or path.is_dir():
+        raise UserError(f"Cannot write {path}: name a file that ends in {', '.join(suffixes)}.")
+
+
+def folder_of(path: Path) -> Path | None:
+    """Where an export keeps its snapshots, if its own file only lists them."""
+    return path.with_name(f"{path.stem}_steps") if path.suffix.lower() == PARAVIEW else None

@@ -32,11 +32,19 @@ def _read_hdf5(path: Path) -> Variables:
     return read_hdf5(path)
 
 
+def _read_mesh(path: Path) -> Variables:
+    from symred.io.meshes.reading import read_mesh
+
+    return read_mesh(path)
+
+
+_MESHES = (".vtk", ".vtu", ".pvtu", ".vtp", ".vtm", ".pvd", ".series", ".xdmf", ".xmf")
 _ARRAYS: dict[str, Callable[[Path], Variables]] = {
     ".mat": read_matlab,
     ".npy": read_npy,
     ".npz": read_npz,
     **dict.fromkeys((".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".cdf"), _read_hdf5),
+    **dict.fromkeys(_MESHES, _read_mesh),
 }
 _TABLES = {
     **dict.fromkeys((".csv", ".tsv", ".txt", ".dat", ".tab", ".out", ".asc"), text_rows),

@@ -94,9 +94,7 @@ def _matched(series: Series, layout: Layout) -> Series:
     names = {axis.alias: axis.name for axis in layout.axes if axis.alias}
     own = [a.model_copy(update={"name": names.get(a.alias or a.name, a.name)}) for a in series.axes]
     wanted = [axis for axis in own if axis.name == ORDER] + [
-        axis.model_copy(update={"size": axis.size + axis.repeats_end, "repeats_end": False})
-        for axis in layout.axes
-        if not axis.lag
+        axis.as_given() for axis in layout.axes if not axis.lag
     ]
     if not (layout.complex or is_real(series.read(0, min(series.length, 64), False) + 0j)):
         raise UserError("The data is complex, and this model's states are real.")
@@ -108,7 +106,7 @@ def _axes_of(
     shape: tuple[int, ...], axes: Sequence[Axis], order: int, usual: Sequence[str] | None
 ) -> list[str]:
     """The names of an array's axes: as the training data had them, or else as forecasts do."""
-    sizes = {axis.name: axis.size + axis.repeats_end for axis in axes}
+    sizes = {axis.name: axis.user_size for axis in axes}
     options = [list(usual or ()), [name for name in usual or () if name != TRAJECTORY]]
     options += [[TIME, ORDER, *sizes]] * (order == 2) + [[TIME, *sizes], [TIME]]
     for names in [*options, *([TRAJECTORY, *names] for names in options)]:

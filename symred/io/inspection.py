@@ -9,15 +9,25 @@ import numpy as np
 import tomli_w
 from numpy.typing import NDArray
 
+from symred.data.points import Points
 from symred.errors import UserError
 from symred.io.clock import elapsed, time_rank
-from symred.io.description import TIME, TRAJECTORY, Description, listed
+from symred.io.description import TIME, TRAJECTORY, Description
 from symred.io.files import matching, read_file
 from symred.io.grids import is_counter, is_even, is_evenly_spaced, repeats_end, wraps_smoothly
-from symred.io.picking import FEW_FIELDS, FIELD, axis_names, main_variables, time_dim, time_variable
+from symred.io.locating import own_coordinates
+from symred.io.picking import (
+    FEW_FIELDS,
+    FIELD,
+    axis_names,
+    main_variables,
+    time_dim,
+    time_variable,
+    variables_named,
+)
 from symred.io.roles import Roles, title
 from symred.io.table import Table
-from symred.io.variable import Coordinate, Variable, Variables, position_of, reading
+from symred.io.variable import Coordinate, Variable, Variables, reading
 
 MOST_LISTED = 40
 SAMPLE = 32
@@ -91,8 +101,7 @@ class _Draft:
 
     def fill_from_arrays(self, variables: Variables) -> list[str]:
         """Returns each variable's shape."""
-        known = list(variables)
-        asked = [known[position_of(str(n), known, "variable")] for n in listed(self.said.variable)]
+        asked = variables_named(self.said.variable, variables, "the file")
         names = asked or main_variables(variables)[0]
         main, shape = variables[names[0]], variables[names[0]].parts[0].shape
         alike = [name for name in names[1:] if variables[name].parts[0].shape == shape]
@@ -115,8 +124,9 @@ class _Draft:
             self._ask_for_dt(stored)
         elif steps != 1:
             notes = self._check_steps(time or "the time", times, stored)
-        if "?" not in axes:
+        if "?" not in axes and not (main.mesh or own_coordinates(main)):
             self._fill_periods(main, axes, _vectors(variables))
+        notes += [_describe_mesh(main.mesh)] if main.mesh else []
         return [*(_describe(*item) for item in variables.items()), *(f"  {n}" for n in notes)]
 
     def hints(self) -> Iterator[str]:
@@ -135,7 +145,7 @@ class _Draft:
         self, main: Variable, several: bool, steps: int | None, vectors: dict[str, NDArray[Any]]
     ) -> list[str]:
         shape = main.parts[0].shape
-        if main.dims and (time_dim(main) or self.files > 1):
+        if main.dims and (time_dim(main) or self.files > 1 or main.mesh):
             return axis_names(main, self.said, several)
         # Many files without times are more often snapshots than trajectories.
         snapshots = self.files > 1 and (steps == 1 or (not steps and self.files > FEW_FIELDS))
@@ -255,7 +265,14 @@ def _describe(name: str, variable: Variable) -> str:
     cells = f"{len(variable.parts)} cells of " * (len(variable.parts) > 1)
     dims = f" [{', '.join(variable.dims)}]" * bool(variable.dims)
     unit = f", in {variable.unit}" * bool(variable.unit)
-    return f"  {name}: {cells}{shapes} {variable.parts[0].dtype}{dims}{unit}"
+    unused = f", left out as {variable.unused}" * bool(variable.unused)
+    return f"  {name}: {cells}{shapes} {variable.parts[0].dtype}{dims}{unit}{unused}"
+
+
+def _describe_mesh(points: Points) -> str:
+    ends = zip(points.names, *points.positions.aminmax(dim=0), strict=True)
+    ranges = ", ".join(f"{name} from {low:.4g} to {high:.4g}" for name, low, high in ends)
+    return f"The mesh has {len(points):,} {points.axis}s, with {ranges}."
 
 
 def _comment(lines: Iterable[str]) -> str:

@@ -34,9 +34,9 @@ def arranging(
 
 def entries(given: Axis, wanted: Axis) -> list[int] | None:
     """Where each wanted entry of an axis is among the given ones; None if they are in place."""
-    size = wanted.size + wanted.repeats_end
+    size = wanted.user_size
     if given.points and wanted.points:
-        return _among(given.points, wanted.points)
+        return among(given.points.positions.numpy(), wanted.points)
     if given.labels and wanted.labels:
         if len(given.labels) != size:
             raise UserError(f"It holds {list(given.labels)}, not {list(wanted.labels)}.")
@@ -57,18 +57,19 @@ def entries(given: Axis, wanted: Axis) -> list[int] | None:
     return None if places == list(range(size)) else places
 
 
-def _among(given: Points, wanted: Points) -> list[int] | None:
-    own, other = given.positions.numpy(), wanted.positions.numpy()
-    if np.array_equal(own, other):
+def among(given: NDArray[Any], wanted: Points) -> list[int] | None:
+    """Where each wanted point is among the given positions; None if they are in place."""
+    own = wanted.own.positions.numpy()
+    if np.array_equal(given, own):
         return None
-    same = own.shape == other.shape
-    if not same or (places := given.places_of(other)).min() < 0:
-        how = "lie elsewhere" if same else f"have the shape {own.shape}, not {other.shape}"
+    same = given.shape == own.shape
+    if not same or (places := wanted.own.places_of(given)).min() < 0:
+        how = "lie elsewhere" if same else f"have the shape {given.shape}, not {own.shape}"
         raise UserError(
             f"Its points {how}. A model needs one fixed set of points: if the mesh moves or is "
             "refined, resample the snapshots onto one mesh."
         )
-    return list(places.tolist())
+    return list(places.argsort().tolist())
 
 
 def require_same_units(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -72,25 +73,48 @@ def _terms(layout: Layout) -> dict[str, Callable[[NDArray[Any]], NDArray[Any]]]:
     axes = [axis for axis in layout.axes if axis.name != FIELD_AXIS and not axis.lag]
     terms: dict[str, Callable[[NDArray[Any]], NDArray[Any]]] = {}
 
-    def term(field: int, *along: int) -> Callable[[NDArray[Any]], NDArray[Any]]:
+    slopes: dict[str, Callable[[NDArray[Any]], NDArray[Any]]] = {}
+    for dim, axis in enumerate(axes, 1):
+        across = [1] * (len(axes) - dim)
+        for name, (positions, slope) in _directions(axis, dim).items():
+            terms[name], slopes[name] = partial(_constant, positions.reshape(-1, *across)), slope
+
+    def term(field: int, *along: str) -> Callable[[NDArray[Any]], NDArray[Any]]:
         def values(fields: NDArray[Any]) -> NDArray[Any]:
             found = _one_field(fields, layout, field)
-            for index in along:
-                found = _derivative(found, axes[index], 1 + index)
+            for name in along:
+                found = slopes[name](found)
             return found
 
         return values
 
-    def coordinate(index: int) -> Callable[[NDArray[Any]], NDArray[Any]]:
-        return lambda _: _positions(axes[index]).reshape(-1, *[1] * (len(axes) - 1 - index))
-
-    terms |= {axis.name: coordinate(index) for index, axis in enumerate(axes)}
     for field, name in [*enumerate(names), *[(0, "u")] * (count == 1)]:
         terms[name] = term(field)
-        for i, first in enumerate(axes):
-            terms[f"{name}_{first.name}"] = term(field, i)
-            terms |= {f"{name}_{first.name}{b.name}": term(field, i, j) for j, b in enumerate(axes)}
+        for first in slopes:
+            terms[f"{name}_{first}"] = term(field, first)
+            terms |= {f"{name}_{first}{second}": term(field, first, second) for second in slopes}
     return terms
+
+
+def _directions(
+    axis: Axis, dim: int
+) -> dict[str, tuple[NDArray[Any], Callable[[NDArray[Any]], NDArray[Any]]]]:
+    """Each coordinate along an axis by name: its positions, and the derivative by it."""
+    if not (points := axis.points):
+        return {axis.name: (_positions(axis), partial(_derivative, axis=axis, dim=dim))}
+    matrix = cache(lambda column: points.own.interpolation(points.positions, [column])[0])
+
+    def slope(column: int, values: NDArray[Any]) -> NDArray[Any]:
+        rows = np.moveaxis(values, dim, 0)
+        found = matrix(column) @ rows.reshape(len(rows), -1)[: len(points.own)]
+        return np.moveaxis(found.reshape(rows.shape), 0, dim)
+
+    rows = enumerate(zip(points.names, points.positions.numpy().T, strict=True))
+    return {name: (row, partial(slope, column)) for column, (name, row) in rows}
+
+
+def _constant(values: NDArray[Any], fields: NDArray[Any]) -> NDArray[Any]:
+    return values
 
 
 def _one_field(fields: NDArray[Any], layout: Layout, index: int) -> NDArray[Any]:

@@ -14,7 +14,7 @@ from symred.io.description import TIME, TRAJECTORY, Description, Name, listed
 from symred.io.files import Contents
 from symred.io.roles import IDENTIFIER, Roles
 from symred.io.table import Table
-from symred.io.variable import Coordinate, Variable, Variables, position_of, reading
+from symred.io.variable import ZERO, Coordinate, Variable, Variables, position_of, reading
 
 FIELD = "field"
 FIELD_AXIS_NAMES = ("field", "fields", "variable", "variables", "var", "component", "channel")
@@ -46,8 +46,8 @@ def pick(contents: Contents, said: Description, source: str) -> Picked:
     """Take what is `said`, and guess the rest."""
     if isinstance(contents, Table):
         return _from_table(contents, said, source)
-    rates = [_named(name, contents, source) for name in listed(said.derivative)]
-    names, notes = [_named(name, contents, source) for name in listed(said.variable)], []
+    rates = variables_named(said.derivative, contents, source)
+    names, notes = variables_named(said.variable, contents, source), []
     if not names:
         spoken_for = [*listed(said.time), *said.coordinates.values(), said.weights, *rates]
         spoken_for += said.point_variables
@@ -55,6 +55,11 @@ def pick(contents: Contents, said: Description, source: str) -> Picked:
         if len(names) > 1 and not contents[names[0]].dims:
             raise UserError(f"Set `variable` to one of the arrays in {source}: {', '.join(names)}.")
         notes = [f"The variable '{name}' is left out, as its axes differ." for name in passed]
+        notes += [
+            f"The variable '{name}' is left out, as {variable.unused}."
+            for name, variable in contents.items()
+            if variable.unused
+        ]
     fields = [contents[name] for name in names]
     return Picked(
         fields,
@@ -67,6 +72,18 @@ def pick(contents: Contents, said: Description, source: str) -> Picked:
     )
 
 
+def variables_named(
+    names: Name | list[Name] | None, variables: Variables, source: str
+) -> list[str]:
+    """Their exact names. That of a vector stands for its components, less any that is zero."""
+    found: list[str] = []
+    for name in listed(names):
+        parts = [n for n, v in variables.items() if v.vector == name and name not in variables]
+        moving = [n for n in parts if not variables[n].unused.startswith(ZERO)]
+        found += moving or [_named(name, variables, source)]
+    return found
+
+
 def main_variables(variables: Variables) -> tuple[list[str], list[str]]:
     """The largest variable with those of the same axes; and others that change in time too."""
 
@@ -76,6 +93,7 @@ def main_variables(variables: Variables) -> tuple[list[str], list[str]]:
     def describes_an_axis(name: str) -> bool:
         return time_rank(name) > 1 or variables[name].dims == (name.rpartition("/")[2],)
 
+    variables = {name: variable for name, variable in variables.items() if not variable.unused}
     if not variables:
         raise UserError("No variable is left for the state.")
     names = [name for name in variables if not describes_an_axis(name)] or list(variables)

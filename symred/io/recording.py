@@ -1,11 +1,12 @@
 """A user's snapshots as a system: one layout, one time step, and the splits."""
 
+import copy
 import hashlib
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -72,6 +73,15 @@ class Recording(System):
         self._notes.append("One variable cannot oscillate by itself, so its rate joins the state.")
         return layout.model_copy(update={"order": 2})
 
+    def with_layout(self, layout: Layout) -> Self:
+        if layout == self.layout:
+            return self
+        other = copy.copy(self)
+        other.layout = layout
+        for derived in ("fingerprint", "_observables"):
+            vars(other).pop(derived, None)
+        return other
+
     def check_data(self, settings: DataSettings) -> None:
         for key in ONLY_SIMULATED:
             if getattr(settings, key) != DataSettings.model_fields[key].default:
@@ -112,7 +122,13 @@ class Recording(System):
         uneven = [axis.name for axis in self.layout.axes if axis.weights is not None]
         along = "" if self.layout.points else f" along {' and '.join(uneven)}"
         note = f"The points{along} are weighted by the space they stand for."
-        return self._notes + [note] * bool(uneven and self.settings.weights is None)
+        mirrors = "The points are not symmetric, so values at their images are interpolated."
+        interpolates = (points := self.layout.points) and points.copies is not None
+        return (
+            self._notes
+            + [mirrors] * bool(interpolates)
+            + [note] * bool(uneven and self.settings.weights is None)
+        )
 
     def portrait(self) -> list[str]:
         return list(self._observables)[:3] if len(self._observables) > 1 else self._variables[:3]

@@ -15,7 +15,7 @@ from symred.errors import UserError
 from symred.io.description import TIME, Description
 from symred.io.files import read_file
 from symred.io.labelled import STATE, from_xarray, is_pandas, is_xarray
-from symred.io.matching import arranging, require_same_units
+from symred.io.matching import among, arranging, require_same_units
 from symred.io.roles import Roles
 from symred.io.table import Table
 from symred.io.variable import Variable, Variables, bare, position_of, reading
@@ -147,7 +147,7 @@ def _matched(variable: Variable, wanted: list[Axis]) -> tuple[NDArray[Any], list
     """With the wanted axes last. One that no name points to is the last of those left over."""
     array, dims = np.asarray(variable.parts[0][...]), list(variable.dims)
     if not dims:
-        sizes = tuple(axis.size + axis.repeats_end for axis in wanted)
+        sizes = tuple(axis.user_size for axis in wanted)
         # MATLAB keeps a vector as a column, and a number as a matrix.
         array = (
             array.reshape(sizes)
@@ -179,9 +179,25 @@ def _matched(variable: Variable, wanted: list[Axis]) -> tuple[NDArray[Any], list
         for axis in wanted
     ]
     try:
+        for axis in wanted:
+            if picks := _order_of_points(variable, axis):
+                array = array.take(picks, places[axis.name])
         return arranging(given, wanted)(array.transpose(order)), [dims[i] for i in order]
     except UserError as error:
         raise UserError(f"The start does not match the model. {error}") from None
+
+
+def _order_of_points(variable: Variable, axis: Axis) -> list[int] | None:
+    """Where a variable that says where its points lie holds each of the axis's."""
+    if not axis.points:
+        return None
+    if variable.mesh:
+        return among(variable.mesh.positions.numpy(), axis.points)
+    if not variable.auxiliary.keys() >= set(axis.points.names):
+        return None
+    return among(
+        np.stack([variable.auxiliary[n].values for n in axis.points.names], 1), axis.points
+    )
 
 
 def _axis(name: str, size: int, variable: Variable, dim: str) -> Axis:
@@ -213,6 +229,10 @@ def _as_xarray(
         coordinates[TIME] = (TIME, times, {"units": layout.time_unit} if layout.time_unit else {})
     result = xarray.DataArray(states, coordinates, names)
     # Back in the order of the points that the start had, with its very coordinates.
+    fullest = max(from_xarray(like).values(), key=lambda variable: len(variable.dims))
+    for dim, axis in zip(own[layout.order - 1 :], layout.axes, strict=True):
+        if picks := _order_of_points(fullest, axis):
+            result = result.isel({dim: np.argsort(picks)})
     for dim in own:
         if dim in coordinates and dim in like.indexes:
             wanted = like.indexes[dim]

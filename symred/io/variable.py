@@ -13,6 +13,8 @@ from symred.data.points import Points
 from symred.errors import UserError, unknown
 
 UNIT_IN_NAME = re.compile(r"\s*(?:[\[(](?P<bracketed>[^\[\]]*)[\])]|\s/\s*(?P<divided>\S+))\s*$")
+ZERO = "it is zero"
+"""How the reason begins for which a component of a vector is `unused`."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class Variable:
     """Further coordinates by their own names, such as x and y along an axis of points."""
     mesh: Points | None = None
     """The points along its last axis, if it comes from a mesh."""
+    vector: str = ""
+    """The array of which it is one component, if any."""
+    unused: str = ""
+    """Why it is no part of the state unless it is named; "" if it may be."""
 
 
 Variables = dict[str, Variable]

@@ -130,4 +130,6 @@ def quantities_of(layout: Layout) -> list[int]:
     stems = {re.sub(r"[-+\d.]", "", label) for label in (axis.labels if axis else ())}
     if not units and count > MANY_FIELDS and len(stems) <= 1:
         return [0] * count
+    if axis and layout.points and not units:  # A mesh has no units, but it knows its vectors.
+        units = tuple(re.sub(r"_[xyz]$", "", label) for label in axis.labels)
     return [units.index(units[i]) if units and units[i] else i for i in range(count)]

@@ -10,7 +10,9 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 DEGREE = 3
 """The error falls as the fourth power of the spacing."""
@@ -47,6 +49,22 @@ def stencils(offsets: NDArray[Any], along: Sequence[int] = ()) -> NDArray[Any]:
         if (wild := abs(weights).sum(1) > MOST_GAIN).any():
             weights[wild] = _fitted(scaled[wild], degree, along)
     return np.asarray(weights / widths[:, :, list(along)].prod(2))
+
+
+def sparse_matrix(
+    indices: Sequence[NDArray[Any]], entries: NDArray[Any], shape: tuple[int, int]
+) -> Tensor:
+    """From the row and the column of each entry. Entries in one place add up."""
+    places = torch.from_numpy(np.stack(indices)).long().flatten(1)
+    values = torch.from_numpy(entries).flatten()
+    return torch.sparse_coo_tensor(places, values, shape, check_invariants=False).coalesce()
+
+
+def interpolated(matrix: Tensor, values: Tensor, dim: int) -> Tensor:
+    """A sparse matrix (target, point) applied along `dim`, in double precision."""
+    rows = values.movedim(dim, 0)
+    found = torch.sparse.mm(matrix, rows.reshape(len(rows), -1).double())
+    return torch.as_tensor(found.to(values).view(-1, *rows.shape[1:]).movedim(0, dim))
 
 
 def _fitted(offsets: NDArray[Any], degree: int, along: Sequence[int]) -> NDArray[Any]:

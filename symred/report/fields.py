@@ -1,6 +1,6 @@
 """A true trajectory beside its forecast, in whatever form suits the state's axes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from io import BytesIO
 from itertools import islice
 from typing import Any
@@ -12,10 +12,12 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure, SubFigure
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
+from torch import Tensor
 
 from symred.analysis.evaluation import Evaluation
 from symred.data.layout import Layout
 from symred.report.labels import axis_label, field_names, moment, positions, time_label
+from symred.report.raster import rastered
 from symred.report.style import MODEL, MUTED, TRUTH, WIDTH, Picture, canvas, plain
 from symred.report.views import ROWS, View, views
 
@@ -29,16 +31,23 @@ PIXELS = 260
 def field_pictures(evaluation: Evaluation) -> Iterator[Picture]:
     """The forecast of median error beside the truth, and an animation if states are planes."""
     bench, start = evaluation.bench, evaluation.tracking.typical_start
-    layout, horizon, model = bench.test.layout, bench.report_steps[-1], bench.model
+    horizon, model = bench.report_steps[-1], bench.model
+    some = bench.test.read(start + torch.linspace(0, horizon, SNAPSHOTS).long())
+    layout, painted, plane = rastered(model.layout, model.normalisation.undo(some), PIXELS)
     count = min(horizon + 1, MOST_FRAMES if len(layout.spatial) > 1 else MOST_TIMES)
     steps = torch.linspace(0, horizon, count).round().long()
-    truth = bench.test.read(start + steps)
-    forecast = model.states_of(model.path_from(model.code_of(truth[:1]), horizon)[0, steps.numpy()])
-    truth, forecast = (model.normalisation.undo(states.double()) for states in (truth, forecast))
+    path = model.path_from(model.code_of(some[:1]), horizon)
+
+    def drawn(states_at: Callable[[Tensor], Tensor]) -> Tensor:
+        pieces = (states_at(chunk).double() for chunk in bench.test.chunks(steps))
+        return torch.cat([painted(model.normalisation.undo(piece)) for piece in pieces])
+
+    truth = drawn(lambda chunk: bench.test.read(start + chunk))
+    forecast = drawn(lambda chunk: model.states_of(path[0, chunk.numpy()]))
     times = steps.numpy() * bench.test.dt
 
     most = MOST_FIELDS if layout.spatial else MOST_VARIABLES
-    shown = list(islice(views(truth, forecast, layout), most))
+    shown = list(islice(views(truth, forecast, layout, plane), most))
     kind = "bursting " if "bursting" in evaluation.tracking.curves else ""
     caption = f"From the {kind}start of median error. Time is counted from that start."
     if (fields := len(field_names(layout))) * (1 + layout.complex) > most:

@@ -119,11 +119,12 @@ class View:
         return np.sort(positions(axis))
 
 
-def views(truth: Tensor, forecast: Tensor, layout: Layout) -> Iterator[View]:
+def views(truth: Tensor, forecast: Tensor, layout: Layout, plane: str = "") -> Iterator[View]:
     """A view of each field of two trajectories in the user's numbers; two of a complex field.
 
     Rates and delayed copies are left out. Of three axes or more, the view is the plane in which
-    the truth varies most, since the middle plane of a symmetric field is often zero.
+    the truth varies most, since the middle plane of a symmetric field is often zero. `plane` says
+    where the states have been cut already.
     """
     pair = np.stack([layout.values(states).double().numpy() for states in (truth, forecast)])
     farthest = FARTHEST * np.nanmax(abs(pair[0]))
@@ -138,7 +139,7 @@ def views(truth: Tensor, forecast: Tensor, layout: Layout) -> Iterator[View]:
         ]
         order = [2 + layout.spatial.index(axis) for axis in space]
         values = pair[:, :, *picks].transpose(0, 1, *order)
-        cuts: list[str] = []
+        cuts = [plane] * bool(plane)
         for axis in reversed(space[2:]):
             liveliest = int(np.nan_to_num(values[0].var(0)).reshape(-1, axis.size).sum(0).argmax())
             values, cuts = values[..., liveliest], [place(axis, liveliest), *cuts]

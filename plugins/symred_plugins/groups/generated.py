@@ -7,6 +7,7 @@ from typing import Self
 import symred
 from symred.symmetry.actions import PHASE_ROTATION
 from symred.symmetry.finite_group import Map
+from symred.symmetry.mirrors import symmetrised
 from symred_plugins.groups.generator import Generator
 
 
@@ -34,6 +35,8 @@ class Generated(symred.SymmetryGroup):
                 generator.check(layout)
             except symred.UserError as error:
                 raise symred.UserError(f"symmetry.generators.{index}: {error}") from None
+        moves = (generator.isometry(layout) for generator in chosen.generators or ())
+        layout = symmetrised(layout, [move for move in moves if move is not None])
         return cls(layout=layout, shifts=shifts, declared=chosen.generators or [])
 
     def generators(self) -> Mapping[str, Map]:

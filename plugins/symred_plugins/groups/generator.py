@@ -11,6 +11,7 @@ import symred
 from symred.data.layout import FIELD_AXIS, Layout
 from symred.errors import unknown
 from symred.numerics.fourier import translate
+from symred.symmetry.mirrors import Isometry, mirror, mirrored
 
 Sign = Literal[-1, 1]
 
@@ -21,9 +22,12 @@ class Generator(symred.Settings):
     name: str | None = None
     """A label for reports."""
     swap: tuple[str, str] | None = None
-    """Two axes to exchange."""
+    """Two axes, or two coordinates of the points, to exchange."""
     reflect: list[str] = []
-    """Axes to mirror: index i → -i mod N on a periodic one, reversal on any other."""
+    """Axes to mirror: index i → -i mod N on a periodic one, reversal on any other. Coordinates of
+    the points may be named too."""
+    about: dict[str, float] = {}
+    """For coordinates of the points: where the mirror lies, if not in the middle of the domain."""
     shift: dict[str, float] = {}
     """u(x) → u(x + fraction · period) for each axis; spectral if that is not whole cells."""
     permute: list[int | str] | None = None
@@ -36,9 +40,14 @@ class Generator(symred.Settings):
     """The value that the map holds fixed: one, or one for each field."""
 
     def check(self, layout: Layout) -> None:
-        for name in (*self.reflect, *(self.swap or ()), *self.shift):
+        reflect, swap = self._of_axes(layout)
+        for name in (*reflect, *(swap or ()), *self.shift):
+            if layout.points and (name not in layout.names or layout.axis(name).points):
+                raise unknown("coordinate of the points", name, layout.points.names)
             layout.axis(name)
-        for axis in map(layout.axis, self.reflect):
+        if self.isometry(layout) is None and self.about:
+            raise symred.UserError("`about` is for mirrors in the coordinates of scattered points.")
+        for axis in map(layout.axis, reflect):
             gaps = np.diff(axis.coordinates)
             if not np.allclose(gaps, gaps[::-1], 0.01, 0):
                 raise symred.UserError(
@@ -47,8 +56,8 @@ class Generator(symred.Settings):
         for name in self.shift:
             if not layout.axis(name).period:
                 raise symred.UserError(f"Cannot shift along '{name}': it is not periodic.")
-        if self.swap:
-            first, second = (layout.axis(name) for name in self.swap)
+        if swap:
+            first, second = (layout.axis(name) for name in swap)
             if first.size != second.size or not math.isclose(first.period or 0, second.period or 0):
                 raise symred.UserError(f"Cannot swap {self.swap}: their sizes or periods differ.")
         if layout.complex and np.any(self.center):
@@ -69,9 +78,12 @@ class Generator(symred.Settings):
     def apply(self, layout: Layout, fields: Tensor) -> Tensor:
         center = self._for_each_field(layout, self.center, fields)
         fields = fields - center
-        if self.swap:
-            fields = fields.transpose(*map(layout.dim, self.swap))
-        for name in self.reflect:
+        reflect, swap = self._of_axes(layout)
+        if (isometry := self.isometry(layout)) is not None:
+            fields = mirrored(layout, isometry, fields)
+        if swap:
+            fields = fields.transpose(*map(layout.dim, swap))
+        for name in reflect:
             dim = layout.dim(name)
             fields = fields.flip(dim).roll(1, dim) if layout.axis(name).period else fields.flip(dim)
         for name, fraction in self.shift.items():
@@ -83,6 +95,20 @@ class Generator(symred.Settings):
         if self.matrix:
             fields = self._multiply(layout, fields)
         return self._for_each_field(layout, self.sign, fields) * fields + center
+
+    def isometry(self, layout: Layout) -> Isometry | None:
+        """How it moves points that lie on no grid; None if it does not."""
+        of_axes, swap = self._of_axes(layout)
+        reflect = [name for name in self.reflect if name not in of_axes]
+        if not (layout.points and (reflect or swap != self.swap)):
+            return None
+        return mirror(layout.points, reflect, () if swap else self.swap or (), self.about)
+
+    def _of_axes(self, layout: Layout) -> tuple[list[str], tuple[str, str] | None]:
+        """`reflect` and `swap`, less what they do to coordinates of the points."""
+        names = set(layout.points.names if layout.points else ())
+        swap = None if names.intersection(self.swap or ()) else self.swap
+        return [name for name in self.reflect if name not in names], swap
 
     def _multiply(self, layout: Layout, fields: Tensor) -> Tensor:
         matrix = self._matrix.to(fields)

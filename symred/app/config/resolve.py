@@ -125,6 +125,7 @@ def resolve(
     config = Config.parse(reduce(merge, layers))
     symmetry = config.symmetry.component.build(config.symmetry.settings, system)
     symmetry.phase_action(symmetry.finite)
+    system = system.with_layout(symmetry.layout)
     if not any(key in layer for layer in layers[1:] for key in ("chart", "classifier")):
         config = _with_suited_chart(config, Plan(system, symmetry, config.data, config.choices))
     config = _following_the_classifier(config)

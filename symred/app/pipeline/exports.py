@@ -11,7 +11,7 @@ from symred.app.pipeline.folders import CONFIG
 from symred.app.pipeline.stages import Pipeline
 from symred.data.layout import require_count
 from symred.errors import UserError
-from symred.io.export import Blocks, Export, check_destination
+from symred.io.export import Blocks, Export, check_destination, folder_of
 from symred.io.states import read_states
 from symred.job import progress
 from symred.library.fitting import announce
@@ -92,8 +92,9 @@ def _require_unused(out: Path, overwrite: bool, inputs: dict[str, list[Path]]) -
     check_destination(out)
     if not out.exists():
         return
+    replaced = [out, *(folder.glob("*") if (folder := folder_of(out)) else ())]
     for what, paths in inputs.items():
-        if any(path.exists() and out.samefile(path) for path in paths):
+        if any(path.exists() and own.samefile(path) for path in paths for own in replaced):
             raise UserError(f"--out {out} would replace {what}. Name another file.")
     if not overwrite:
         raise UserError(f"{out} exists, and stays as it is. Name another file, or add --force.")
