@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
     from scipy.spatial import KDTree
 
-POINT_AXIS = "point"
+POINT_AXIS, COORDINATES = "point", ("x", "y", "z")
 SAME_POINT_WITHIN = 0.01
 """Of the spacing: coordinates that were saved in single precision or as text still match."""
 COVERS = 0.62

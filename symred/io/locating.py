@@ -9,13 +9,11 @@ import torch
 from numpy.typing import NDArray
 
 from symred.data.layout import FIELD_AXIS, Axis
-from symred.data.points import POINT_AXIS, Points
+from symred.data.points import COORDINATES, POINT_AXIS, Points
 from symred.errors import UserError
 from symred.io.description import ORDER, Description
 from symred.io.picking import Picked, values_of
 from symred.io.variable import Coordinate, Variable
-
-COORDINATES = ("x", "y", "z")
 
 
 def located(axes: Sequence[Axis], picked: Picked, said: Description, source: str) -> list[Axis]:

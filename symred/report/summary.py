@@ -49,7 +49,11 @@ def summary_rows(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         values = ", ".join([f"{first} ± {spectrum['errors'][0]:.1g}", *rest])
         yield f"Lyapunov exponents, {name}", values
 
-    kinds = {"finite": "finite group", "interpolated": "interpolated mirrors", "continuous": "shifts"}
+    kinds = {
+        "finite": "finite group",
+        "interpolated": "interpolated mirrors",
+        "continuous": "shifts",
+    }
     for kind, found in metrics["equivariance"].items():
         yield (
             "Equivariance of the model",

@@ -20,9 +20,8 @@ from vtkmodules.vtkCommonDataModel import (
 from vtkmodules.vtkFiltersGeneral import vtkDataSetTriangleFilter
 from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridReader, vtkXMLUnstructuredGridWriter
 
-from symred.data.points import POINT_AXIS, Points
+from symred.data.points import COORDINATES, POINT_AXIS, Points
 from symred.errors import UserError
-from symred.io.locating import COORDINATES
 from symred.io.meshes.datasets import arrays, vertices
 from symred.numerics.simplices import FLAT, sizes
 

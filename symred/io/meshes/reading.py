@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from symred.data.points import POINT_AXIS, Points
+from symred.data.points import COORDINATES, POINT_AXIS, Points
 from symred.errors import UserError
 from symred.io.description import TIME
-from symred.io.locating import COORDINATES
 from symred.io.matching import among
 from symred.io.meshes.datasets import arrays
 from symred.io.meshes.geometry import CELL_AXIS, Cells, points_of

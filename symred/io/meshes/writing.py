@@ -15,8 +15,8 @@ from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridWriter
 
 from symred.atomic import replacing
 from symred.data.layout import FIELD_AXIS, Layout
+from symred.data.points import COORDINATES
 from symred.errors import UserError
-from symred.io.locating import COORDINATES
 from symred.io.meshes.datasets import raising
 from symred.io.meshes.geometry import grid_of
 
