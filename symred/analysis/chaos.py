@@ -58,7 +58,8 @@ def _spectrum(
 ) -> Spectrum:
     steps = min(len(test), int(MOST_VALUES / test.layout.size))
     rounds = min(MOST_ROUNDS, steps // (RUNS * STEPS_A_ROUND))
-    if not count or rounds < FEWEST_ROUNDS:
+    # Exponents belong to one attractor, and each value of the controls has its own.
+    if not count or rounds < FEWEST_ROUNDS or test.layout.controls:
         return UNKNOWN
 
     def estimate(runs: int, count: int) -> Spectrum:

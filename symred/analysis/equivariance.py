@@ -16,26 +16,29 @@ SHIFT = 1.0
 def equivariance(bench: EvaluationData) -> dict[str, dict[str, float]]:
     """The worst error under the finite elements, late, and under a shift, early."""
     symmetry, group = bench.symmetry, bench.symmetry.finite
-    starts = bench.test.read(bench.starts(0, STARTS)).double()
+    indices = bench.starts(0, STARTS)
+    starts = bench.test.read(indices).double()
     errors = {}
     if len(group) > 1:
         steps = min(LONG_STEPS, max(bench.test.runs.lengths) - 1)
-        ends = _forecast(bench, group.images(starts).flatten(0, 1), steps)
+        ends = _forecast(bench, group.images(starts).flatten(0, 1), indices, steps)
         errors["finite"] = _error(
             bench, ends, group.images(ends[:: len(group)]).flatten(0, 1), steps
         )
     if (points := symmetry.layout.points) and points.copies is not None:
-        errors["interpolated"] = _interpolated_error(bench, starts, bench.report_steps[0])
+        errors["interpolated"] = _interpolated_error(bench, starts, indices, bench.report_steps[0])
     if symmetry.shifts:
         steps = bench.report_steps[0]
         phases = torch.full((len(starts), len(symmetry.shifts)), SHIFT, dtype=torch.float64)
-        ends = _forecast(bench, symmetry.shift(starts, phases), steps)
-        expected = symmetry.shift(_forecast(bench, starts, steps), phases)
+        ends = _forecast(bench, symmetry.shift(starts, phases), indices, steps)
+        expected = symmetry.shift(_forecast(bench, starts, indices, steps), phases)
         errors["continuous"] = _error(bench, ends, expected, steps)
     return errors
 
 
-def _interpolated_error(bench: EvaluationData, starts: Tensor, steps: int) -> dict[str, float]:
+def _interpolated_error(
+    bench: EvaluationData, starts: Tensor, indices: Tensor, steps: int
+) -> dict[str, float]:
     """The error for a user, who has only their own points, and interpolates to mirror a state."""
     layout, normalisation = bench.model.layout, bench.model.normalisation
 
@@ -44,14 +47,23 @@ def _interpolated_error(bench: EvaluationData, starts: Tensor, steps: int) -> di
         return normalisation.apply(layout.without_ends(own))
 
     images = bench.symmetry.finite.images
-    found = _forecast(bench, as_given(images(starts).flatten(0, 1)), steps)
-    expected = images(as_given(_forecast(bench, starts, steps))).flatten(0, 1)
+    found = _forecast(bench, as_given(images(starts).flatten(0, 1)), indices, steps)
+    expected = images(as_given(_forecast(bench, starts, indices, steps))).flatten(0, 1)
     return _error(bench, as_given(found), as_given(expected), steps)
 
 
-def _forecast(bench: EvaluationData, starts: Tensor, steps: int) -> Tensor:
-    model = bench.model
-    return model.states_of(model.path_from(model.code_of(starts), steps)[:, -1])
+def _forecast(bench: EvaluationData, starts: Tensor, indices: Tensor, steps: int) -> Tensor:
+    """The `starts` stand for those snapshots, or for each one's images under all the elements."""
+    model, symmetry = bench.model, bench.symmetry
+    action = symmetry.control_action(symmetry.finite)[: len(starts) // len(indices)]
+
+    def images(controls: Tensor) -> Tensor:
+        return torch.stack([controls @ matrix for matrix in action], 1).flatten(0, 1)
+
+    code = model.code_of(starts, images(bench.test.controls_at(indices)))
+    courses = bench.courses(indices, steps)
+    path = model.path_from(code, steps, None if courses is None else images(courses))
+    return model.states_of(path[:, -1])
 
 
 def _error(bench: EvaluationData, found: Tensor, expected: Tensor, steps: int) -> dict[str, float]:

@@ -12,7 +12,7 @@ from symred.data.noise import estimate_noise
 from symred.data.normalisation import balance
 from symred.data.trajectories import Runs, Trajectories, spread
 from symred.interfaces import Chart, Presentation, SymmetryGroup
-from symred.model import ReducedModel
+from symred.model import Code, ReducedModel
 from symred.numerics.fourier import unwrap
 from symred.symmetry.domains import deepest
 
@@ -109,6 +109,29 @@ class EvaluationData:
         """Snapshots spread over the data, each with `steps` more after it."""
         possible = self.test.runs.starts(steps)
         return possible[spread(len(possible), most)]
+
+    def code_at(self, indices: Tensor, model: ReducedModel | None = None) -> Code:
+        """The codes of these snapshots under their own controls, in the model or in another."""
+        return (model or self.model).code_of(
+            self.test.read(indices), self.test.controls_at(indices)
+        )
+
+    def courses(self, starts: Tensor, steps: int) -> Tensor | None:
+        """Of the `steps` after each start, if there are inputs. Past a run's end, they hold."""
+        if not self.test.layout.inputs:
+            return None
+        ahead = torch.arange(steps).minimum(self.test.runs.remaining[starts, None])
+        return self._courses[starts[:, None] + ahead]
+
+    def forecast(self, starts: Tensor, steps: int, model: ReducedModel | None = None) -> Code:
+        """The paths from these snapshots, under the parameters and inputs that really followed."""
+        code = self.code_at(starts, model)
+        return (model or self.model).path_from(code, steps, self.courses(starts, steps))
+
+    @cached_property
+    def _courses(self) -> Tensor:
+        assert self.test.controls is not None
+        return self.model.control_space.courses_along(self.test.runs.lengths, self.test.controls)
 
     def distances(self, first: Tensor, second: Tensor) -> Tensor:
         """In the data's inner product."""

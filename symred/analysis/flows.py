@@ -19,9 +19,9 @@ CONSTANT_WITHIN = 1e-5
 """A mean that varies by this share of the data's deviation is constant in single precision."""
 
 
-def model_flow(model: ReducedModel) -> Flow:
-    """The model as a map over any time, with a cubic between its steps."""
-    return Flow(model.march, model.dt, 4, MODEL_ROWS)
+def model_flow(model: ReducedModel, controls: Tensor | None = None) -> Flow:
+    """The model as a map over any time, with a cubic between its steps; at fixed `controls`."""
+    return Flow(partial(model.march, controls=controls), model.dt, 4, MODEL_ROWS)
 
 
 @dataclass(frozen=True)

@@ -47,8 +47,8 @@ class Rollouts:
         most = min(chunk_length(bench.test.layout), LATENTS_AT_ONCE // bench.model.dimension)
         further = bench.starts(1, min(FURTHER_STARTS, max(FEWEST_STARTS, most)))
         starts = torch.cat([long, further])
-        code, started = bench.model.code_of(bench.test.read(starts)), time.process_time()
-        path = bench.model.path_from(code, steps)
+        code, started = bench.code_at(starts), time.process_time()
+        path = bench.model.path_from(code, steps, bench.courses(starts, steps))
         return cls(bench, starts, len(long), path, time.process_time() - started)
 
     @property

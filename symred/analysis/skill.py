@@ -65,7 +65,7 @@ class Skill:
         }
         early = {"analogue": _analogues(bench, train, starts, compared)}
         if baseline:
-            plain = baseline.path_from(baseline.code_of(first), min(compared, rollouts.steps))
+            plain = bench.forecast(starts, min(compared, rollouts.steps), baseline)
             early["baseline"] = lambda rows, lead: baseline.states_of(plain[rows.numpy(), lead])
 
         def mean(distances: Tensor, unit: float) -> Tensor:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from symred.analysis.evaluation_data import EvaluationData
+from symred.data.controls import moved
 from symred.symmetry.domains import deepest
 
 SNAPSHOTS = 20_000
@@ -38,8 +39,9 @@ def reconstruction(bench: EvaluationData) -> dict[str, float]:
 
 
 def _misses(bench: EvaluationData, most: int) -> Iterator[Tensor]:
-    for states in map(bench.test.read, bench.test.chunks(bench.starts(0, most))):
-        yield bench.model.states_of(bench.model.code_of(states)) - states
+    for indices in bench.test.chunks(bench.starts(0, most)):
+        states, controls = bench.test.read(indices), bench.test.controls_at(indices)
+        yield bench.model.states_of(bench.model.code_of(states, controls)) - states
 
 
 def classifier_agreement(bench: EvaluationData) -> dict[str, float]:
@@ -50,10 +52,14 @@ def classifier_agreement(bench: EvaluationData) -> dict[str, float]:
         _, elements, phases = chart.split(bench.test.read(indices))
         later, own, _ = chart.split(chart.align(bench.test.read(indices + 1), near=phases)[0])
         later = chart.group.act(chart.group.table[chart.group.inverse[elements], own], later)
-        latents = model.reducer.encode_state(model.basis.project(later), model.layout.order)
+        back = chart.group.inverse[elements]
+        controls = moved(chart.control_action, back, bench.test.controls_at(indices + 1))
+        latents = model.reducer.encode_state(
+            model.basis.project(later), model.layout.order, controls
+        )
         depths = chart.depths(later)
         clear = depths.amax(1) > TIED  # A state that a symmetry fixes has no one element.
-        named.append(bench.model.classify(latents)[clear])
+        named.append(bench.model.classify(latents, controls)[clear])
         true.append(deepest(depths)[clear])
     agrees, exits = (torch.cat(named) == torch.cat(true)).double(), torch.cat(true) != 0
     return {"all": float(agrees.mean()), "exits": float(agrees[exits].mean())}

@@ -57,8 +57,8 @@ def _errors(
     bench: EvaluationData, baseline: ReducedModel | None, starts: Tensor, steps: list[int]
 ) -> dict[str, Tensor]:
     model, first, columns = bench.model, bench.test.read(starts), []
-    path = model.path_from(model.code_of(first), steps[-1])
-    plain = baseline.path_from(baseline.code_of(first), steps[-1]) if baseline else None
+    path = bench.forecast(starts, steps[-1])
+    plain = bench.forecast(starts, steps[-1], baseline) if baseline else None
     for step in steps:
         truth, forecast = bench.test.read(starts + step), model.states_of(path[:, step])
         column = {

@@ -69,6 +69,9 @@ def fit(
     weights: Any = None,
     fields: Sequence[str] | None = None,
     units: str | Sequence[str] | None = None,
+    parameters: Any = None,
+    inputs: Any = None,
+    between_samples: str | Mapping[str, str] | None = None,
     symmetry: Any = None,
     derivatives: Any = None,
     order: int | None = None,
@@ -97,6 +100,12 @@ def fit(
         weights: Each point's quadrature weight; by default they follow from the coordinates.
         fields: Names for the entries of the axis "field".
         units: The unit of each field, or one for all.
+        parameters: Constants that differ between trajectories, such as `{"mu": [0.1, 0.2]}` with
+            one value for each; or the names of the columns, variables or coordinates with them.
+        inputs: Forcings that vary in time, such as `{"u": values}` with one value for each snapshot
+            and one row for each trajectory; or names likewise.
+        between_samples: Whether the inputs are "held", "linear" or "smooth" from one sample to the
+            next, for all or by name. By default it is settled from the data.
         symmetry: A `[symmetry]` section, such as `{"translate": ["x"]}`.
         derivatives: The exact time derivatives, laid out as the trajectories are.
         order: At 2, a state is a value and its rate of change.
@@ -127,6 +136,7 @@ def fit(
 
     said = _described(axes, periodic, coordinates, fields, units) | {"points": points}
     said |= {"dt": dt, "order": order, "delays": delays, "lag": lag, "observables": observables}
+    said |= {"parameters": parameters, "inputs": inputs, "between_samples": between_samples}
     table = {"system": said | ({} if out else {"held_out": 0}), "symmetry": symmetry or {}}
     table = override(table, {**sections, **(overrides or {})})
     with torch_defaults(), available_threads():
@@ -157,6 +167,8 @@ def reduce(
     units: str | Sequence[str] | None = None,
     dt: float | None = None,
     times: Any = None,
+    parameters: Any = None,
+    inputs: Any = None,
     chart: Any = None,
     seed: int = 0,
 ) -> "Reduction":
@@ -178,6 +190,7 @@ def reduce(
     from symred.library.reduction import fit_reduction
 
     said = _described(axes, periodic, coordinates, fields, units) | {"points": points}
+    said |= {"parameters": parameters, "inputs": inputs}
     with torch_defaults(), available_threads():
         recording = recording_of(
             data, said | {"dt": 1, "time": False, "order": 1}, None, None, weights

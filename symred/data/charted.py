@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from symred.data.basis import Action, Basis
+from symred.data.controls import ControlSpace, moved
 from symred.data.trajectories import Runs, spread
 from symred.fitted import Fitted
 
@@ -47,6 +48,13 @@ class ChartedData(Fitted):
     chart asks for that. The identity is not among them."""
     noise: float = 0.0
     """The white noise found in the snapshots, as a share of their root mean square."""
+    control_space: ControlSpace = ControlSpace()
+    controls: Tensor | None = None
+    """The parameters and inputs (snapshot, control) as they were given, if there are any."""
+    control_action: Tensor | None = None
+    """How each element acts on rows of those: (element, control, control)."""
+    commuting_controls: Tensor | None = None
+    """The same for each of the maps in `commuting`."""
 
     @cached_property
     def runs(self) -> Runs:
@@ -57,6 +65,29 @@ class ChartedData(Fitted):
         """Each snapshot as the chart of that element shows it, and the element it has there."""
         relative = self.table[self.table.argmin(1)[charts], self.elements[snapshots]]
         return self.action(relative, self.coordinates[snapshots]), relative
+
+    def controls_from(self, charts: Tensor, snapshots: Tensor) -> Tensor:
+        """Each snapshot's controls (row, control), as the chart of that element shows them."""
+        return self.in_charts(charts, self._controls[snapshots])
+
+    def in_charts(self, charts: Tensor, controls: Tensor) -> Tensor:
+        """Given controls (row, ..., control), as the chart of each row's element shows them."""
+        if self.control_action is None:
+            return controls
+        return moved(self.control_action, self.table.argmin(1)[charts], controls)
+
+    def courses_from(self, charts: Tensor, snapshots: Tensor) -> Tensor:
+        """Likewise the course (row, node, control) of the step that follows each snapshot."""
+        return self.in_charts(charts, self._courses[snapshots])
+
+    @cached_property
+    def _controls(self) -> Tensor:
+        none = torch.zeros(len(self.elements), 0, dtype=torch.float64)
+        return none if self.controls is None else self.controls
+
+    @cached_property
+    def _courses(self) -> Tensor:
+        return self.control_space.courses_along(self.lengths, self._controls)
 
     def phase_change(self, starts: Tensor, steps: int) -> Tensor:
         """How far the phases move in `steps`, with the signs of the first snapshot's chart."""
@@ -113,6 +144,11 @@ class ChartedData(Fitted):
         """
         snapshots, charts = self.members[spread(len(self.members), self.most_rows)].T
         return self.seen_from(charts, snapshots)[0].chunk(self.basis.layout.order, 1)[0]
+
+    def point_controls(self) -> Tensor:
+        """The controls (row, control) at each of the `points`."""
+        snapshots, charts = self.members[spread(len(self.members), self.most_rows)].T
+        return self.controls_from(charts, snapshots)
 
     @property
     def most_rows(self) -> int:

@@ -97,6 +97,15 @@ class Layout(Settings):
     """Of each field, with "" where it is not known."""
     time_unit: str = ""
     """Of the time step, if it is known."""
+    parameters: tuple[str, ...] = ()
+    """The names of the constants that differ from run to run."""
+    inputs: tuple[str, ...] = ()
+    """The names of the forcings that vary in time."""
+
+    @property
+    def controls(self) -> tuple[str, ...]:
+        """The names of the parameters, then of the inputs. They are no part of a state."""
+        return self.parameters + self.inputs
 
     @property
     def field_shape(self) -> tuple[int, ...]:

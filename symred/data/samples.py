@@ -1,7 +1,7 @@
 """A trajectory as it was measured: at any times, and perhaps with values missing."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
@@ -14,7 +14,9 @@ class Samples:
     """Increasing, of shape (time,)."""
     values: Tensor
     """Of shape (time, ...), with NaN for each value that is missing."""
+    controls: Tensor | None = None
+    """The parameters and the inputs at those times, of shape (time, control), if there are any."""
 
     def through(self, function: Callable[[Tensor], Tensor]) -> "Samples":
-        """The same times, with a function of the values."""
-        return Samples(self.times, function(self.values))
+        """The same times and controls, with a function of the values."""
+        return replace(self, values=function(self.values))

@@ -1,13 +1,14 @@
 """Snapshots in time order, read in chunks from wherever they are kept."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
 import torch
 from torch import Tensor
 
+from symred.data.controls import Between
 from symred.data.layout import Layout
 from symred.data.samples import Samples
 
@@ -78,6 +79,10 @@ class Trajectories:
     samples: Sequence[Samples] = ()
     """The measurements, if their times are uneven or values are missing. `read` then gives their
     interpolation."""
+    controls: Tensor | None = None
+    """The value (snapshot, control) of each of `layout.controls`, in double precision."""
+    between: Mapping[str, Between] = field(default_factory=dict)
+    """What an input does between two samples, for those of which that is known."""
 
     @classmethod
     def of(cls, layout: Layout, states: Sequence[Tensor] | Tensor, dt: float) -> Self:
@@ -88,14 +93,47 @@ class Trajectories:
     def __len__(self) -> int:
         return len(self.runs)
 
-    def halves(self) -> tuple["Trajectories", "Trajectories"]:
-        """The earlier and the later half of the snapshots, without any derivatives."""
-        middle = len(self) // 2
-        early, late = self.runs.between(0, middle), self.runs.between(middle, len(self))
-        return (
-            Trajectories(self.layout, early, self.dt, self.read),
-            Trajectories(self.layout, late, self.dt, lambda indices: self.read(indices + middle)),
+    def controls_at(self, indices: Tensor) -> Tensor:
+        """The controls (count, control) of these snapshots; no columns if the data has none."""
+        if self.controls is None:
+            return torch.zeros(len(indices), 0, dtype=torch.float64)
+        return self.controls[indices]
+
+    def part(self, indices: Tensor, runs: Runs) -> "Trajectories":
+        """These snapshots as the given runs, without any derivatives."""
+        controls = None if self.controls is None else self.controls[indices]
+        return Trajectories(
+            self.layout, runs, self.dt, lambda rows: self.read(indices[rows]), controls=controls
         )
+
+    def halves(self) -> tuple["Trajectories", "Trajectories"]:
+        """The earlier and the later half of the snapshots at each value of the parameters."""
+        early, late = [], []
+        for _, indices, runs in self.by_parameters():
+            middle = len(runs) // 2
+            early.append((indices[:middle], runs.between(0, middle)))
+            late.append((indices[middle:], runs.between(middle, len(runs))))
+        first, second = (
+            self.part(
+                torch.cat([indices for indices, _ in half]),
+                Runs([length for _, runs in half for length in runs.lengths]),
+            )
+            for half in (early, late)
+        )
+        return first, second
+
+    def by_parameters(self) -> list[tuple[list[float], Tensor, Runs]]:
+        """Each distinct row of the parameters' values, in order, with its snapshots and runs."""
+        rows = self.controls_at(self.runs.firsts)[:, : len(self.layout.parameters)].tolist()
+        groups: dict[tuple[float, ...], list[Tensor]] = {}
+        for row, run in zip(
+            rows, torch.arange(len(self)).split(list(self.runs.lengths)), strict=True
+        ):
+            groups.setdefault(tuple(row), []).append(run)
+        return [
+            (list(row), torch.cat(runs), Runs([len(run) for run in runs]))
+            for row, runs in sorted(groups.items())
+        ]
 
     def chunks(self, indices: Tensor | None = None) -> Iterator[Tensor]:
         """The `indices`, by default all, in pieces whose snapshots fit in a processor's cache."""

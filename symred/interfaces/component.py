@@ -37,6 +37,9 @@ class Component(Named, ABC):
     """Whether it reads `ChartedData.derivatives`, which are worked out only if someone does."""
     equivariant: ClassVar[bool] = False
     """Whether this reducer or dynamics commutes with the maps in `ChartedData.commuting`."""
+    takes_controls: ClassVar[bool] = True
+    """Whether it can be fitted to data with parameters or inputs. Most components may ignore those,
+    but a dynamics has to read them, and so must say that it does."""
 
     @classmethod
     def check(cls, settings: Any, plan: Plan) -> None:

@@ -1,12 +1,12 @@
 """The law of motion in latent coordinates."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 from torch import Tensor
 
+from symred.data.controls import Between, ControlSpace, along
 from symred.data.layout import Layout
 from symred.data.samples import Samples
 from symred.errors import UserError
@@ -32,11 +32,30 @@ class Conditions:
     fraction: float = 1.0
     """`dt` over the time between the training snapshots. It is 1 unless the dynamics is
     `continuous`."""
-    parameters: Mapping[str, Tensor] = field(default_factory=dict)
-    """The constants of each run by name, each of shape (batch,). Empty if the data has none."""
-    inputs: Mapping[str, Tensor] = field(default_factory=dict)
-    """Each forcing by name at the start and the end of the step, of shape (batch, 2). Empty if
-    the data has none."""
+    space: ControlSpace = field(default_factory=ControlSpace)
+    """The names and the trained ranges of any parameters and inputs."""
+    course: Tensor | None = None
+    """Their values (batch, node, control) at five even times across `dt`, in the user's numbers and
+    as the latents' chart shows them. None if there are none."""
+
+    @property
+    def parameters(self) -> dict[str, Tensor]:
+        """The constants of each run by name, each of shape (batch,)."""
+        return {name: self._column(name)[:, 0] for name in self.space.parameters}
+
+    @property
+    def inputs(self) -> dict[str, Tensor]:
+        """Each forcing by name just after the start and just before the end: (batch, 2)."""
+        return {name: self._column(name)[:, [0, -1]] for name in self.space.inputs}
+
+    def at(self, share: float | Tensor) -> Tensor:
+        """All the controls (batch, control), once a `share` from 0 to 1 of `dt` has passed."""
+        assert self.course is not None
+        return along(self.course, share)
+
+    def _column(self, name: str) -> Tensor:
+        assert self.course is not None
+        return self.course[..., self.space.names.index(name)]
 
 
 class Dynamics(Fitted, Component):
@@ -64,6 +83,8 @@ class Dynamics(Fitted, Component):
     steps are interpolated."""
     takes_samples: ClassVar[bool] = False
     """Whether it fits to `LatentData.samples`, and so takes uneven times and missing values."""
+    takes_controls: ClassVar[bool] = False
+    """Whether it fits to `LatentData.courses`, and `advance` reads the parameters and inputs."""
     suited_chart: ClassVar[str | None] = None
     """The default chart for this dynamics under a declared symmetry, if its `check` agrees."""
 
@@ -75,6 +96,8 @@ class Dynamics(Fitted, Component):
     """The law in readable form, if it has one and is a law of fields."""
     equations: Equations | None = None
     """The law in readable form, if it has one."""
+    between: dict[str, Between] = {}
+    """What an input does between samples, where the fit has settled that by its own means."""
 
     @property
     def takes_fractions(self) -> bool:

@@ -1,13 +1,14 @@
 """Training data in latent coordinates: what dynamics and classifiers are fitted to."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from symred.data.charted import ChartedData
+from symred.data.controls import ControlSpace
 from symred.data.samples import Samples
 from symred.data.trajectories import chunk_length, spread
 from symred.interfaces.chart import Chart
@@ -46,34 +47,54 @@ class LatentData:
         """2 if each latent is followed by its rate, and otherwise 1."""
         return self.charted.basis.layout.order
 
+    @property
+    def control_space(self) -> ControlSpace:
+        """The parameters and inputs; false if the data has none."""
+        return self.charted.control_space
+
     def segments(self, steps: int, most: int | None = None) -> tuple[Tensor, Tensor]:
         """All stretches of `steps` steps, or `most` of them, each in its first snapshot's chart.
 
         Returns latents (segment, steps + 1, size), and phases (segment, steps + 1, shift) from 0.
         """
-        starts = self.charted.runs.starts(steps)
-        starts = starts[spread(len(starts), most)] if most else starts
+        starts = self._starts(steps, most)
         charts = self.charted.elements[starts]
         latents = [self.seen_from(charts, starts + step)[0] for step in range(steps + 1)]
         phases = [self.charted.phase_change(starts, step) for step in range(steps + 1)]
         return torch.stack(latents, 1), torch.stack(phases, 1)
+
+    def courses(self, steps: int, most: int | None = None) -> Tensor:
+        """The controls (segment, steps, node, control) across each step of the same `segments`."""
+        starts = self._starts(steps, most)
+        charts = self.charted.elements[starts]
+        return torch.stack([self.charted.courses_from(charts, starts + n) for n in range(steps)], 1)
 
     def samples(self) -> list[Samples]:
         """The latents (time, size) of each trajectory as measured, cut where it changes chart."""
         charted, reducer = self.charted, self.reducer.to(torch.float64)
         if self.measured:
             basis = charted.basis.to(torch.float64)
+            projected = (run.through(basis.project) for run in self.measured)
             return [
-                run.through(lambda states: reducer.encode_state(basis.project(states), self.order))
-                for run in self.measured
+                replace(run, values=reducer.encode_state(run.values, self.order, run.controls))
+                for run in projected
             ]
-        pieces = charted.coordinates.double().split(ROWS_AT_ONCE)
-        latents = torch.cat([reducer.encode_state(rows, self.order) for rows in pieces])
+        controls = charted.controls_from(charted.elements, torch.arange(len(charted.elements)))
+        pieces = (t.split(ROWS_AT_ONCE) for t in (charted.coordinates.double(), controls))
+        latents = torch.cat(
+            [reducer.encode_state(rows, self.order, own) for rows, own in zip(*pieces, strict=True)]
+        )
         changes = charted.elements.diff().nonzero()[:, 0] + 1
         cuts = torch.cat([charted.runs.firsts[1:], changes]).unique()
         return [
-            Samples(self.dt * torch.arange(len(run), dtype=torch.float64), run)
-            for run in latents.tensor_split(cuts)
+            Samples(
+                self.dt * torch.arange(len(run), dtype=torch.float64),
+                run,
+                own if self.control_space else None,
+            )
+            for run, own in zip(
+                latents.tensor_split(cuts), controls.tensor_split(cuts), strict=True
+            )
         ]
 
     def labelled(self) -> tuple[Tensor, Tensor]:
@@ -91,11 +112,17 @@ class LatentData:
     def seen_from(self, charts: Tensor, snapshots: Tensor) -> tuple[Tensor, Tensor]:
         """`ChartedData.seen_from`, with latents in place of coordinates."""
         pieces = zip(charts.split(ROWS_AT_ONCE), snapshots.split(ROWS_AT_ONCE), strict=True)
-        seen = (self.charted.seen_from(*piece) for piece in pieces)
-        latents, elements = zip(
-            *((self.reducer.encode_state(rows, self.order), g) for rows, g in seen), strict=True
-        )
+        latents, elements = [], []
+        for piece in pieces:
+            rows, own = self.charted.seen_from(*piece)
+            controls = self.charted.controls_from(*piece)
+            latents.append(self.reducer.encode_state(rows, self.order, controls))
+            elements.append(own)
         return torch.cat(latents), torch.cat(elements)
+
+    def _starts(self, steps: int, most: int | None) -> Tensor:
+        starts = self.charted.runs.starts(steps)
+        return starts[spread(len(starts), most)] if most else starts
 
     def _beyond(self, snapshots: Tensor) -> tuple[Tensor, Tensor]:
         """Images outside the domain, at most as many as the snapshots.
@@ -109,7 +136,9 @@ class LatentData:
         rows, elements = near[spread(len(near), len(snapshots))].T
         charts = charted.table[charted.elements[snapshots[rows]], elements]
         latents = self.seen_from(charts, snapshots[rows])[0]
-        return latents, deepest(self._depths(self.reducer.decode_state(latents, self.order)))
+        controls = charted.controls_from(charts, snapshots[rows])
+        decoded = self.reducer.decode_state(latents, self.order, controls)
+        return latents, deepest(self._depths(decoded))
 
     @cached_property
     def _depths(self) -> Callable[[Tensor], Tensor]:

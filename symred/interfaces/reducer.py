@@ -84,6 +84,17 @@ class Reducer(Fitted, Component):
     def decode(self, latents: Tensor) -> Tensor:
         """From latents (batch, dimension) back to basis coordinates (batch, size)."""
 
+    def encode_at(self, coordinates: Tensor, controls: Tensor) -> Tensor:
+        """`encode` under the controls (batch, control). Write it if parameters bend the manifold.
+
+        `ChartedData.point_controls` gives those of the training points.
+        """
+        return self.encode(coordinates)
+
+    def decode_at(self, latents: Tensor, controls: Tensor) -> Tensor:
+        """`decode` under the controls (batch, control)."""
+        return self.decode(latents)
+
     @classmethod
     def with_dimension(cls, settings: Any, dimension: int) -> Any:
         """The settings for a baseline of this dimension; by default, in a setting of that name."""
@@ -101,10 +112,16 @@ class Reducer(Fitted, Component):
         """
         raise NotImplementedError
 
-    def encode_state(self, coordinates: Tensor, order: int) -> Tensor:
-        """`encode`, with the rates that follow at order 2 mapped by its Jacobian."""
-        return on_states(self.encode, coordinates, order)
+    def encode_state(
+        self, coordinates: Tensor, order: int, controls: Tensor | None = None
+    ) -> Tensor:
+        """`encode_at`, with the rates that follow at order 2 mapped by its Jacobian."""
+        if controls is None or not controls.shape[1]:
+            return on_states(self.encode, coordinates, order)
+        return on_states(lambda rows: self.encode_at(rows, controls), coordinates, order)
 
-    def decode_state(self, latents: Tensor, order: int) -> Tensor:
-        """`decode`, with the rates that follow at order 2 mapped by its Jacobian."""
-        return on_states(self.decode, latents, order)
+    def decode_state(self, latents: Tensor, order: int, controls: Tensor | None = None) -> Tensor:
+        """`decode_at`, with the rates that follow at order 2 mapped by its Jacobian."""
+        if controls is None or not controls.shape[1]:
+            return on_states(self.decode, latents, order)
+        return on_states(lambda rows: self.decode_at(rows, controls), latents, order)

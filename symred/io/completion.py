@@ -129,4 +129,5 @@ def with_delays(series: Series, delays: int, lag: int, step: float) -> Series:
         return delayed(series.checked(start, stop + span, rates), delays, lag)
 
     axis = Axis(name=DELAY_AXIS, size=delays, lag=lag * step, sampled_every=step)
-    return replace(series, length=series.length - span, axes=(axis, *series.axes), read=read)
+    axes, controls = (axis, *series.axes), {n: v[span:] for n, v in series.controls.items()}
+    return replace(series, length=series.length - span, axes=axes, read=read, controls=controls)

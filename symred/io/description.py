@@ -1,15 +1,19 @@
 """What a user can say about data, where its own labels do not."""
 
-from typing import Literal, Self
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from symred.data.controls import Between
 from symred.errors import UserError, unknown
 from symred.io.clock import SECONDS, time_unit
 from symred.settings import Settings
 
 Name = str | NonNegativeInt
 TIME, TRAJECTORY, ORDER = "time", "trajectory", "order"
+GIVEN = "the argument"
+"""Stands for the variable of a parameter or an input that is given beside the data."""
 
 
 class TableFormat(Settings):
@@ -68,6 +72,15 @@ class Description(Settings):
     """Names for the entries of the field axis."""
     units: str | list[str] | None = None
     """The unit of each field, or one for all. Fields in one unit keep their relative sizes."""
+    parameters: str | list[str] | dict[str, str | float | list[float]] = []
+    """Constants that differ between trajectories: the variables or columns that hold them; or for
+    each name, such a variable or one number for each trajectory."""
+    inputs: str | list[str] | dict[str, Name] = []
+    """Forcings that vary in time: the variables or columns that hold them; or for each name, such a
+    variable."""
+    between_samples: Between | dict[str, Between] | None = None
+    """What the inputs do from one sample to the next, for all or by name: "held", "linear" or
+    "smooth". By default it is settled from the data."""
     derivative: Name | list[Name] | None = None
     """The time derivative of `variable`, laid out like it."""
     order: int | None = Field(default=None, ge=1, le=2)
@@ -81,7 +94,8 @@ class Description(Settings):
     stride: PositiveInt = 1
     """Use every so-manieth snapshot."""
     held_out: float = Field(default=0.2, ge=0, le=0.9)
-    """The share kept for scoring: the last whole trajectories, or else a later block."""
+    """The share kept for scoring: the last whole trajectories, or else a later block. Of four
+    or more values of the parameters, it is whole values from inside their range."""
     observables: dict[str, str] = {}
     """Quantities for the scores and the report, each a formula such as "(u^2 + v^2)/2" that is
     averaged over the points. It may use the fields, coordinates, and derivatives like u_x."""
@@ -94,6 +108,45 @@ class Description(Settings):
         if isinstance(self.points, dict):
             return list(self.points.values())
         return [self.points] if isinstance(self.points, str) else []
+
+    @property
+    def parameter_names(self) -> tuple[str, ...]:
+        """The names of the parameters."""
+        return tuple(by_name(self.parameters))
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        """The names of the inputs."""
+        return tuple(by_name(self.inputs))
+
+    @property
+    def control_values(self) -> dict[str, float | list[float]]:
+        """The parameters that are given as numbers."""
+        return {n: v for n, v in by_name(self.parameters).items() if not isinstance(v, str)}
+
+    @property
+    def control_variables(self) -> dict[str, Name]:
+        """The parameters and inputs that the data holds, each with its variable or column."""
+        every = by_name(self.parameters) | by_name(self.inputs)
+        return {n: v for n, v in every.items() if n not in self.control_values and v != GIVEN}
+
+    @property
+    def between(self) -> dict[str, Between]:
+        """`between_samples` by name."""
+        if isinstance(kind := self.between_samples, str):
+            return dict.fromkeys(self.input_names, kind)
+        return kind or {}
+
+    @model_validator(mode="after")
+    def _controls_are_clear(self) -> Self:
+        if both := set(self.parameter_names) & set(self.input_names):
+            raise UserError(f"'{both.pop()}' cannot be both a parameter and an input.")
+        if self.between_samples and not self.inputs:
+            raise UserError("`between_samples` speaks of inputs, and there are none.")
+        for name in self.between:
+            if name not in self.input_names:
+                raise unknown("input in `between_samples`", name, self.input_names)
+        return self
 
     @model_validator(mode="after")
     def _is_clear(self) -> Self:
@@ -124,3 +177,16 @@ def listed(names: Name | list[Name] | bool | None) -> list[Name]:
     if names is None or isinstance(names, bool):
         return []
     return names if isinstance(names, list) else [names]
+
+
+def by_name(controls: Any) -> dict[str, Any]:
+    """Parameters or inputs as a mapping. A name alone stands for the variable of that name."""
+    if isinstance(controls, str):
+        return {controls: controls}
+    if isinstance(controls, Mapping) or hasattr(controls, "columns"):
+        return dict(controls)
+    if controls is None:
+        return {}
+    if isinstance(controls, list | tuple) and all(isinstance(name, str) for name in controls):
+        return {name: name for name in controls}
+    raise UserError('Give parameters and inputs by name, as in parameters={"mu": values}.')

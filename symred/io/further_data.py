@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from symred.arrays import as_numbers
 from symred.data.layout import FIELD_AXIS, Axis, Layout, is_real
 from symred.errors import UserError
-from symred.io.description import ORDER, TIME, TRAJECTORY
+from symred.io.controls import all_of
+from symred.io.description import ORDER, TIME, TRAJECTORY, by_name
 from symred.io.grids import is_counter
 from symred.io.labelled import is_pandas, is_xarray
 from symred.io.objects import as_list, is_list, sources_of
@@ -18,6 +19,7 @@ from symred.io.recording import Recording
 from symred.io.series import Series, like
 from symred.io.sources import Sources
 from symred.io.states import given_states
+from symred.io.variable import bare
 
 
 def recording_for(
@@ -27,11 +29,16 @@ def recording_for(
     derivatives: Any = None,
     times: Any = None,
 ) -> Recording:
-    """`reading` holds `axes`, `dt` and `observables`, which serve where the data has no labels."""
+    """`reading` holds `axes`, `dt` and `observables`, which serve where the data has no labels.
+
+    It also holds the `parameters` and `inputs` as the user gave them, the variables that held such
+    `controls` in the training data, and the value of each that was `constant` there.
+    """
     first, delays = as_list(data)[0], layout.axes[0] if layout.axes[0].lag else None
     axes = [axis for axis in layout.axes if not axis.lag]
     said: dict[str, Any] = {"order": layout.order, "time_unit": layout.time_unit or None}
     said |= {"delays": delays.size, "lag": delays.lag} if delays else {}
+    said |= _controls_of(first, layout, reading)
     if not (is_xarray(first) or is_pandas(first)):
         said["axes"] = _axes_of(as_numbers(first).shape, axes, layout.order, reading.get("axes"))
     elif is_pandas(first) or hasattr(first, "data_vars"):
@@ -77,6 +84,19 @@ def _shaped(like: Any, states: NDArray[Any], axes: Sequence[str] | None, layout:
     own = [name for name in (TRAJECTORY, TIME, *layout.names) if name in axes]
     shape = dict(zip(axes, np.shape(like), strict=True))
     return states.reshape([shape[name] for name in own]).transpose([own.index(n) for n in axes])
+
+
+def _controls_of(data: Any, layout: Layout, reading: Mapping[str, Any]) -> dict[str, Any]:
+    """The layout's parameters and inputs in its order: as given, or else from the data's labels."""
+    labels = [*getattr(data, "columns", ())]
+    labels += [*getattr(data, "variables", data.coords), *data.attrs] if is_xarray(data) else []
+    variables = {name: str(reading.get("controls", {}).get(name, name)) for name in layout.controls}
+    known = dict(reading.get("constant", {}))
+    known |= {n: v for n, v in variables.items() if bare(v) in map(bare, map(str, labels))}
+    return {
+        f"{kind}s": all_of(kind, names, by_name(reading.get(f"{kind}s")), known)
+        for kind, names in (("parameter", layout.parameters), ("input", layout.inputs))
+    }
 
 
 class _Matched(Sources):

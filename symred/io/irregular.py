@@ -44,6 +44,8 @@ class Measured:
     """Increasing, in the model's unit."""
     arrays: list[NDArray[Any]]
     """The values (time, *shape), and then any derivatives. NaN marks a missing one."""
+    controls: NDArray[Any]
+    """The parameters and inputs, of shape (time, control)."""
 
     @classmethod
     def of(cls, series: Series, step: float, unit: str, rates: bool) -> Self:
@@ -55,10 +57,11 @@ class Measured:
         times = _times_in(series, unit) if timed else step * np.arange(series.length)
         if not (np.diff(times) > 0).all():
             raise UserError(f"{series.source}: the times must rise from each snapshot to the next.")
-        return cls(series, times, arrays)
+        return cls(series, times, arrays, series.control_rows)
 
     def __getitem__(self, rows: Any) -> Self:
-        return replace(self, times=self.times[rows], arrays=[array[rows] for array in self.arrays])
+        arrays = [array[rows] for array in self.arrays]
+        return replace(self, times=self.times[rows], arrays=arrays, controls=self.controls[rows])
 
     def samples(self, layout: Layout) -> Samples:
         """As states of the layout. A rate that it needs and the data lacks is estimated."""
@@ -68,7 +71,8 @@ class Measured:
         elif layout.order == 2:
             values = np.stack([values, *(rates or [interpolated(times, values, times, 1)])], 1)
         states = values.reshape(len(times), *layout.user_shape)
-        return Samples(torch.from_numpy(times), layout.tensor(states, np.float64))
+        controls = torch.from_numpy(self.controls) if layout.controls else None
+        return Samples(torch.from_numpy(times), layout.tensor(states, np.float64), controls)
 
     def between_gaps(self) -> list[Self]:
         """The stretches between gaps that are too long to interpolate across."""
@@ -96,6 +100,10 @@ class Measured:
             "length": len(rows),
             "times": None,
             "read": read,
+            "controls": {
+                name: np.interp(step * rows, self.times, values) if len(rows) else rows
+                for name, values in zip(self.series.controls, self.controls.T, strict=True)
+            },
         }
         return Interpolation(**fields, measured=self, grid=step * rows, step=step)
 

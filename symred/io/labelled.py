@@ -1,6 +1,7 @@
 """Data in memory, opened as the same variables and tables that files give."""
 
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,15 @@ def from_xarray(data: Any) -> Variables:
     """The variables of a Dataset, or the one of a DataArray, with their axes and units."""
     named = data.data_vars if hasattr(data, "data_vars") else {data.name or STATE: data}
     return {str(name): _variable(array) for name, array in named.items() if is_numeric(array)}
+
+
+def labels_of(data: Any, names: Iterable[str]) -> Variables:
+    """Those of the names that are coordinates or attributes of an xarray object, as variables."""
+    if not is_xarray(data):
+        return {}
+    labels = {**data.attrs, **data.coords}
+    held = (name for name in names if name in labels and name not in getattr(data, "data_vars", ()))
+    return {name: Variable([np.asarray(labels[name])]) for name in held}
 
 
 def _variable(array: Any) -> Variable:

@@ -53,6 +53,8 @@ def layout_of(
         complex=is_complex,
         units=tuple(units) if any(units) else (),
         time_unit=time_unit,
+        parameters=said.parameter_names,
+        inputs=said.input_names,
     )
 
 

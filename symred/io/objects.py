@@ -10,9 +10,9 @@ import numpy as np
 from symred.arrays import as_numbers
 from symred.data.points import POINT_AXIS
 from symred.errors import UserError
-from symred.io.description import ORDER, TIME, TRAJECTORY, Description, TableFormat
+from symred.io.description import GIVEN, ORDER, TIME, TRAJECTORY, Description, TableFormat, by_name
 from symred.io.files import Contents
-from symred.io.labelled import STATE, from_array, from_xarray, is_pandas, is_xarray
+from symred.io.labelled import STATE, from_array, from_xarray, is_pandas, is_xarray, labels_of
 from symred.io.picking import FIELD, main_variables, time_dim
 from symred.io.recording import Recording
 from symred.io.sources import Sources
@@ -51,6 +51,12 @@ def sources_of(
     runs = [_opened(run, form) for run in as_list(data)]
     several, first, said = is_list(data), runs[0], dict(said)
     extras: list[Variables] = [{} for _ in runs]
+    numbers = {}
+    for key in ("parameters", "inputs"):
+        controls = by_name(said.get(key))
+        numbers |= {name: value for name, value in controls.items() if not isinstance(value, str)}
+        said[key] = {name: GIVEN if name in numbers else value for name, value in controls.items()}
+    variables = [*said["parameters"].values(), *said["inputs"].values()]
     if derivatives is not None:
         rates = [_opened(rate, form) for rate in _one_each(derivatives, runs, "derivatives")]
         runs = [_with_rates(run, rate) for run, rate in zip(runs, rates, strict=True)]
@@ -73,7 +79,10 @@ def sources_of(
                 "A DataFrame takes its times from a column or its index, and no weights or points."
             )
     else:
-        main = first[main_variables(first)[0][0]]
+        extras = [
+            e | labels_of(run, variables) for e, run in zip(extras, as_list(data), strict=True)
+        ]
+        main = first[main_variables({n: v for n, v in first.items() if n not in variables})[0][0]]
         if not main.dims:
             axes = said.get("axes") or ([TIME, POINT_AXIS] if said.get("points") else None)
             said["axes"] = _all_axes(main.parts[0].shape, axes, said.get("order"), several)
@@ -86,7 +95,9 @@ def sources_of(
     names = [f"The data (number {i})" if several else "The data" for i in range(len(runs))]
     settings = Description.parse(said, "system")
     openers = {name: partial(contents.__getitem__, index) for index, name in enumerate(names)}
-    return Sources(openers, settings)
+    sources = Sources(openers, settings)
+    sources.given_controls = numbers
+    return sources
 
 
 def is_list(data: Any) -> bool:

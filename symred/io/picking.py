@@ -14,7 +14,7 @@ from symred.io.description import TIME, TRAJECTORY, Description, Name, listed
 from symred.io.files import Contents
 from symred.io.roles import IDENTIFIER, Roles
 from symred.io.table import Table
-from symred.io.variable import ZERO, Coordinate, Variable, Variables, position_of, reading
+from symred.io.variable import ZERO, Coordinate, Variable, Variables, bare, position_of, reading
 
 FIELD = "field"
 FIELD_AXIS_NAMES = ("field", "fields", "variable", "variables", "var", "component", "channel")
@@ -35,7 +35,7 @@ class Picked:
     times: list[Coordinate | None]
     """For each cell."""
     others: Variables = field(default_factory=dict)
-    """Where coordinates and weights may be found by name."""
+    """Where coordinates, weights, parameters and inputs may be found by name."""
     notes: list[str] = field(default_factory=list)
     is_table: bool = False
     rows: list[NDArray[Any]] = field(default_factory=list)
@@ -51,6 +51,8 @@ def pick(contents: Contents, said: Description, source: str) -> Picked:
     if not names:
         spoken_for = [*listed(said.time), *said.coordinates.values(), said.weights, *rates]
         spoken_for += said.point_variables
+        controls = {bare(str(name)) for name in said.control_variables.values()}
+        spoken_for += [name for name in contents if bare(name) in controls]
         names, passed = main_variables({n: v for n, v in contents.items() if n not in spoken_for})
         if len(names) > 1 and not contents[names[0]].dims:
             raise UserError(f"Set `variable` to one of the arrays in {source}: {', '.join(names)}.")
@@ -123,6 +125,7 @@ def time_dim(variable: Variable, wanted: Any = None) -> str | None:
 def axis_names(variable: Variable, said: Description, several: bool) -> list[str]:
     """What symred calls the axes that a variable names itself. `several` fields take "field"."""
     time, names = time_dim(variable, said.time), list[str]()
+    swept = [said.control_variables.get(name) for name in said.parameter_names]
     for dim, size in zip(variable.dims, variable.parts[0].shape, strict=True):
         labels = variable.coordinates.get(dim)
         worded = labels is not None and labels.values.dtype.kind in "OSU"
@@ -131,7 +134,7 @@ def axis_names(variable: Variable, said: Description, several: bool) -> list[str
         )
         options = [TIME] * (dim == time)
         options += [TRAJECTORY] * bool(
-            IDENTIFIER.fullmatch(dim.lower()) and said.trajectory is None
+            (IDENTIFIER.fullmatch(dim.lower()) or dim in swept) and said.trajectory is None
         )
         options += [FIELD] * (counts_fields and not several)
         free = [name for name in options if name not in names and name not in variable.dims]
@@ -239,6 +242,7 @@ def _from_table(table: Table, said: Description, source: str) -> Picked:
         [column.name for column in state],
         [column.unit for column in state],
         [times and Coordinate(times.values[rows], times.unit) for rows in groups],
+        {name: variable([index])[0] for name, index in roles.controls.items()},
         notes=[*roles.notes(said), *notes],
         is_table=True,
         rows=groups,

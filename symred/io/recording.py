@@ -28,14 +28,13 @@ from symred.io.observables import Observable, observable
 from symred.io.picking import FEW_FIELDS
 from symred.io.series import Series
 from symred.io.sources import Sources
-from symred.io.timing import WHOLE, select, time_step, whole_steps, with_unit
+from symred.io.timing import WHOLE, Pieces, select, time_step, whole_steps, with_unit
 from symred.job import Job, progress
 from symred.numerics.equations import latent_names, with_rates
 
 FILES_TO_ASK = 32
 """The precision is that of the first files, since asking thousands would open each once more."""
 ONLY_SIMULATED = ("length", "test_trajectories", "test_length", "test_transient")
-Pieces = list[tuple[Series, range]]
 
 
 class Recording(System):
@@ -106,7 +105,8 @@ class Recording(System):
 
     def reading(self) -> dict[str, Any]:
         said = self.settings
-        return {"axes": said.axes, "dt": self.step, "observables": said.observables}
+        known = {"axes": said.axes, "dt": self.step, "observables": said.observables}
+        return known | ({"controls": said.control_variables} if said.control_variables else {})
 
     def samples(self) -> list[Samples]:
         """Each series as it was measured, with its rate estimated if the state needs one."""
@@ -147,7 +147,7 @@ class Recording(System):
         for samples in self.samples() if self.irregularity else ():
             digest.update(samples.times.numpy().tobytes())
         for series in self.given:
-            digest.update(f"{series.length} snapshots".encode())
+            digest.update(f"{series.length} snapshots".encode() + series.control_rows.tobytes())
             for rates in (False, True) if self._has_derivatives else (False,):
                 for block in series.blocks(rates):
                     digest.update(np.ascontiguousarray(block).data.cast("B"))
@@ -181,7 +181,11 @@ class Recording(System):
             self._copied(pieces, runs, split, rates, job)
             for rates in ((False, True) if whole and self._has_derivatives else (False,))
         ]
-        return Trajectories(self.layout, runs, dt, *readers, weights=self.weights, samples=samples)  # type: ignore[misc]
+        data = Trajectories(self.layout, runs, dt, *readers, weights=self.weights, samples=samples)  # type: ignore[misc]
+        if not self.layout.controls:
+            return data
+        controls = np.concatenate([series.control_rows[rows] for series, rows in pieces])
+        return replace(data, controls=torch.from_numpy(controls), between=self.settings.between)
 
     def whole(self, dt: float, present: Tensor | None = None) -> Trajectories:
         """All the snapshots in memory, `dt` apart, for a model that has values where `present`."""

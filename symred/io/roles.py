@@ -39,6 +39,9 @@ class Roles:
     derivative: list[int]
     left_out: dict[int, str]
     """The reason, for each column that no setting speaks of."""
+    controls: dict[str, int]
+    """The column of each parameter and input that the table holds."""
+    parameters: list[int]
 
     @classmethod
     def of(cls, table: Table, said: Description, source: str, timed: bool = True) -> Self:
@@ -49,8 +52,11 @@ class Roles:
             for names in (said.time, said.trajectory, said.variable, said.derivative)
         )
 
+        controls = {n: _index(v, table, source) for n, v in said.control_variables.items()}
+        parameters = [index for name, index in controls.items() if name in said.parameter_names]
+
         def free() -> dict[int, Column]:
-            taken = {*time, *trajectory, *state, *derivative}
+            taken = {*time, *trajectory, *state, *derivative, *controls.values()}
             return {i: column for i, column in enumerate(columns) if i not in taken}
 
         if timed and said.trajectory is None:
@@ -66,12 +72,12 @@ class Roles:
         state = state or [i for i in free() if i not in left_out]
         if not state:
             raise UserError(f"{source} has no column of numbers besides the time.")
-        for index in (*time, *state, *derivative):
+        for index in (*time, *state, *derivative, *controls.values()):
             _require_readable(columns[index], index, index in time, source)
         for index in (*time, *trajectory):
             if columns[index].gap:
                 raise UserError(columns[index].gap)
-        return cls(table, time, trajectory, state, derivative, left_out)
+        return cls(table, time, trajectory, state, derivative, left_out, controls, parameters)
 
     def times(self) -> Coordinate | None:
         """The time of each row."""
@@ -98,6 +104,8 @@ class Roles:
             groups = [
                 part for rows in groups for part in _grouped(rows, self.table.columns[index].values)
             ]
+        for index in self.parameters:
+            groups = [part for rows in groups for part in self._at_each_value(rows, index)]
         if times is None:
             return groups, notes
         runs = [run for rows in groups for run in _between_restarts(rows, times.values[rows])]
@@ -108,6 +116,16 @@ class Roles:
             notes.append("The rows are put in the order of their times.")
         return ordered, notes
 
+    def _at_each_value(self, rows: NDArray[Any], parameter: int) -> list[NDArray[Any]]:
+        """Each value of a parameter has its own runs, which are interleaved if their times are."""
+        values, times = self.table.columns[parameter].values, self.times()
+        if times and len(np.unique(times.values[rows])) < len(rows):
+            parts = _grouped(rows, values)
+        else:
+            parts = np.split(rows, np.flatnonzero(np.diff(values[rows])) + 1)
+        # One that changes all the time is no parameter, and is refused where it is read.
+        return parts if 2 * len(parts) <= len(rows) else [rows]
+
     def describe(self, index: int) -> str:
         """What a column is taken for, as in "the time, in s"."""
         column = self.table.columns[index]
@@ -116,6 +134,8 @@ class Roles:
             "the name of each row's trajectory": self.trajectory,
             "a variable of the state": self.state,
             "a derivative": self.derivative,
+            "a parameter": self.parameters,
+            "an input": list(self.controls.values()),
         }
         role = next((role for role, indices in roles.items() if index in indices), None)
         if role is None:

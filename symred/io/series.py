@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,8 @@ class Series:
     """False at the points that are missing throughout; None if there are none."""
     places: NDArray[Any] | None = None
     """Where its source holds each snapshot; None if that is simply in their order."""
+    controls: dict[str, NDArray[Any]] = field(default_factory=dict)
+    """Each parameter and then each input, with its value at each snapshot."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -41,6 +43,11 @@ class Series:
     def names(self) -> list[str]:
         """The names of its axes."""
         return [axis.name for axis in self.axes]
+
+    @property
+    def control_rows(self) -> NDArray[Any]:
+        """The `controls` as one array (time, control)."""
+        return np.array(list(self.controls.values())).reshape(-1, self.length).T.copy()
 
     def blocks(self, rates: bool = False) -> Iterator[NDArray[Any]]:
         """All the snapshots, or their derivatives, a few megabytes at a time."""
@@ -81,4 +88,5 @@ def concatenated(snapshots: list[Series]) -> Series:
         length=len(snapshots),
         times=joined(times) if len(times) == len(snapshots) else None,
         read=read,
+        controls={n: np.concatenate([s.controls[n] for s in snapshots]) for n in first.controls},
     )

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from symred.data.layout import FIELD_AXIS, Axis
 from symred.errors import UserError, unknown
 from symred.io.clock import elapsed, joined
+from symred.io.controls import controls_in, with_given
 from symred.io.description import ORDER, TIME, TRAJECTORY, Description
 from symred.io.files import Contents, in_order_of_names, matching, read_file
 from symred.io.grids import is_counter, is_evenly_spaced
@@ -33,6 +34,8 @@ class Sources:
         self.picked = lru_cache(1)(lambda name: pick(openers[name](), said, name))
         self.notes: dict[str, None] = {}
         """What was guessed, in sentences: a set that keeps its order."""
+        self.given_controls: Mapping[str, Any] = {}
+        """The values of the parameters and inputs that are given beside the data."""
 
     def series(self) -> list[Series]:
         """The trajectories, each laid out as the first is and running forward in time."""
@@ -40,7 +43,8 @@ class Sources:
         found = [first := next(every), *(like(first, series) for series in every)]
         if len(found) > 1 and all(series.length == 1 for series in found):
             found = [concatenated(self._in_order(found))]
-        return [self._forward(series) for series in found]
+        found = [self._forward(series) for series in found]
+        return with_given(found, self.said, self.given_controls)
 
     def weights(self, axes: Sequence[Axis]) -> NDArray[Any] | None:
         """The variable `weights` in a shape that broadcasts over these axes, if one is named."""
@@ -90,7 +94,9 @@ class Sources:
             return series.read(max(0, length - stop), length - start, rates)[::-1]
 
         forward = replace(times, values=times.values[::-1])
-        return replace(series, times=forward, read=read, places=np.arange(length)[::-1])
+        controls = {name: values[::-1] for name, values in series.controls.items()}
+        places = np.arange(length)[::-1]
+        return replace(series, times=forward, read=read, places=places, controls=controls)
 
     @cached_property
     def _renamed(self) -> dict[str, str]:
@@ -132,6 +138,9 @@ class Sources:
                     times and _times_of(times, run, (count, length), names, part),
                     partial(self._read, source, cell, run, list(sizes), [a.size for a in axes]),
                     places=picked.rows[cell] if picked.rows else None,
+                    controls=controls_in(
+                        picked, self.said, (cell, run), (count, length), names, part
+                    ),
                 )
 
     def _sizes(self, picked: Picked, cell: int, part: str, source: str) -> dict[str, int]:

@@ -19,6 +19,9 @@ SAME_STEP_WITHIN = 2e-3
 """Steps that were printed to three digits still count as one."""
 WHOLE = "whole"
 """The split that holds every snapshot."""
+FEWEST_VALUES = 4
+"""A whole value of the parameters is held out of this many. Two that are left show no curvature."""
+Pieces = list[tuple[Series, range]]
 
 
 def time_step(every: Sequence[Series], said: Description) -> tuple[float, str]:
@@ -87,7 +90,7 @@ def whole_steps(time: float, step: float, name: str) -> int:
 
 def select(
     every: Sequence[Series], step: float, said: Description, data: DataSettings, split: str
-) -> tuple[list[tuple[Series, range]], float]:
+) -> tuple[Pieces, float]:
     """The split's rows of each series, and the time between those."""
     stride = whole_steps(data.dt, step, "data.dt") if data.dt else said.stride
     skipped = math.ceil(data.transient / step - 1e-6)
@@ -100,17 +103,45 @@ def select(
             f"Too few snapshots: {len(runs)} are left after the transient and the stride, and a "
             f'model needs {FEWEST_SNAPSHOTS} at the very least. Is the right axis named "time"?'
         )
-    border = runs.later_share(said.held_out) if said.held_out else len(runs)
-    if (data.snapshots or 0) > border:
+    groups: dict[tuple[float, ...], Pieces] = {}
+    for series, rows in kept:
+        values = tuple(series.controls[name][0] for name in said.parameter_names)
+        groups.setdefault(values, []).append((series, rows))
+    if len(groups) > 1:
+        return _by_parameters(groups, said.held_out, data.snapshots, split), stride * step
+    return _in_time(kept, said.held_out, data.snapshots, split), stride * step
+
+
+def _by_parameters(
+    groups: dict[tuple[float, ...], Pieces], held_out: float, snapshots: int | None, split: str
+) -> Pieces:
+    """Hold out whole values from inside the range; or of only a few values, the last of each."""
+    values = sorted(groups)
+    if held_out and len(values) >= FEWEST_VALUES:
+        count = min(max(1, round(held_out * len(values))), len(values) - 2)
+        held = {values[1 + (2 * n + 1) * (len(values) - 2) // (2 * count)] for n in range(count)}
+        groups = {v: own for v, own in groups.items() if (v in held) != (split == "train")}
+        if split != "train":
+            return [piece for own in groups.values() for piece in own]
+        held_out = 0
+    each = snapshots and math.ceil(snapshots / len(groups))
+    return [piece for own in groups.values() for piece in _in_time(own, held_out, each, split)]
+
+
+def _in_time(kept: Pieces, held_out: float, snapshots: int | None, split: str) -> Pieces:
+    """Hold out the last trajectories, or else a later block."""
+    runs = Runs([len(rows) for _, rows in kept])
+    border = runs.later_share(held_out) if held_out else len(runs)
+    if (snapshots or 0) > border:
         raise UserError(
-            f"data.snapshots = {data.snapshots:,}, but the data leaves {border:,} for training."
+            f"data.snapshots asks for {snapshots:,}, but the data leaves {border:,} for training."
         )
-    start, stop = (0, data.snapshots or border) if split == "train" else (border, len(runs))
+    start, stop = (0, snapshots or border) if split == "train" else (border, len(runs))
     cut = [
         (series, rows[max(0, start - first) : max(0, stop - first)])
         for (series, rows), first in zip(kept, runs.firsts.tolist(), strict=True)
     ]
-    return [(series, rows) for series, rows in cut if len(rows) > 1], stride * step
+    return [(series, rows) for series, rows in cut if len(rows) > 1]
 
 
 def _same(first: float, second: float) -> bool:

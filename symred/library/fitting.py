@@ -75,10 +75,11 @@ def judged(
         noise=fit.charted.noise,
         baseline=baseline,
     )
+    controls = fit.data.controls_at(fit.data.sample_indices(EXTENT_SAMPLE))
     model = Model(
         **fields_of(fit.model),
         verdict=judge(tried, confirmed, test is not None, (found.title() or "") if found else ""),
-        extent=Extent.of(fit.model, train.test.sample(EXTENT_SAMPLE).double()),
+        extent=Extent.of(fit.model, train.test.sample(EXTENT_SAMPLE).double(), controls),
         summary=summary,
     )
     return model, tried[-1]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from symred.analysis.readable import Readable, aligned, as_python
 from symred.analysis.verdict import Verdict
+from symred.data.controls import NODES, moved
 from symred.data.layout import delayed, require_count
 from symred.errors import UserError, warn
 from symred.interfaces import Presentation
@@ -21,6 +22,7 @@ from symred.io.states import given_states
 from symred.io.storage import read_model, stored_warnings, write_model
 from symred.io.timing import whole_steps
 from symred.job import torch_defaults
+from symred.library.driving import Drive, parameter_rows
 from symred.library.scores import Scores, score_model
 from symred.library.summary import FitSummary
 from symred.library.torch_step import TorchStep
@@ -29,6 +31,8 @@ from symred.model import Code, ReducedModel
 from symred.model.any_times import states_at, steps_needed
 from symred.model.extent import Extent
 from symred.numerics.equations import Equations
+
+Named = Mapping[str, Any] | None
 
 VALUES_A_BLOCK = 1 << 24
 """The size of what `stream` gives at once: about a hundred megabytes."""
@@ -65,16 +69,38 @@ class Model(ReducedModel):
         """The unit of `dt`, such as "s"; "" if the data named none."""
         return self.layout.time_unit
 
-    def forecast(self, initial: Any, steps: int | None = None, *, times: Any = None) -> Any:
+    @property
+    def parameters(self) -> dict[str, tuple[float, float]]:
+        """The trained range of each parameter, by name."""
+        return dict(self.control_space.parameters)
+
+    @property
+    def inputs(self) -> dict[str, tuple[float, float]]:
+        """The trained range of each input, by name."""
+        return dict(self.control_space.inputs)
+
+    def forecast(
+        self,
+        initial: Any,
+        steps: int | None = None,
+        *,
+        times: Any = None,
+        parameters: Named = None,
+        inputs: Named = None,
+    ) -> Any:
         """The states that follow `initial`. Give either `steps` or `times`.
 
-        A start far off the training data, or a forecast that diverges, issues a `ModelWarning`.
+        A start far off the training data, a parameter or an input outside its trained range, or a
+        forecast that diverges issues a `ModelWarning`.
 
         Args:
             initial: One state, or a batch of shape (*batch, *state).
             steps: How many steps of `dt` to make.
             times: Times since the start, in any order and not negative. Between two steps, a
                 differential equation is integrated and a map is interpolated.
+            parameters: By name, one value for all the starts or one for each.
+            inputs: By name, a value for each state that is returned: (steps + 1,) for all the
+                starts, or (*batch, steps + 1). With `times`, those must then include 0.
 
         Returns:
             The states (*batch, steps + 1, *state), the start included, or one for each time.
@@ -82,15 +108,23 @@ class Model(ReducedModel):
         if (steps is None) == (times is None):
             raise UserError("Give `forecast` either `steps` or `times`.")
         given = given_states(initial, self.layout)
-        code = self.encode(given.array)
+        code = self.encode(given.array, parameters=parameters)
         if steps is None:
             times = times_since_start(times, self.time_unit)
-            return given.label(self._at_times(code, times), times)
+            return given.label(self._at_times(code, times, inputs), times)
         self._require_room(code, require_count(steps, "steps") + 1, self.layout.size)
-        return given.label(self.decode(self.evolve(code, steps)), self.dt * np.arange(steps + 1))
+        path = self.evolve(code, steps, inputs=inputs)
+        return given.label(self.decode(path), self.dt * np.arange(steps + 1))
 
     def score(
-        self, data: Any, *, times: Any = None, derivatives: Any = None, observables: Any = None
+        self,
+        data: Any,
+        *,
+        times: Any = None,
+        parameters: Any = None,
+        inputs: Any = None,
+        derivatives: Any = None,
+        observables: Any = None,
     ) -> Scores:
         """Compare forecasts with trajectories, best with some that the fit has not seen.
 
@@ -99,6 +133,8 @@ class Model(ReducedModel):
                 laid out, and spaced in time, as the training data was.
             times: The snapshots' times, if they are spaced otherwise. The model's `dt` must be a
                 multiple of their step.
+            parameters: As in `symred.fit`. By default, they are looked for in labelled data.
+            inputs: Likewise.
             derivatives: Their exact time derivatives, for the errors of equations.
             observables: Formulas or functions by name, as in `symred.fit`; or a system, such as
                 `symred.system("kolmogorov")`, to use its own.
@@ -106,7 +142,7 @@ class Model(ReducedModel):
         Returns:
             A mapping with the keys of `metrics.json`, which can also plot and report itself.
         """
-        reading = {"dt": self.dt} | self.summary.reading
+        reading = self._reading(parameters, inputs)
         if isinstance(observables, Mapping):
             reading["observables"] = observables
         elif not isinstance(observables, Presentation | None):
@@ -119,20 +155,24 @@ class Model(ReducedModel):
         return score_model(self, trajectories, self.summary, shown, confirmed, recording.notes())
 
     @torch_defaults()
-    def estimate(self, series: Any, times: Any = None) -> Any:
+    def estimate(
+        self, series: Any, times: Any = None, *, parameters: Any = None, inputs: Any = None
+    ) -> Any:
         """The states that best explain a noisy or gappy series, under the model's equations.
 
         Args:
             series: One trajectory or a list of them, with NaN for each value that is missing.
             times: The times of a plain array's samples; by default they are spaced as the training
                 data was.
+            parameters: As in `symred.fit`. By default, they are looked for in labelled data.
+            inputs: Likewise, with one value for each sample.
 
         Returns:
             One state for each sample, in the form of `series`. If the model's states hold rates and
             the series does not, they are an array of shape (time, 2, ...).
         """
         recording = recording_for(
-            self.layout, series, {"dt": self.dt} | self.summary.reading, None, times
+            self.layout, series, self._reading(parameters, inputs), None, times
         )
         normalised = (samples.through(self.normalisation.apply) for samples in recording.samples())
         estimates = (self.normalisation.undo(self.estimate_states(run)) for run in normalised)
@@ -140,35 +180,46 @@ class Model(ReducedModel):
         return in_the_form_of(series, arrays, recording)
 
     @torch_defaults()
-    def jacobian(self, states: Any) -> NDArray[Any]:
+    def jacobian(
+        self, states: Any, *, parameters: Named = None, inputs: Named = None
+    ) -> NDArray[Any]:
         """The Jacobian ∂z(t + dt)/∂z(t) of one step in the latent z, at each state.
 
         The latent is `encode(state).latent`, and the step is that of `evolve`, with any change of
-        chart. At an equilibrium the eigenvalues are exp(λ dt), where λ are the growth rates.
+        chart. At an equilibrium the eigenvalues are exp(λ dt), where λ are the growth rates. Each
+        parameter and input has one value for all the states or one for each, held over the step.
 
         Returns:
             An array (*batch, size, size). Row i holds the derivatives of the later latent i.
         """
-        code = self.encode(states)
+        code = self.encode(states, parameters=parameters)
+        held = inputs and {name: np.asarray(value)[..., None] for name, value in inputs.items()}
+        courses = self._drive(code, held, np.zeros(1)).courses(1)
         try:
-            jacobians = self.step_jacobians(code)
+            jacobians = self.step_jacobians(code, None if courses is None else courses[:, 0])
         except RuntimeError as error:
             raise UserError(f"PyTorch cannot differentiate this model's step: {error}") from error
         return jacobians.reshape(*code.shape, *jacobians.shape[1:]).numpy()
 
     def to_torch(self) -> torch.nn.Module:
-        """One step as a differentiable module, from states (*batch, *state) to those `dt` later."""
+        """One step as a differentiable module, from states (*batch, *state) to those `dt` later.
+
+        Its `forward` takes any `parameters` and `inputs` by name, and gradients reach those too.
+        """
         return TorchStep(self)
 
-    def stream(self, initial: Any, steps: int) -> Iterator[Any]:
+    def stream(
+        self, initial: Any, steps: int, *, parameters: Named = None, inputs: Named = None
+    ) -> Iterator[Any]:
         """`forecast` in consecutive blocks of time, for one too long to hold in memory."""
         given, total = given_states(initial, self.layout), require_count(steps, "steps") + 1
-        code, lost = self.encode(given.array), False
+        code, lost = self.encode(given.array, parameters=parameters), False
+        drive = self._drive(code, inputs, np.arange(total if self.inputs else 1))
         block = max(1, VALUES_A_BLOCK // (code.element.size * self.layout.size))
         for first in range(0, total, block):
             count = min(block, total - first)
             with torch_defaults():
-                path = self.path_from(code, count)
+                path = self.path_from(code, count, drive.courses(count, first))
                 lost = lost or self._warn_if_diverged(path[..., :-1], first)
             yield given.label(self.decode(path[..., :-1]), self.dt * (first + np.arange(count)))
             code = path[..., -1]
@@ -190,22 +241,23 @@ class Model(ReducedModel):
         self.layout.read(states, self.normalisation.present)
         return states
 
-    def reconstruct(self, states: Any) -> Any:
+    def reconstruct(self, states: Any, *, parameters: Named = None) -> Any:
         """Each state as the model sees it: encoded, and decoded again."""
         given = given_states(states, self.layout)
-        return given.label(self.decode(self.encode(given.array)), None)
+        return given.label(self.decode(self.encode(given.array, parameters=parameters)), None)
 
     @torch_defaults()
-    def encode(self, states: Any) -> Code:
+    def encode(self, states: Any, *, parameters: Named = None) -> Code:
         """Split each state into its latent, element, phase and frame. Warns if it is far off.
 
-        `decode(evolve(encode(x), steps))` is `forecast(x, steps)` in its three parts.
+        `decode(evolve(encode(x), steps))` is `forecast(x, steps)` in its three parts. The code
+        keeps the `parameters`, since they may bend the manifold.
         """
         given, batch = self.layout.read(
             given_states(states, self.layout).array, self.normalisation.present
         )
         normalised = self.normalisation.apply(given)
-        code = self.code_of(normalised)
+        code = self.code_of(normalised, parameter_rows(self.control_space, batch, parameters))
         if self.extent and (far := self.extent.far_off(self, normalised, code)).any():
             which = f"{int(far.sum())} of {len(far)} starts are" if batch else "The start is"
             warn(
@@ -215,12 +267,11 @@ class Model(ReducedModel):
         return replace(Code.of(code.flat(), batch), single=given.dtype == torch.float32)
 
     @torch_defaults()
-    def evolve(self, code: Code, steps: int) -> Code:
+    def evolve(self, code: Code, steps: int, *, inputs: Named = None) -> Code:
         """The codes from `code` on, with time as one more batch axis. Warns if any diverges."""
         steps = require_count(steps, "steps")
-        self._require_room(code, steps + 1, 2 * self.layout.order * self.dimension + 8)
-        self._warn_if_diverged(path := self.path_from(code, steps), 0)
-        return path
+        self._require_room(code, steps + 1, self._values_a_code)
+        return self._evolved(code, steps, self._drive(code, inputs, np.arange(steps + 1)))
 
     @torch_defaults()
     def decode(self, code: Code) -> NDArray[Any]:
@@ -285,11 +336,40 @@ class Model(ReducedModel):
     __str__ = __repr__
 
     @torch_defaults()
-    def _at_times(self, code: Code, times: NDArray[Any]) -> NDArray[Any]:
+    def _at_times(self, code: Code, times: NDArray[Any], inputs: Named) -> NDArray[Any]:
         self._require_room(code, len(times), 2 * self.layout.size)
+        if self.inputs and times.min() > 0:
+            raise UserError("The inputs are needed from the start on, so `times` must include 0.")
+        drive, steps = self._drive(code, inputs, times / self.dt), steps_needed(self, times)
+        self._require_room(code, steps + 1, self._values_a_code)
         flat = replace(Code.of(code.flat(), (code.element.size,)), single=code.single)
-        states = states_at(self, self.evolve(flat, steps_needed(self, times)), times)
+        states = states_at(self, self._evolved(flat, steps, drive), times, drive.courses(steps + 1))
         return self.layout.write(self.normalisation.undo(states), (*code.shape, len(times)))
+
+    def _evolved(self, code: Code, steps: int, drive: Drive) -> Code:
+        self._warn_if_diverged(path := self.path_from(code, steps, drive.courses(steps)), 0)
+        return path
+
+    @torch_defaults()
+    def _drive(self, code: Code, inputs: Named, times: NDArray[Any]) -> Drive:
+        """The code's own parameters, with the inputs at these times in steps."""
+        *_, frame, _, controls = code.flat()
+        given = moved(self.chart.frame_action, frame, controls)
+        return Drive.of(self.control_space, given, code.shape, inputs, times)
+
+    def _reading(self, parameters: Any, inputs: Any) -> dict[str, Any]:
+        """How to read further data."""
+        given = {
+            "parameters": parameters,
+            "inputs": inputs,
+            "constant": self.control_space.constant,
+        }
+        return {"dt": self.dt} | self.summary.reading | given
+
+    @property
+    def _values_a_code(self) -> int:
+        """With room for a copy, and for the course of any controls."""
+        return 2 * self.layout.order * self.dimension + 8 + 4 * NODES * len(self.layout.controls)
 
     def _equations(self) -> Equations:
         if not (equations := self.dynamics.equations):

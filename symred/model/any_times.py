@@ -25,16 +25,20 @@ def steps_needed(model: ReducedModel, times: NDArray[Any]) -> int:
     return max(int(steps.max()) + NODES // 2, NODES - 1)
 
 
-def states_at(model: ReducedModel, path: Code, times: NDArray[Any]) -> Tensor:
+def states_at(
+    model: ReducedModel, path: Code, times: NDArray[Any], courses: Tensor | None = None
+) -> Tensor:
     """The normalised states (start, time, *state) along a `path` of shape (start, step).
 
     A dynamics that is continuous in time goes part of the way from the whole step before. So the
-    state at one time never depends on which other times are asked for.
+    state at one time never depends on which other times are asked for. Any `courses` of the
+    inputs reach one step past the path.
     """
     whole, fractions = np.divmod((times / model.dt).round(DIGITS), 1)
     whole, shape = whole.astype(int), (path.shape[0], len(times), *model.layout.shape)
     if model.dynamics.takes_fractions or not fractions.any():
-        return model.states_of(_part_way(model, path[:, whole], fractions)).view(shape)
+        own = None if courses is None else courses[:, whole]
+        return model.states_of(_part_way(model, path[:, whole], fractions, own)).view(shape)
 
     first = (whole + 1 - NODES // 2).clip(0)
     powers = np.vander(whole + fractions - first, NODES)
@@ -46,11 +50,14 @@ def states_at(model: ReducedModel, path: Code, times: NDArray[Any]) -> Tensor:
     return states
 
 
-def _part_way(model: ReducedModel, code: Code, fractions: NDArray[Any]) -> Code:
+def _part_way(
+    model: ReducedModel, code: Code, fractions: NDArray[Any], courses: Tensor | None
+) -> Code:
     latent, element, phase = code.latent.copy(), code.element.copy(), code.phase.copy()
     for fraction in np.unique(fractions[fractions > 0]):
         chosen = fractions == fraction
-        later = model.part_way(code[:, chosen], float(fraction))
+        course = None if courses is None else courses[:, chosen].flatten(0, 1)
+        later = model.part_way(code[:, chosen], float(fraction), course)
         latent[:, chosen], phase[:, chosen] = later.latent, later.phase
         element[:, chosen] = later.element
     return replace(code, latent=latent, element=element, phase=phase)

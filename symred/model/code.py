@@ -32,6 +32,8 @@ class Code:
     agree bit for bit."""
     isotropy: NDArray[Any]
     """The symmetries of the start itself, which `decode` keeps; empty if no start has any."""
+    controls: NDArray[Any]
+    """The parameters and then the inputs, of shape (*batch, control), with the frame taken off."""
     single: bool = False
     """Whether the states were given, and are decoded, in single precision."""
 
@@ -51,10 +53,10 @@ class Code:
     @classmethod
     def of(cls, tensors: tuple[Tensor, ...], shape: tuple[int, ...]) -> Self:
         """From tensors with one flat batch axis."""
-        latent, element, phase, frame, isotropy = (
+        latent, element, phase, frame, isotropy, controls = (
             t.reshape((*shape, *t.shape[1:])).numpy() for t in tensors
         )
-        return cls(latent, element, phase, frame, isotropy)
+        return cls(latent, element, phase, frame, isotropy, controls)
 
     def flat(self) -> tuple[Tensor, ...]:
         """Undo `of`."""

@@ -38,9 +38,9 @@ class Extent(Fitted):
     """From a state to its reconstruction."""
 
     @classmethod
-    def of(cls, model: ReducedModel, sample: Tensor) -> Self:
-        """From a sample of the normalised training states."""
-        factors, code = balance(sample, model.layout), model.code_of(sample)
+    def of(cls, model: ReducedModel, sample: Tensor, controls: Tensor) -> Self:
+        """From a sample of the normalised training states, with their controls."""
+        factors, code = balance(sample, model.layout), model.code_of(sample, controls)
         lengths = (factors.view(-1, 1) * model.basis.lengths).flatten().double()
         points = model.coordinates_of(code) * lengths
         # A law for every point holds for any arrangement of the fields, so only their size counts.

@@ -23,7 +23,8 @@ LATE, GROWN = 0.1, 0.02
 
 def fenced(model: ReducedModel, data: LatentData, steps: int) -> ReducedModel:
     """The model, with a fence if free forecasts of that many `steps` leave the data's range."""
-    if model.dimension * model.layout.order > MOST_COORDINATES:
+    # Other inputs rightly drive a state where the data never was.
+    if model.dimension * model.layout.order > MOST_COORDINATES or model.layout.inputs:
         return model
     charted, runs = data.charted, data.charted.runs
     snapshots, charts = charted.members[spread(len(charted.members), MOST_LATENTS)].T
@@ -36,16 +37,25 @@ def fenced(model: ReducedModel, data: LatentData, steps: int) -> ReducedModel:
     starts = runs.starts(1)
     starts = starts[spread(len(starts), MOST_LATENTS)]
     now, later = (data.seen_from(charted.elements[starts], starts + n)[0] for n in (0, 1))
-    if not _strays(model, now[spread(len(now), STARTS)].double(), latents, steps):
+    rows = spread(len(now), STARTS)
+    controls = charted.controls_from(charted.elements[starts[rows]], starts[rows])
+    if not _strays(model, now[rows].double(), controls, latents, steps):
         return model
+    if charted.controls is not None:
+        # The boxes are to span the gaps between the values of the parameters.
+        run = charted.controls[snapshots].unique(dim=0, return_inverse=True)[1]
     return model.replace(fence=Fence.around(latents, run, later - now))
 
 
-def _strays(model: ReducedModel, starts: Tensor, latents: Tensor, steps: int) -> bool:
+def _strays(
+    model: ReducedModel, starts: Tensor, controls: Tensor, latents: Tensor, steps: int
+) -> bool:
     low, high = latents.aminmax(dim=0)
     identity = torch.zeros(len(starts), dtype=torch.long)
     phases = starts.new_zeros(len(starts), len(model.chart.modes))
-    code = Code.of((starts, identity, phases, identity, identity[:, None][:, :0]), (len(starts),))
+    code = Code.of(
+        (starts, identity, phases, identity, identity[:, None][:, :0], controls), (len(starts),)
+    )
     for done in range(0, steps, STEPS_AT_ONCE):
         path = model.path_from(code, min(STEPS_AT_ONCE, steps - done))
         reach = (torch.from_numpy(path.latent) - (low + high) / 2).abs()

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from symred.data.basis import BasisSettings
 from symred.data.charted import ChartedData
-from symred.data.layout import FIELD_AXIS
+from symred.data.layout import FIELD_AXIS, Layout
 from symred.data.noise import estimate_noise, share_of
 from symred.data.normalisation import Normalisation
 from symred.data.trajectories import Trajectories, spread
@@ -19,6 +19,7 @@ from symred.fitted import Fitted
 from symred.interfaces import Chart, Classifier, Dynamics, LatentData, Reducer, SymmetryGroup
 from symred.job import Job
 from symred.model.charting import chart_data, fit_basis, require_consistent
+from symred.model.controlling import with_controls
 from symred.model.fencing import fenced
 from symred.model.normalising import normalisation_of, quantities_of
 from symred.model.parts import DOUBLE_BITS, SINGLE_BITS
@@ -54,6 +55,17 @@ class Method:
     """The chart, the reducer and the dynamics of a simple model to compare with."""
     scales: list[float] | None = None
     """The relative sizes of the fields; by default they follow from the data."""
+
+    def require_taking(self, layout: Layout) -> None:
+        """Refuse a component that would leave the layout's parameters or inputs unread."""
+        chosen = (self.chart, self.reducer, self.dynamics, self.classifier, *(self.baseline or ()))
+        for choice in chosen if layout.controls else ():
+            if choice and not choice.component.takes_controls:
+                raise UserError(
+                    f"The {choice.kind} '{choice.name}' takes no parameters or inputs, and the "
+                    f"data has {', '.join(layout.controls)}. Choose another. A class of your own "
+                    "must read them, and say so with `takes_controls = True`."
+                )
 
 
 @dataclass(frozen=True)
@@ -112,6 +124,7 @@ class Fit:
             levels = self.normalisation.apply_linearly(noise).float()
             basis = fit_basis(self.method.basis, chart, data, levels, self.normalisation)
             charted = chart_data(chart, basis, data, not self.method.dynamics.component.on_grid)
+            charted = with_controls(charted, chart, data)
             return charted.replace(noise=share_of(noise, self.data))
 
         return self._stage("basis", ChartedData, compute)
@@ -176,10 +189,11 @@ class Fit:
 
     def _model_of(self, choice: Choice) -> ReducedModel:
         method = self.method
+        method.require_taking(self.data.layout)
         reducer = self._fit("reducer", Reducer, choice, self.charted)
         data = LatentData(self.charted, reducer, self.chart, self.normalised.samples)
         dynamics = self._fit("dynamics", Dynamics, method.dynamics, data)
-        classifier = None
+        classifier, space = None, data.control_space
         if method.classifier and len(self.chart.group) > 1:
             classifier = self._fit("classifier", Classifier, method.classifier, data)
         model = ReducedModel(
@@ -191,6 +205,7 @@ class Fit:
             reducer=reducer,
             dynamics=dynamics,
             classifier=classifier,
+            control_space=space.replace(between=space.between | dynamics.between),
             margin=self.chart.overlap / 2,
             bits=_bits(data).clamp(min=EQUATION_BITS if dynamics.field_equations else 0),
         )

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from symred.data.basis import Action, Basis
+from symred.data.controls import ControlSpace
 from symred.data.layout import Layout
 from symred.data.normalisation import Normalisation
 from symred.fitted import Fitted
@@ -35,6 +36,8 @@ class ModelParts(Fitted):
     """Holds forecasts near the training data, if free ones were seen to leave it."""
     bits: Tensor = torch.tensor(SINGLE_BITS)
     """Binary digits that each latent keeps: more where a step changes it little."""
+    control_space: ControlSpace = ControlSpace()
+    """The parameters and inputs, with their trained ranges; false if there are none."""
 
     @property
     def dimension(self) -> int:

@@ -7,6 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from symred.data.controls import moved
 from symred.interfaces import Conditions
 from symred.model.parts import ModelParts
 from symred.symmetry.domains import deepest
@@ -25,50 +26,69 @@ class Stepper:
     rough: "Stepper | None" = None
 
     def step(
-        self, latent: Tensor, element: Tensor, phase: Tensor, fraction: float = 1.0
+        self,
+        latent: Tensor,
+        element: Tensor,
+        phase: Tensor,
+        course: Tensor | None = None,
+        fraction: float = 1.0,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """z → F(z) and φ → φ + A(g) Δφ(z), over a `fraction` of the model's time step.
 
         A latent that has left for the copy h of the domain is decoded, moved back by h⁻¹ and
-        encoded again, and its element g becomes gh.
+        encoded again, and its element g becomes gh. The law sees g⁻¹ of the `course` (batch, node,
+        control) that any parameters and inputs take over that time.
         """
         model, group = self.model, self.model.chart.group
-        latent, drift = model.dynamics.advance(latent, Conditions(fraction * model.dt, fraction))
+        if course is not None:
+            course = moved(model.chart.control_action, group.inverse[element], course)
+        conditions = Conditions(fraction * model.dt, fraction, model.control_space, course)
+        latent, drift = model.dynamics.advance(latent, conditions)
+        controls = None if course is None else course[:, -1]
         phase = phase + (
             model.chart.phase_action.index_select(0, element) * drift.unsqueeze(1)
         ).sum(2)
-        if len(group) > 1 and (exits := self.classify(latent.detach(), model.margin)).any():
+        if (
+            len(group) > 1
+            and (exits := self.classify(latent.detach(), controls, model.margin)).any()
+        ):
             rows = exits.nonzero()[:, 0]
-            inside = model.action(group.inverse[exits[rows]], self._decoded(latent[rows]))
+            back, own = group.inverse[exits[rows]], _picked(controls, rows)
+            inside = model.action(back, self._decoded(latent[rows], own))
+            own = None if own is None else moved(model.chart.control_action, back, own)
             latent = latent.index_put(
-                (rows,), model.reducer.encode_state(inside, model.layout.order)
+                (rows,), model.reducer.encode_state(inside, model.layout.order, own)
             )
             element = group.table[element, exits]
         if model.fence:
             latent = model.fence.restrain(latent, fraction)
         return latent, element, phase
 
-    def classify(self, latents: Tensor, margin: float = 0.0) -> Tensor:
+    def classify(self, latents: Tensor, controls: Tensor | None, margin: float = 0.0) -> Tensor:
         """The element whose domain holds each latent; 0 within `margin` of the fundamental one."""
         if classifier := self.model.classifier:
             return classifier.classify(latents.nan_to_num().clamp(-1e9, 1e9))
         if not self.rough or latents.shape[0] < WORTH_SCREENING:
-            return deepest(self._depths(latents), margin)
-        rows = (self.rough._depths(latents.float())[:, 0] < CLEARLY_INSIDE).nonzero()[:, 0]
+            return deepest(self._depths(latents, controls), margin)
+        rows = (self.rough._depths(latents.float(), controls)[:, 0] < CLEARLY_INSIDE).nonzero()[
+            :, 0
+        ]
         exits = torch.zeros(len(latents), dtype=torch.long)
-        return (
-            exits.index_put_((rows,), deepest(self._depths(latents[rows]), margin))
-            if len(rows)
-            else exits
-        )
+        if len(rows):
+            exits[rows] = deepest(self._depths(latents[rows], _picked(controls, rows)), margin)
+        return exits
 
-    def _decoded(self, latents: Tensor) -> Tensor:
-        return self.model.reducer.decode_state(latents, self.model.layout.order)
+    def _decoded(self, latents: Tensor, controls: Tensor | None) -> Tensor:
+        return self.model.reducer.decode_state(latents, self.model.layout.order, controls)
 
-    def _depths(self, latents: Tensor) -> Tensor:
-        return self._indicator(self._decoded(latents))
+    def _depths(self, latents: Tensor, controls: Tensor | None) -> Tensor:
+        return self._indicator(self._decoded(latents, controls))
 
     @cached_property
     def _indicator(self) -> Callable[[Tensor], Tensor]:
         chart = self.model.chart
         return chart.indicator.in_basis(self.model.basis) if chart.indicator else chart.depths
+
+
+def _picked(controls: Tensor | None, rows: Tensor) -> Tensor | None:
+    return None if controls is None else controls[rows]

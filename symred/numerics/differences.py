@@ -7,3 +7,5 @@ DIFFERENCES = {
 }
 """The central stencils of the first derivative, by how many snapshots they reach to each side.
 The error of the one that reaches n snapshots falls as dt²ⁿ."""
+BOOLE = (7 / 90, 32 / 90, 12 / 90, 32 / 90, 7 / 90)
+"""The mean of a smooth function from five even samples, to sixth order in their spacing."""

@@ -48,6 +48,28 @@ def advance(field: Field, states: Tensor, dt: float, solver: Solver, substeps: i
     return states
 
 
+def advance_driven(
+    field: Callable[[Tensor, Tensor], Tensor],
+    states: Tensor,
+    dt: float,
+    solver: Solver,
+    substeps: int = 1,
+) -> Tensor:
+    """`advance` for y' = field(y, s), where the column s is the share of `dt` that has passed.
+
+    Example:
+        >>> advance_driven(lambda y, s: s, torch.zeros(1, 1), 4.0, "midpoint")  # ∫ t/4 dt
+        tensor([[2.]])
+    """
+
+    def with_clock(rows: Tensor) -> Tensor:
+        return torch.nn.functional.pad(field(rows[:, :-1], rows[:, -1:]), (0, 1), value=1 / dt)
+
+    return advance(with_clock, torch.nn.functional.pad(states, (0, 1)), dt, solver, substeps)[
+        :, :-1
+    ]
+
+
 def solve(field: Field, states: Tensor, dt: float) -> Tensor:
     """Integrate over `dt` as a system's own solver does, to a relative error of about 1e-9.
 

@@ -106,7 +106,7 @@ def _attractor(panel: Axes, evaluation: Evaluation, equations: Equations) -> Non
     bench = evaluation.bench
     steps = min(ATTRACTOR_STEPS, bench.test.runs.lengths[0] - 1)
     forecast = evaluation.trial.rollouts.path[0, : steps + 1]
-    codes = bench.model.code_of(bench.sample), forecast
+    codes = bench.code_at(bench.test.sample_indices(len(bench.sample))), forecast
     truth, path = (equations.variables_of(code.flat()[0]).numpy() for code in codes)
     if truth.shape[1] == 1:
         truth, path = (np.c_[z, np.zeros(len(z))] for z in (truth, path))

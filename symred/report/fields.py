@@ -36,7 +36,7 @@ def field_pictures(evaluation: Evaluation) -> Iterator[Picture]:
     layout, painted, plane = rastered(model.layout, model.normalisation.undo(some), PIXELS)
     count = min(horizon + 1, MOST_FRAMES if len(layout.spatial) > 1 else MOST_TIMES)
     steps = torch.linspace(0, horizon, count).round().long()
-    path = model.path_from(model.code_of(some[:1]), horizon)
+    path = bench.forecast(torch.tensor([start]), horizon)
 
     def drawn(states_at: Callable[[Tensor], Tensor]) -> Tensor:
         pieces = (states_at(chunk).double() for chunk in bench.test.chunks(steps))

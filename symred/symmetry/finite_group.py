@@ -103,6 +103,19 @@ class FiniteGroup:
             offsets.append(values.detach())
         return torch.stack(weights), torch.stack(offsets)
 
+    def represented(self, matrices: Mapping[str, Tensor], size: int) -> Tensor | None:
+        """Each element as a matrix on rows, from those of the generators that have one.
+
+        The others act as the identity. None if the matrices do not multiply as the elements do.
+        """
+        found = torch.eye(size, dtype=torch.float64).repeat(len(self), 1, 1)
+        own = {name: matrices.get(name, found[0]) for name in self.generators}
+        for element, word in enumerate(self._words):
+            for name in word:
+                found[element] = found[element] @ own[name]
+        holds = (torch.allclose(found @ own[n], found[g]) for n, g in self._products.items())
+        return found if all(holds) else None
+
     def _act_by_word(self, element: int, states: Tensor) -> Tensor:
         for name in self._words[element]:
             states = self.generators[name](states)

@@ -35,6 +35,23 @@ class Symmetry(Fitted):
     def generators(self) -> Mapping[str, Map]:
         """Named affine maps of a batch of states (at order 2, of their values alone)."""
 
+    def control_maps(self) -> Mapping[str, Tensor]:
+        """For each generator that moves parameters or inputs, its matrix on rows of those.
+
+        It may exchange them and change their signs. The continuous actions leave them alone.
+        """
+        return {}
+
+    def control_action(self, group: FiniteGroup) -> Tensor:
+        """The matrices (element, control, control) by which `group` acts on rows of controls."""
+        matrices = group.represented(self.control_maps(), len(self.layout.controls))
+        if matrices is None:
+            raise UserError(
+                "A product of the generators leaves every pattern as it is, and yet changes a "
+                "parameter or an input. Check what each generator does to those."
+            )
+        return matrices
+
     @cached_property
     def finite(self) -> FiniteGroup:
         """The finite part, acting on whole states."""

@@ -60,6 +60,29 @@ class Isotropy:
         """
         return _scores(states, self._functionals[0]).argmax(1)
 
+    def under(self, subgroups: Tensor, controls: Tensor) -> tuple[Tensor, Tensor]:
+        """What is left of each subgroup under the controls (state, time, control).
+
+        A state at rest is its own mirror image, and a force on it is not. So the controls break the
+        tie that `canonicalising` leaves. The first result is the element h of each subgroup for
+        which h⁻¹ makes them canonical, and the second is the subgroup that then fixes them too.
+        """
+        chart, (declared, about_phase, *rest) = self.chart, self._parts(subgroups)
+        seeded = torch.Generator().manual_seed(0)
+        weights = torch.randn(controls.shape[1:], generator=seeded, dtype=torch.float64)
+        back = chart.frame_action[chart.equivariance_group.inverse]
+        scores = torch.stack([(controls @ m * weights).sum((1, 2)) for m in back], 1)
+        ties = scores.where(declared != 0, -torch.inf).argmax(1)
+        controls = controls @ back[ties]
+        declared, about_phase = (
+            members * torch.stack([(controls @ m == controls).flatten(1).all(1) for m in action], 1)
+            for members, action in (
+                (declared, chart.frame_action),
+                (about_phase, chart.control_action),
+            )
+        )
+        return ties, torch.cat([declared, about_phase, *rest], 1)
+
     def _parts(self, subgroups: Tensor) -> list[Tensor]:
         groups = (self.chart.equivariance_group, self.chart.group)
         return list(subgroups.split([*map(len, groups), *[len(self._actions)] * 2], 1))

@@ -40,6 +40,16 @@ class Quotient(Fitted):
         return self.symmetry.phase_action(self.group)[:, :count, :count]
 
     @cached_property
+    def control_action(self) -> Tensor:
+        """The matrices (element, control, control) by which they act on parameters and inputs."""
+        return self.symmetry.control_action(self.group)
+
+    @cached_property
+    def frame_action(self) -> Tensor:
+        """The same for the elements of `equivariance_group`."""
+        return self.symmetry.control_action(self.equivariance_group)
+
+    @cached_property
     def periods(self) -> Tensor:
         """Each phase is defined up to these. A shift by less than 2π must be in `group`."""
         return torch.tensor([2 * math.pi / mode.mode for mode in self.modes], dtype=torch.float64)

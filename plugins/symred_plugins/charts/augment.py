@@ -10,6 +10,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 import symred
+from symred.data.controls import moved as on_controls
 from symred.data.trajectories import Reader, Runs, Trajectories
 
 PIECE = 20
@@ -54,8 +55,12 @@ class Augment(symred.Chart):
             own = owners[indices]
             return self.symmetry.shift(act(elements[own], read(sources[indices])), phases[own])
 
+        controls = on_controls(
+            self.symmetry.control_action(group), elements[owners], data.controls_at(sources)
+        )
         return replace(
             data,
+            controls=None if data.controls is None else controls,
             runs=Runs(lengths),
             read=partial(moved, data.read, group.act),
             derivatives=data.derivatives and partial(moved, data.derivatives, group.act_linearly),

@@ -1,6 +1,6 @@
 """What the two neural dynamics, `neural-ode` and `neural-map`, share."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -16,6 +16,8 @@ SMOOTHING = 1e-12
 
 class Neural(symred.Dynamics):
     """A law that a network has learned on the data, and that may be anything away from it."""
+
+    takes_controls: ClassVar[bool] = True
 
     @classmethod
     def trial_steps(cls, settings: Any, snapshots: int) -> int:

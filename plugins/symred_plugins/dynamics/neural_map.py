@@ -6,6 +6,7 @@ moves smoothly all the while. So here a network gives the change of the unaligne
 swing comes from aligning the result.
 """
 
+import math
 from typing import Self
 
 import torch
@@ -74,7 +75,7 @@ class NeuralMap(Neural):
     directions: Tensor
     """Rows (direction, value) that span the changes of a flattened state over one step."""
     network: Network
-    """From a latent to the state's change along those directions."""
+    """From a latent and any controls to the state's change along those directions."""
     box: Tensor
     """The corners (2, size) of the box that the latents are kept in."""
 
@@ -86,11 +87,16 @@ class NeuralMap(Neural):
         latents = data.seen_from(data.charted.elements[starts], starts)[0]
         directions, changes = _changes(data, starts)
         mean, unit = latents.mean(0), changes[:, 0].square().mean().sqrt()
+        courses = data.charted.courses_from(data.charted.elements[starts], starts)
+        controls = data.control_space.features(courses).float()
         # A latent that varies only by rounding, as a dark pixel does, must not be amplified.
         deviations = latents.std(0)
         varies = deviations.square() > NUMERICAL_ZERO * deviations.max().square()
         scale = torch.where(varies, deviations, 1)
-        inputs, targets = ((latents - mean) / scale).to(job.device), (changes / unit).to(job.device)
+        mean = torch.cat([mean, controls.new_zeros(controls.shape[1])])
+        scale = torch.cat([scale, controls.new_ones(controls.shape[1])])
+        inputs = ((torch.cat([latents, controls], 1) - mean) / scale).to(job.device)
+        targets = (changes / unit).to(job.device)
         widths = [len(mean), *settings.hidden, len(directions)]
         network = Network.random(widths, settings.activation, job.rng("weights"), OUTPUT_GAIN)
         network = network.to(job.device)
@@ -111,13 +117,20 @@ class NeuralMap(Neural):
 
     def step(self, latents: Tensor) -> tuple[Tensor, Tensor]:
         """The latents (batch, size) one time step on, and the change (batch, shift) in phase."""
-        order = self.basis.layout.order
-        coordinates = self.reducer.decode_state(latents, order)
+        return self.advance(latents, symred.Conditions(dt=math.nan))
+
+    def advance(self, latents: Tensor, conditions: symred.Conditions) -> tuple[Tensor, Tensor]:
+        """`step` under any parameters and inputs."""
+        order, inputs, controls = self.basis.layout.order, latents, latents[:, :0]
+        if (course := conditions.course) is not None:
+            inputs = torch.cat([latents, conditions.space.features(course).to(latents)], 1)
+            controls = course[:, 0]
+        coordinates = self.reducer.decode_state(latents, order, controls)
         states = self.basis.expand(coordinates)
-        moved = states + (self.network(latents) @ self.directions).view_as(states)
+        moved = states + (self.network(inputs) @ self.directions).view_as(states)
         patterns, drift = self.chart.align(moved, near=latents.new_zeros(1, len(self.chart.modes)))
         both = torch.cat([coordinates, self.basis.project(patterns)])
-        before, after = self.reducer.encode_state(both, order).chunk(2)
+        before, after = self.reducer.encode_state(both, order, controls.repeat(2, 1)).chunk(2)
         return (latents + after - before).clamp(self.box[0], self.box[1]), drift
 
 

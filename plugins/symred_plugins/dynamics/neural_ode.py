@@ -10,6 +10,7 @@ from pydantic import NonNegativeFloat, PositiveInt, model_validator
 from torch import Tensor
 
 import symred
+from symred.data.controls import ControlSpace, along
 from symred.data.trajectories import spread
 from symred.fitted import Fitted
 from symred.interfaces import Conditions
@@ -36,7 +37,7 @@ class NeuralOde(Neural):
 
     Here h = (z - mean) / scale is the standardised latent, φ holds the phases, and time is counted
     in steps of the data. The networks see h clipped to a box around the data. So g is bounded, and
-    the damping κ brings any state back.
+    the damping κ brings any state back. The networks also read any parameters and inputs.
 
     Example:
         >>> NeuralOde.Settings(hidden=[64, 64], solver="rk4").substeps
@@ -131,20 +132,22 @@ class NeuralOde(Neural):
                 f"trajectory has only {longest}. Lower it."
             )
         latents, phases = data.segments(settings.horizon)
-        untrained = cls._untrained(settings, latents, phases, data.dt, job)
+        untrained = cls._untrained(settings, latents, phases, data, job)
         size = latents.shape[2]
         paths = torch.cat([(latents - untrained.mean) / untrained.scale, phases], 2).to(job.device)
-        metric = None
+        metric, courses = None, data.courses(settings.horizon)
         if settings.precondition:
-            metric = _decoder_metric(data, latents[:, 0], untrained.scale).to(job.device)
-        model = untrained.to(job.device)
-        rates = partial(model.rates, decoupled=True)
+            metric = _decoder_metric(data, latents[:, 0], courses[:, 0, 0], untrained.scale)
+            metric = metric.to(job.device)
+        model, space = untrained.to(job.device), data.control_space
+        courses = space.standardised(courses).float().to(job.device)
 
         def loss(rows: Tensor) -> Tensor:
             state, *later = paths[rows].unbind(1)
             total = state.new_zeros(())
-            for target in later:
-                state = ode.advance(rates, state, 1.0, model.solver, model.substeps)
+            for step, target in enumerate(later):
+                course = courses[rows, step] if space.varying else None
+                state = model._flow(state, 1.0, space, course, decoupled=True)
                 error, phase_error = (state - target).tensor_split([size], 1)
                 if metric is None:
                     total = total + _mean_square(error) + _mean_square(phase_error)
@@ -157,13 +160,18 @@ class NeuralOde(Neural):
         train("neural ODE", weights, loss, len(paths), settings.training, job, validated=True)
         return model
 
-    def rates(self, state: Tensor, decoupled: bool = False) -> Tensor:
+    def rates(
+        self, state: Tensor, controls: Tensor | None = None, decoupled: bool = False
+    ) -> Tensor:
         """(h', φ') at the rows (h, φ), both of shape (batch, size + shift). φ has no effect.
+
+        `controls` are the standardised parameters and inputs, if the data had any.
 
         If `decoupled`, no gradient passes from a separate phase network back to h. Training asks
         for that, so that an error in the phase does not bend the dynamics of the pattern.
         """
         clipped = state.narrow(1, 0, self.mean.numel()).clamp(*self._corners)
+        clipped = clipped if controls is None else torch.cat([clipped, controls], 1)
         outputs = self.network(clipped)
         if self.phase_network:
             phase_rates = self.phase_network(clipped.detach() if decoupled else clipped)
@@ -172,11 +180,17 @@ class NeuralOde(Neural):
 
     def step(self, latents: Tensor) -> tuple[Tensor, Tensor]:
         """The latents (batch, size) one time step on, and the change (batch, shift) in phase."""
-        return self._integrate(latents, 1.0)
+        return self.advance(latents, Conditions(dt=math.nan))
 
     def advance(self, latents: Tensor, conditions: Conditions) -> tuple[Tensor, Tensor]:
         """`step` for any fraction of a time step."""
-        return self._integrate(latents, conditions.fraction)
+        phases = latents.new_zeros(latents.shape[0], self.speeds.numel() - latents.shape[1])
+        state = torch.cat([(latents - self.mean).div_(self.scale), phases], 1)
+        space, course = conditions.space, conditions.course
+        course = None if course is None else space.standardised(course).to(latents)
+        state = self._flow(state, conditions.fraction, space, course)
+        standardised, drift = state.tensor_split([latents.shape[1]], 1)
+        return self.mean.addcmul(standardised, self.scale), drift
 
     @classmethod
     def restored(cls, fields: dict[str, Any]) -> Fitted:
@@ -190,13 +204,23 @@ class NeuralOde(Neural):
         """Format 1 let an adaptive solver have `substeps`, which had no effect."""
         return section if section.get("solver") in ode.FIXED_STEP else section | {"substeps": 1}
 
-    def _integrate(self, latents: Tensor, steps: float) -> tuple[Tensor, Tensor]:
-        phases = latents.new_zeros(latents.shape[0], self.speeds.numel() - latents.shape[1])
-        state = torch.cat([(latents - self.mean).div_(self.scale), phases], 1)
+    def _flow(
+        self,
+        state: Tensor,
+        steps: float,
+        space: ControlSpace,
+        course: Tensor | None,
+        decoupled: bool = False,
+    ) -> Tensor:
+        """The rows (h, φ) after some `steps`, along a `course` of standardised controls."""
         # No substep is longer than those that the network was trained with.
-        state = ode.advance(self.rates, state, steps, self.solver, self.substeps * math.ceil(steps))
-        standardised, drift = state.tensor_split([latents.shape[1]], 1)
-        return self.mean.addcmul(standardised, self.scale), drift
+        span = (state, steps, self.solver, self.substeps * math.ceil(steps))
+        if course is not None and space.inputs:
+            return ode.advance_driven(
+                lambda y, s: self.rates(y, along(course, s), decoupled), *span
+            )
+        controls = None if course is None else course[:, 0]
+        return ode.advance(partial(self.rates, controls=controls, decoupled=decoupled), *span)
 
     @cached_property
     def _corners(self) -> tuple[Tensor, ...]:
@@ -204,10 +228,16 @@ class NeuralOde(Neural):
 
     @classmethod
     def _untrained(
-        cls, settings: Settings, latents: Tensor, phases: Tensor, dt: float, job: symred.Job
+        cls,
+        settings: Settings,
+        latents: Tensor,
+        phases: Tensor,
+        data: symred.LatentData,
+        job: symred.Job,
     ) -> Self:
         """Random networks, with the scales of the segments (segment, time, size or shift)."""
         size, shifts, rng = latents.shape[2], phases.shape[2], job.rng("weights")
+        dt, inputs = data.dt, size + len(data.control_space.varying)
         mean, deviations = latents[:, 0].mean(0), latents[:, 0].std(0)
         deviations = torch.where(deviations > 0, deviations, 1)
         scale = deviations if settings.precondition else torch.ones(size)
@@ -224,7 +254,7 @@ class NeuralOde(Neural):
             logger.warning("The chart has no phases, so dynamics.phase_hidden builds no network.")
 
         def network(hidden: list[int], outputs: int) -> Network:
-            return Network.random([size, *hidden, outputs], settings.activation, rng)
+            return Network.random([inputs, *hidden, outputs], settings.activation, rng)
 
         return cls(
             network=network(settings.hidden, size + shifts if phase_hidden is None else size),
@@ -244,15 +274,17 @@ def _mean_square(rows: Tensor) -> Tensor:
     return rows.square().sum(1).mean()
 
 
-def _decoder_metric(data: symred.LatentData, latents: Tensor, scale: Tensor) -> Tensor:
+def _decoder_metric(
+    data: symred.LatentData, latents: Tensor, controls: Tensor, scale: Tensor
+) -> Tensor:
     """The matrix M for which ‖δh M‖ is the typical change in the decoded pattern, up to a factor.
 
     M Mᵀ is the mean of JᵀJ over the data, where J is the Jacobian of the decoder with respect to h.
     """
-    sample = latents[spread(len(latents), METRIC_COLUMNS // latents.shape[1] + 1)]
-    points = sample.chunk(data.order, 1)[0]
-    jacobian = torch.func.jacfwd(lambda z: data.reducer.decode(z[None])[0])
-    jacobians = torch.func.vmap(jacobian)(points) * data.charted.basis.lengths[:, None]
+    rows = spread(len(latents), METRIC_COLUMNS // latents.shape[1] + 1)
+    points, controls = latents[rows].chunk(data.order, 1)[0], controls[rows]
+    jacobian = torch.func.jacfwd(lambda z, c: data.reducer.decode_state(z[None], 1, c[None])[0])
+    jacobians = torch.func.vmap(jacobian)(points, controls) * data.charted.basis.lengths[:, None]
     scale = scale[: points.shape[1]]
     gram = (jacobians.mT @ jacobians).mean(0).double() * torch.outer(scale, scale)
     stretches, axes = torch.linalg.eigh(gram)

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Self
 
+from torch import Tensor
+
 import symred
 from symred.symmetry.actions import PHASE_ROTATION
 from symred.symmetry.finite_group import Map
@@ -38,6 +40,10 @@ class Generated(symred.SymmetryGroup):
         moves = (generator.isometry(layout) for generator in chosen.generators or ())
         layout = symmetrised(layout, [move for move in moves if move is not None])
         return cls(layout=layout, shifts=shifts, declared=chosen.generators or [])
+
+    def control_maps(self) -> Mapping[str, Tensor]:
+        named = zip(self.generators(), self.declared, strict=False)
+        return {n: g.on_controls(self.layout) for n, g in named if g.parameters or g.inputs}
 
     def generators(self) -> Mapping[str, Map]:
         names = [generator.name or f"g{i}" for i, generator in enumerate(self.declared)]

@@ -38,8 +38,34 @@ class Generator(symred.Settings):
     """One, or one for each field."""
     center: float | list[float] = 0.0
     """The value that the map holds fixed: one, or one for each field."""
+    parameters: dict[str, Sign | str] = {}
+    """For a parameter that the map changes: -1, or the one whose value it takes, as "b" or "-b"."""
+    inputs: dict[str, Sign | str] = {}
+    """The same for inputs: a mirror that flips the force u has `inputs = {u = -1}`."""
+
+    def on_controls(self, layout: Layout) -> Tensor:
+        """The matrix that acts on rows of the parameters and the inputs."""
+        names = layout.controls
+        matrix = torch.eye(len(names), dtype=torch.float64)
+        kinds = {
+            "parameter": (self.parameters, layout.parameters),
+            "input": (self.inputs, layout.inputs),
+        }
+        for kind, (changes, known) in kinds.items():
+            for name, change in changes.items():
+                source = change.removeprefix("-") if isinstance(change, str) else name
+                if stranger := next((n for n in (name, source) if n not in known), None):
+                    raise unknown(kind, stranger, known)
+                matrix[:, names.index(name)] = 0
+                matrix[names.index(source), names.index(name)] = 1 - 2 * str(change).startswith("-")
+        if not matrix.any(1).all():
+            raise symred.UserError(
+                "Two parameters or inputs cannot take the value of the same one."
+            )
+        return matrix
 
     def check(self, layout: Layout) -> None:
+        self.on_controls(layout)
         reflect, swap = self._of_axes(layout)
         for name in (*reflect, *(swap or ()), *self.shift):
             if layout.points and (name not in layout.names or layout.axis(name).points):

@@ -75,6 +75,8 @@ class Scaling:
 class Autoencoder(Fitted):
     """Two networks for which decoder(encoder(inputs)) ≈ targets, in the terms of a `Scaling`.
 
+    Any parameters that bend the manifold are the last inputs of both.
+
     Example:
         >>> scaling, rng = Scaling.unscaled(torch.zeros(1, 6)), np.random.default_rng(0)
         >>> pair = Autoencoder.random(scaling, ([8], 2, [8]), "silu", rng, from_pod=False)
@@ -93,17 +95,25 @@ class Autoencoder(Fitted):
         activation: Activation,
         rng: np.random.Generator,
         from_pod: bool,
+        parameters: int = 0,
     ) -> Self:
         """An untrained pair. `layers` holds the encoder's, the latent's and the decoder's widths.
 
         With `from_pod`, the encoder starts as the leading modes plus a small network.
         """
-        inputs, (before, width, after) = len(scaling.gains), layers
+        inputs, (before, width, after) = len(scaling.gains) + parameters, layers
         gain = OUTPUT_GAIN if from_pod else 1.0
         encoder = Network.random([inputs, *before, width], activation, rng, gain)
-        decoder = Network.random([width, *after, len(scaling.mean)], activation, rng, gain)
+        decoder = Network.random(
+            [width + parameters, *after, len(scaling.mean)], activation, rng, gain
+        )
         bypass = torch.eye(inputs, width) if from_pod else None
         return cls(encoder=encoder.replace(bypass=bypass), decoder=decoder)
+
+    @property
+    def parameters(self) -> int:
+        """How many parameters both networks read."""
+        return self.decoder.inputs - self.encoder.outputs
 
     def orthogonal(self, inputs: Tensor, dimension: int) -> Self:
         """The pair whose latents are the `dimension` leading principal components of these.
@@ -114,7 +124,7 @@ class Autoencoder(Fitted):
         # Weight decay leaves the latent at any scale; further training wants it near one.
         kept, unit = axes[:, :dimension], deviations[0].clamp(min=1e-12)
         encoder = self.encoder.then(kept / unit, -mean @ kept / unit)
-        decoder = self.decoder.after(kept.T * unit, mean)
+        decoder = self.decoder.after(*self._past_parameters(kept.T * unit, mean))
         return self.replace(encoder=encoder, decoder=decoder)
 
     def unscaled(self, scaling: Scaling) -> Self:
@@ -122,6 +132,13 @@ class Autoencoder(Fitted):
         axes = torch.eye(len(scaling.mean)) if scaling.axes is None else scaling.axes
         into = axes[:, : len(scaling.gains)] * scaling.gains / scaling.unit
         return self.replace(
-            encoder=self.encoder.after(into, -scaling.mean @ into),
+            encoder=self.encoder.after(*self._past_parameters(into, -scaling.mean @ into)),
             decoder=self.decoder.then(axes.T * scaling.unit, scaling.mean),
         )
+
+    def _past_parameters(self, matrix: Tensor, offset: Tensor) -> tuple[Tensor, Tensor]:
+        """The same affine map, of rows that end in the parameters, which it leaves alone."""
+        if not self.parameters:
+            return matrix, offset
+        kept = torch.eye(self.parameters).to(matrix)
+        return torch.block_diag(matrix, kept), torch.cat([offset, 0 * kept[0]])

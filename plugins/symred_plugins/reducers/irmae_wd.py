@@ -17,6 +17,7 @@ from torch import Tensor
 
 import symred
 from symred.data.charted import ChartedData
+from symred.data.controls import ControlSpace
 from symred.data.trajectories import spread
 from symred.interfaces.reducer import Dimension
 from symred.numerics.network import Activation, Network
@@ -53,6 +54,9 @@ class IrmaeWd(symred.Reducer):
        W. The rank of the latent's covariance is then an upper bound on the dimension.
     2. Pruning drops one coordinate at a time from there, and records how the error rises.
     3. Polishing trains a last pair of networks at the chosen dimension.
+
+    Both networks also read any parameters, so each value has its own manifold, and the dimension is
+    that of one of them.
 
     Example:
         Where the dimension is known, the first two stages can be left out.
@@ -110,6 +114,7 @@ class IrmaeWd(symred.Reducer):
 
     encoder: Network
     decoder: Network
+    control_space: ControlSpace = ControlSpace()
 
     @classmethod
     def fit(cls, settings: Settings, data: ChartedData, job: symred.Job) -> Self:
@@ -126,7 +131,8 @@ class IrmaeWd(symred.Reducer):
         else:
             scaling = Scaling.standard(points)
         targets = scaling.targets(points).to(job.device)
-        fitting = _Fitting(settings, scaling, targets, job)
+        parameters = _parameters(data.control_space, data.point_controls()).to(targets)
+        fitting = _Fitting(settings, scaling, targets, parameters, job)
 
         widest, spectra = fitting.minimise_rank(width)
         bound, asked = upper_bound(spectra[max(spectra)]), min(settings.dimension or 0, width)
@@ -147,6 +153,7 @@ class IrmaeWd(symred.Reducer):
             evidence=evidence if probed else None,
             encoder=final.encoder,
             decoder=final.decoder,
+            control_space=data.control_space,
         )
 
     def encode(self, coordinates: Tensor) -> Tensor:
@@ -157,6 +164,22 @@ class IrmaeWd(symred.Reducer):
         """The basis coordinates (batch, size) of latents (batch, dimension)."""
         return self.decoder(latents)
 
+    def encode_at(self, coordinates: Tensor, controls: Tensor) -> Tensor:
+        """`encode` on the manifold of each row's parameters."""
+        return self.encoder(self._with_parameters(coordinates, controls))
+
+    def decode_at(self, latents: Tensor, controls: Tensor) -> Tensor:
+        """`decode` on the manifold of each row's parameters."""
+        return self.decoder(self._with_parameters(latents, controls))
+
+    def _with_parameters(self, rows: Tensor, controls: Tensor) -> Tensor:
+        return torch.cat([rows, _parameters(self.control_space, controls).to(rows)], 1)
+
+
+def _parameters(space: ControlSpace, controls: Tensor) -> Tensor:
+    """Inputs move a state along the manifold, and so do not bend it."""
+    return space.standardised(controls)[:, : space.varying_parameters]
+
 
 @dataclass(frozen=True)
 class _Fitting:
@@ -165,19 +188,29 @@ class _Fitting:
     settings: IrmaeWd.Settings
     scaling: Scaling
     targets: Tensor
+    parameters: Tensor
     job: symred.Job
 
     @property
     def sample(self) -> Tensor:
         """Inputs of the encoder, spread over the data."""
-        return self.scaling.inputs(self.targets[spread(len(self.targets), SAMPLE)])
+        return self.inputs(spread(len(self.targets), SAMPLE))
+
+    def inputs(self, rows: Tensor | slice) -> Tensor:
+        """What the encoder reads of these rows."""
+        return self._with_parameters(self.scaling.inputs(self.targets[rows]), rows)
 
     def untrained(self, width: int) -> Autoencoder:
         """A random pair of networks with a latent of this width."""
         settings, rng = self.settings, self.job.rng("weights", width)
         layers = (settings.encoder, width, settings.decoder)
         net = Autoencoder.random(
-            self.scaling, layers, settings.activation, rng, settings.precondition
+            self.scaling,
+            layers,
+            settings.activation,
+            rng,
+            settings.precondition,
+            self.parameters.shape[1],
         )
         return net.to(self.job.device)
 
@@ -240,7 +273,7 @@ class _Fitting:
         if self.error(net) > self.error(pruned):
             net = pruned
             self.refit("polishing the pruned", net, training, chances=chances)
-        return net.orthogonal(self.scaling.inputs(self.targets), dimension)
+        return net.orthogonal(self.inputs(slice(None)), dimension)
 
     def refit(self, name: str, net: Autoencoder, training: Training, **options: Any) -> None:
         """Train both networks in place. The `options` are those of `train`."""
@@ -264,9 +297,13 @@ class _Fitting:
         )
         return torch.cat(list(gaps)).cpu() + NUMERICAL_ZERO
 
+    def _with_parameters(self, values: Tensor, rows: Tensor | slice) -> Tensor:
+        return torch.cat([values, self.parameters[rows]], 1) if self.parameters.numel() else values
+
     def _loss(self, net: Autoencoder, rows: Tensor, linear: Tensor | None = None) -> Tensor:
         """The root of the mean squared error: its gradient keeps its size as the error falls."""
         targets = self.targets[rows]
-        latents = net.encoder(self.scaling.inputs(targets))
-        decoded = net.decoder(latents if linear is None else latents @ linear)
+        latents = net.encoder(self._with_parameters(self.scaling.inputs(targets), rows))
+        latents = latents if linear is None else latents @ linear
+        decoded = net.decoder(self._with_parameters(latents, rows))
         return (torch.nn.functional.mse_loss(decoded, targets) + NUMERICAL_ZERO**2).sqrt()

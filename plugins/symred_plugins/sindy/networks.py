@@ -17,6 +17,7 @@ class NetworkPair(symred.Reducer):
     """A reducer that is an encoder network and a decoder network."""
 
     uses_derivatives: ClassVar[bool] = True
+    takes_controls: ClassVar[bool] = False
 
     encoder: Network
     decoder: Network

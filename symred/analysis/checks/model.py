@@ -50,7 +50,8 @@ def model_checks(model: ReducedModel, data: Trajectories) -> Iterator[Finding]:
     states, exact, order = data.sample(SAMPLE), model.to(torch.float64), model.layout.order
     coordinates = exact.basis.project(exact.chart.split(states.double())[0])
     direction = coordinates.roll(1, 0) - coordinates
-    encode = partial(exact.reducer.encode_state, order=order)
+    controls = data.controls_at(data.sample_indices(SAMPLE))
+    encode = partial(exact.reducer.encode_state, order=order, controls=controls)
     estimate = (
         encode(coordinates + 1e-6 * direction) - encode(coordinates - 1e-6 * direction)
     ) / 2e-6
@@ -61,7 +62,7 @@ def model_checks(model: ReducedModel, data: Trajectories) -> Iterator[Finding]:
         yield _given_derivatives(data)
 
     def forecast(with_: ReducedModel) -> Tensor:
-        return with_.states_of(with_.path_from(with_.code_of(states), 2)).nan_to_num()
+        return with_.states_of(with_.path_from(with_.code_of(states, controls), 2)).nan_to_num()
 
     with tempfile.TemporaryDirectory() as folder:
         write_model(model, Path(folder))

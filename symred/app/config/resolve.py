@@ -126,6 +126,7 @@ def resolve(
     symmetry = config.symmetry.component.build(config.symmetry.settings, system)
     symmetry.phase_action(symmetry.finite)
     system = system.with_layout(symmetry.layout)
+    symmetry.control_action(symmetry.finite)
     if not any(key in layer for layer in layers[1:] for key in ("chart", "classifier")):
         config = _with_suited_chart(config, Plan(system, symmetry, config.data, config.choices))
     config = _following_the_classifier(config)
@@ -146,6 +147,8 @@ def resolve(
     for section, choice in config.choices.items():
         if choice.kind == section != "system" and fits:
             choice.component.check(choice.settings, plan)
+    if fits:
+        config.method.require_taking(system.layout)
     return ResolvedConfig(config, system, symmetry, unused, system)
 
 

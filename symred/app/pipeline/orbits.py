@@ -38,6 +38,11 @@ def prepare(
     longest = LONGEST_STEPS * model.dt if longest is None else longest
     if not least <= longest <= most:
         raise UserError(f"`longest` must be from {least:g} to {most:g}, not {longest:g}.")
+    if model.control_space:
+        raise UserError(
+            f"Orbits belong to one value of {', '.join(model.layout.controls)}, and this model has "
+            "many. Follow them with `symred branches`, or fit a model at one value."
+        )
     if not (folder / CONFIG).is_file():
         raise UserError(f"{folder} has no {CONFIG}, which says where the run's data is.")
     # As in loading, a folder's local plugins are run only if the user names them.

@@ -11,7 +11,7 @@ import numpy as np
 
 from symred.app.pipeline.folders import CONFIG, is_empty, taken
 from symred.atomic import replacing, require_space
-from symred.data.layout import FIELD_AXIS
+from symred.data.layout import FIELD_AXIS, Layout
 from symred.io.description import TIME, TRAJECTORY
 from symred.io.recording import Recording
 from symred.io.series import Series
@@ -25,6 +25,7 @@ KEPT_SETTINGS = {
     "stride",
     "held_out",
     "observables",
+    "between_samples",
 }
 """Those that do not speak of the objects that the data came in."""
 
@@ -55,11 +56,18 @@ def kept_in(folder: Path, recording: Recording) -> Iterator[dict[str, Any]]:
             "derivative": "the derivatives" if rates else None,
             "points": points and {name: f"the points/{name}" for name in points.names},
             "weights": "the weights" if weights or points else None,
+            "parameters": {name: _stored(layout, name) for name in layout.parameters},
+            "inputs": {name: _stored(layout, name) for name in layout.inputs},
         }
     except Exception:
         if not (folder / CONFIG).exists():
             shutil.rmtree(data if had_folder else folder, ignore_errors=True)
         raise
+
+
+def _stored(layout: Layout, control: str) -> str:
+    """A user's own name may hold a slash, or be that of another variable."""
+    return f"the control {layout.controls.index(control)}"
 
 
 def _write(path: Path, runs: list[Series], recording: Recording, rates: bool) -> None:
@@ -76,6 +84,8 @@ def _write(path: Path, runs: list[Series], recording: Recording, rates: bool) ->
             labels = [TRAJECTORY, TIME, *(axis.alias or axis.name for axis in first.axes)]
             for dim, label in zip(states.dims, labels, strict=True):
                 dim.label = label
+        for name in layout.controls:
+            file[_stored(layout, name)] = np.stack([series.controls[name] for series in runs])
         if recording.irregularity:
             times = {id(run.series): run.times for run in recording.measured}
             file["the times"] = np.stack([times[id(series)] for series in runs])

@@ -122,6 +122,8 @@ class Pipeline:
     @cached_property
     def found(self) -> System | None:
         """For data without a solver, the equations that a plugin finds behind it, if any."""
+        if self.setup.system.layout.controls:
+            return None
         return None if self.setup.system.solver else installed().solver_behind(self.train)
 
     @property

@@ -1,0 +1,162 @@
+"""Parameters and inputs of recorded data: from its variables or columns, or given beside it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symred.data.controls import SAME_WITHIN
+from symred.errors import UserError, unknown
+from symred.io.description import TIME, TRAJECTORY, Description, Name
+from symred.io.picking import Picked
+from symred.io.series import Series
+from symred.io.variable import position_of, reading
+
+
+def real_values(given: Any, what: str) -> NDArray[Any]:
+    """Finite real numbers, in double precision."""
+    try:
+        array = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
+    except ValueError:
+        array = np.zeros(0, object)
+    if array.dtype.kind not in "biuf":
+        raise UserError(f"{what} must be an array of real numbers.")
+    if not np.isfinite(array).all():
+        raise UserError(f"{what} has a missing or infinite value. Fill it in, or split the data.")
+    return array.astype(float)
+
+
+def all_of(
+    kind: str, names: Collection[str], given: Mapping[str, Any], defaults: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Each of a model's parameters, or each of its inputs, as it is given or else by default."""
+    for name in given:
+        if not names:
+            raise UserError(f"This model has no {kind}s, so '{name}' would have no effect.")
+        if name not in names:
+            raise unknown(kind, name, names)
+    known = {**defaults, **given}
+    if missing := [name for name in names if name not in known]:
+        example = ", ".join(f'"{name}": ...' for name in missing)
+        raise UserError(
+            f"This model depends on the {kind}{'s' * (len(missing) > 1)} {' and '.join(missing)}. "
+            f"Give {kind}s={{{example}}}."
+        )
+    return {name: known[name] for name in names}
+
+
+def controls_in(
+    picked: Picked,
+    said: Description,
+    place: tuple[int, int],
+    extent: tuple[int, int],
+    names: list[str],
+    source: str,
+) -> dict[str, NDArray[Any]]:
+    """The controls that a file or an object holds, at each snapshot of one trajectory.
+
+    `place` is its cell and its run in that, `extent` the cell's runs and their length, and `names`
+    those of the state's axes.
+    """
+    (cell, run), (count, length), found = place, extent, {}
+    for name, variable in said.control_variables.items():
+        is_input = name in said.input_names
+        what = f"{source}: the {'input' if is_input else 'parameter'} {name}"
+        values = real_values(_held_by(picked, name, variable, cell, source), what).squeeze()
+        cells = len(picked.fields[0].parts)
+        if count > 1 and values.shape in ((count, length), (length, count)):
+            runs_first = names.index(TRAJECTORY) < names.index(TIME)
+            runs_first = runs_first if count == length else len(values) == count
+            values = values[run] if runs_first else values[:, run]
+        elif not is_input and not picked.is_table and values.shape == (max(count, cells),):
+            values = values[run if count > 1 else cell]
+        if values.shape != (length,) and (values.ndim or (is_input and length > 1)):
+            needed = f"each of {length} snapshots" if is_input else f"each of {count} trajectories"
+            raise UserError(f"{what} has the shape {values.shape}, and needs a value for {needed}.")
+        found[name] = np.broadcast_to(values, length)
+    return found
+
+
+def with_given(
+    every: Sequence[Series], said: Description, given: Mapping[str, Any]
+) -> list[Series]:
+    """The series with all their controls in order: their own, and those `given` as numbers."""
+    given = {**said.control_values, **given}
+    columns = {
+        name: (_input if name in said.input_names else _parameter)(name, values, every)
+        for name, values in given.items()
+    }
+    found = []
+    for index, series in enumerate(every):
+        own = series.controls | {name: values[index] for name, values in columns.items()}
+        for name in said.parameter_names:
+            if np.ptp(own[name]) > SAME_WITHIN * abs(own[name]).max():
+                raise UserError(
+                    f"{series.source}: the parameter {name} changes within the trajectory. If it "
+                    "is meant to, list it under `inputs`."
+                )
+            own[name] = np.full(series.length, own[name][0])
+        names = (*said.parameter_names, *said.input_names)
+        found.append(replace(series, controls={name: own[name] for name in names}))
+    return found
+
+
+def _held_by(picked: Picked, name: str, variable: Name, cell: int, source: str) -> Any:
+    if picked.is_table:
+        return picked.others[name].parts[cell]
+    if variable in picked.fields[0].coordinates:
+        return picked.fields[0].coordinates[str(variable)].values
+    known = list(picked.others)
+    parts = picked.others[known[position_of(str(variable), known, f"variable in {source}")]].parts
+    with reading(source):
+        return np.asarray(parts[cell if cell < len(parts) else 0][...])
+
+
+def _parameter(name: str, given: Any, every: Sequence[Series]) -> list[NDArray[Any]]:
+    values = real_values(given, f"The parameter {name}").squeeze()
+    if values.shape not in ((), (len(every),)):
+        raise UserError(
+            f"The parameter {name} has {values.size} values, and needs one for each of "
+            f"{len(every)} trajectories. A quantity that varies in time belongs under `inputs`."
+        )
+    pairs = zip(every, np.broadcast_to(values, len(every)), strict=True)
+    return [np.full(series.length, value) for series, value in pairs]
+
+
+def _input(name: str, given: Any, every: Sequence[Series]) -> list[NDArray[Any]]:
+    """From one array for each trajectory, one for all of them, or one for the rows of a table."""
+    what, lengths = f"The input {name}", [series.length for series in every]
+    if isinstance(given, list | tuple) and given and np.ndim(given[0]) and len(given) == len(every):
+        arrays = [real_values(values, what).squeeze() for values in given]
+    elif (values := real_values(given, what).squeeze()).ndim == 2:
+        arrays = list(
+            values.T if values.shape == (lengths[0], len(every)) != values.T.shape else values
+        )
+    elif (
+        values.shape == (sum(lengths),)
+        and all(s.places is not None for s in every)
+        and len({s.source.partition(",")[0] for s in every}) == 1
+    ):
+        return [values[series.places] for series in every]
+    elif values.ndim == 0:
+        arrays = [np.full(length, values) for length in lengths]
+    else:
+        arrays = [values] * len(every)
+    if len(arrays) != len(every):
+        raise UserError(
+            f"{what} has the shape {values.shape}, and there are {len(every)} trajectories. Give "
+            "each input its own name, and one row of values for each trajectory."
+        )
+    for array, series in zip(arrays, every, strict=True):
+        if array.shape != (series.length,):
+            raise UserError(
+                f"{what} needs one value for each snapshot, and has {array.size} for the "
+                f"{series.length} of {series.source[0].lower()}{series.source[1:]}."
+            )
+    # The values are in the order of the source, which need not be that of time.
+    return [
+        array if series.places is None else array[series.places.argsort().argsort()]
+        for array, series in zip(arrays, every, strict=True)
+    ]

@@ -1,0 +1,100 @@
+"""The parameters and inputs of the training data: their ranges, and what inputs do within steps."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+import torch
+from torch import Tensor
+
+from symred.data.charted import ChartedData
+from symred.data.controls import Between, ControlSpace
+from symred.data.trajectories import Trajectories, spread
+from symred.errors import UserError
+from symred.interfaces import Chart
+from symred.numerics.differences import BOOLE
+from symred.numerics.pod import affine_fit, principal_axes, rank
+from symred.numerics.quadratic_forms import monomials
+
+STRETCHES, LONGEST_STRETCH, COMPONENTS = 4096, 8, 6
+"""The regression that tells how an input varies: its rows, the most steps that one spans, and the
+principal components of the state that it explains. They keep it to a fraction of a second."""
+CLEARLY_BETTER = 0.95
+"""An input is smooth unless another kind leaves at most this share of the squared residual."""
+
+
+def with_controls(charted: ChartedData, chart: Chart, data: Trajectories) -> ChartedData:
+    """The charted data with the controls of `data`, and with what the symmetry does to them."""
+    if not (names := data.layout.controls):
+        return charted
+    if data.controls is None or data.controls.shape != (len(data), len(names)):
+        raise UserError(f"The trajectories need a value of {', '.join(names)} at each snapshot.")
+    commuting = _commuting(chart) if chart.commuting() else None
+    known = (
+        chart.control_action
+        if commuting is None
+        else chart.symmetry.control_action(chart.symmetry.finite)
+    )
+    images = (data.controls @ known.unique(dim=0)).flatten(0, 1)
+    charted = charted.replace(
+        control_space=ControlSpace.of(data.layout, images, data.between),
+        controls=data.controls,
+        control_action=chart.control_action,
+        commuting_controls=commuting,
+    )
+    for name in data.layout.inputs:
+        if name not in data.between and name not in charted.control_space.constant:
+            charted = _settled(charted, name)
+    return charted
+
+
+def _commuting(chart: Chart) -> Tensor:
+    """A map that is no element of the finite group is a shift, which leaves the controls alone."""
+    group = chart.symmetry.finite
+    images, action = group.images(group.probe)[0], chart.symmetry.control_action(group)
+    elements = [
+        next((g for g, image in enumerate(images) if torch.allclose(image, own)), 0)
+        for own in (move(group.probe)[0] for move in chart.commuting())
+    ]
+    return action[elements]
+
+
+def _settled(charted: ChartedData, name: str) -> ChartedData:
+    """With the kind of input under which a simple law best explains how the state changes."""
+    space = charted.control_space
+    options = {
+        kind: charted.replace(control_space=space.replace(between=space.between | {name: kind}))
+        for kind in get_args(Between)
+    }
+    steps = max(1, min(charted.time_scale // 2, LONGEST_STRETCH))
+    misses = {kind: min(_misses(option, steps)) for kind, option in options.items()}
+    best = min(misses, key=misses.__getitem__)
+    return options[best if misses[best] <= CLEARLY_BETTER * misses["smooth"] else "smooth"]
+
+
+def _misses(charted: ChartedData, steps: int) -> Iterator[float]:
+    """What a cubic ODE, and then a cubic map, leave of the changes over some steps.
+
+    Each has a term for the mean of each input. That of a held input lags by half a step, which no
+    other term can make up for. Summing over several steps averages noise away.
+    """
+    space, starts = charted.control_space, charted.runs.starts(steps)
+    starts = starts[spread(len(starts), STRETCHES)]
+    charts = charted.elements[starts]
+    states = torch.stack([charted.seen_from(charts, starts + n)[0] for n in range(steps + 1)], 1)
+    courses = torch.stack([charted.courses_from(charts, starts + n) for n in range(steps)], 1)
+    # Variables of the user's own, and rates, each have their own unit.
+    own_units = charted.basis.modes is None or charted.basis.layout.order == 2
+    states = (states / states.std((0, 1))).nan_to_num(0, 0, 0) if own_units else states
+    mean, deviations, axes = principal_axes(states[:, 0].double())
+    points = ((states - mean) @ axes / deviations)[..., : min(COMPONENTS, rank(deviations))]
+
+    terms = torch.cat([monomials(points), points**3], 2)
+    forcing = torch.tensor(BOOLE, dtype=torch.float64) @ space.standardised(courses)
+    changes = points[:, -1] - points[:, 0]
+    for states_seen in ((terms[:, 1:] + terms[:, :-1]) / 2, terms[:, :-1]):
+        products = (states_seen[..., : 1 + points.shape[2], None] * forcing[:, :, None]).flatten(2)
+        features = torch.cat([states_seen, products], 2).sum(1)
+        weight, bias = affine_fit(features, changes)
+        left = (features @ weight + bias - changes).square().mean(0)
+        # In a geometric mean, as in a likelihood, a variable that is well explained counts too.
+        yield float(left.clamp(min=torch.finfo(torch.float32).eps ** 2).log().mean().exp())
