@@ -11,7 +11,17 @@ from symred.registry import Entry, hook
 
 if TYPE_CHECKING:
     from symred.analysis.verdict import Verdict
-    from symred.app.api import check, find_orbits, fit, load, reduce, run, study, system
+    from symred.app.api import (
+        check,
+        find_branches,
+        find_orbits,
+        fit,
+        load,
+        reduce,
+        run,
+        study,
+        system,
+    )
     from symred.data.charted import ChartedData
     from symred.data.layout import Axis, Layout
     from symred.data.trajectories import Trajectories
@@ -83,6 +93,7 @@ __all__ = [
     "UserError",
     "Verdict",
     "check",
+    "find_branches",
     "find_orbits",
     "fit",
     "hook",

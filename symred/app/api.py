@@ -18,6 +18,7 @@ from symred.registry import installed
 if TYPE_CHECKING:
     from symred.analysis.orbits.orbit import Orbit
     from symred.io.recording import Recording
+    from symred.library.branches import Branches
     from symred.library.reduction import Reduction
 
 
@@ -263,6 +264,46 @@ def find_orbits(
     from symred.app.pipeline.orbits import find_orbits
 
     return find_orbits(load(run, plugins), Path(run), guesses, longest)
+
+
+def find_branches(
+    source: Model | str | Path | dict[str, Any],
+    along: str,
+    between: Sequence[float] | None = None,
+    *,
+    parameters: Mapping[str, float] | None = None,
+    solver: bool = False,
+    most: int = 20,
+    plugins: Iterable[str | Path] = (),
+) -> "Branches":
+    """Follow equilibria, travelling waves and periodic orbits along a parameter.
+
+    Args:
+        source: A model with parameters; a run folder, which gets the result too; or a preset, a
+            config file or its tables, whose system's own solver is then used.
+        along: A parameter of the model, or a numeric setting of the system.
+        between: The two ends of its range; by default, those of the model's training data.
+        parameters: The values at which other parameters, and any inputs, are held.
+        solver: For a run folder, whether to use its system's solver in place of its model.
+        most: The most branches to follow.
+        plugins: Files that define classes of your own.
+
+    Example:
+        >>> system = {"name": "equations", "equations": ["x' = mu - x^2"], "parameters": {"mu": 1}}
+        >>> branches = find_branches({"system": system, "data": {"dt": 0.1}}, "mu", (-1, 2))
+        >>> [(found.kind, round(abs(found.value), 6)) for found in branches.bifurcations]
+        [('fold', 0.0)]
+    """
+    from symred.app.pipeline.branches import Request
+
+    request = Request(along, between, parameters or {}, solver, most)
+    for path in plugins:
+        installed().add_file(Path(path))
+    if isinstance(source, Model):
+        return request.of_model(source)
+    if isinstance(source, dict) or not Path(source).is_dir():
+        return request.of_config(source)
+    return request.of_run(load(source), Path(source))
 
 
 def study(

@@ -9,10 +9,9 @@ from torch import Tensor
 
 from symred.analysis.evaluation_data import EvaluationData
 from symred.analysis.orbits.orbit import Orbit
-from symred.atomic import write_text
 from symred.interfaces import SymmetryGroup
 from symred.report.labels import observable_label
-from symred.report.page import PAGE, render, save, with_orbits
+from symred.report.page import add_section, render
 from symred.report.style import MODEL, MUTED, OTHER, Picture, canvas, house_style, plain
 from symred.report.summary import number
 
@@ -46,11 +45,8 @@ def add_orbits(orbits: Sequence[Orbit], bench: EvaluationData, folder: Path) -> 
     """Save the figures of the orbits in a run folder, and put them into its report."""
     with house_style():
         pictures = _pictures(orbits, bench) if orbits else []
-    save(pictures, folder)
-    if (page := folder / PAGE).is_file():
-        rows = orbit_rows(orbits, bench.symmetry)
-        section = render("orbits.html", rows=rows, pictures=pictures)
-        write_text(page, with_orbits(page.read_text(encoding="utf-8"), section))
+    section = render("orbits.html", rows=orbit_rows(orbits, bench.symmetry), pictures=pictures)
+    add_section(section, pictures, folder)
 
 
 def _pictures(orbits: Sequence[Orbit], bench: EvaluationData) -> list[Picture]:

@@ -15,7 +15,7 @@ from symred.report import equations, fields, geometry, statistics
 from symred.report.style import Picture, house_style
 
 PAGE = "report.html"
-_ORBITS = re.compile(r'<section id="orbits">.*</section>', re.DOTALL)
+_ADDED = re.compile(r'<section id="(orbits|branches)">.*?</section>', re.DOTALL)
 SECTIONS: dict[str, Callable[[Evaluation], Iterator[Picture]]] = {
     "equations": equations.equation_pictures,
     "sparsity": equations.equation_pictures,
@@ -41,11 +41,19 @@ def pictures_of(evaluation: Evaluation, names: Iterable[str]) -> list[Picture]:
 
 
 def write_report(page: str, pictures: list[Picture], folder: Path) -> None:
-    """Put a run's page and figures into its folder. Orbits that an earlier page shows stay."""
+    """Put a run's page and figures into its folder. Sections added to an earlier page stay."""
     save(pictures, folder)
     earlier = (folder / PAGE).read_text(encoding="utf-8") if (folder / PAGE).is_file() else ""
-    orbits = _ORBITS.search(earlier)
-    write_text(folder / PAGE, with_orbits(page, orbits[0]) if orbits else page)
+    for section in _ADDED.finditer(earlier):
+        page = _with_section(page, section[0])
+    write_text(folder / PAGE, page)
+
+
+def add_section(section: str, pictures: list[Picture], folder: Path) -> None:
+    """Put a section on orbits or on branches into a run's page, and its figures beside it."""
+    save(pictures, folder)
+    if (page := folder / PAGE).is_file():
+        write_text(page, _with_section(page.read_text(encoding="utf-8"), section))
 
 
 def is_report(path: Path) -> bool:
@@ -54,9 +62,10 @@ def is_report(path: Path) -> bool:
     return not content or (_SIGNATURE in content and b"<details>" not in content)
 
 
-def with_orbits(page: str, section: str) -> str:
-    """A run's page with this section on orbits, in place of any that it had."""
-    return _ORBITS.sub("", page).replace("<details>", f"{section}<details>", 1)
+def _with_section(page: str, section: str) -> str:
+    """A run's page with this section, in place of any of the same kind."""
+    others = _ADDED.sub(lambda old: "" if f'id="{old[1]}"' in section else old[0], page)
+    return others.replace("<details>", f"{section}<details>", 1)
 
 
 def save(pictures: list[Picture], folder: Path) -> None:

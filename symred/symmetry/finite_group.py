@@ -62,6 +62,13 @@ class FiniteGroup:
         """The number of each element's inverse."""
         return self.table.argmin(1)
 
+    def powers(self, element: int) -> list[int]:
+        """The identity, the element, its square and so on: the cyclic group that it generates."""
+        powers = [0]
+        while power := int(self.table[element, powers[-1]]):
+            powers.append(power)
+        return powers
+
     def act(self, element: int | Tensor, states: Tensor) -> Tensor:
         """Apply one element to all the states, or to each state its own."""
         if isinstance(element, int):

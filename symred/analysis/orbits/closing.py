@@ -23,15 +23,16 @@ class OrbitCloser:
         self._distinct = DuplicateFilter(newton.flow, newton.symmetry, dt, newton.size, within)
 
     def close(
-        self, guesses: Iterable[ShootingGuesses], label: str
+        self, guesses: Iterable[ShootingGuesses], label: str | None
     ) -> tuple[list[ClosedOrbit], list[ShootingGuesses]]:
         """The orbits that are new, and the guesses that led to no orbit at all.
 
         A guess that closes as a repeat of a shorter orbit is cut to that orbit, and closed again.
+        The `label` is that of the progress bar, if one is wanted.
         """
         known, pending, failed = len(self._distinct.found), list(guesses), list[ShootingGuesses]()
         left = sum(batch.segments * len(batch) for batch in pending)
-        with progress(label, left) as bar:
+        with progress(label or "", left, quiet=not label) as bar:
             while pending:
                 waiting, pending = list(batches(pending)), []
                 for batch in waiting:

@@ -5,6 +5,7 @@ from functools import cached_property, reduce
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 
 @dataclass(frozen=True)
@@ -31,37 +32,54 @@ class Linearisation:
         return self.bases @ self.images.mT
 
     @property
+    def monodromy(self) -> Tensor:
+        """∏ Jₖ, from the first node round to itself: (guess, direction, direction)."""
+        return reduce(torch.matmul, self.jacobians.roll(-1, 1).flip(1).unbind(1)).nan_to_num(
+            0, 0, 0
+        )
+
+    @property
     def multipliers(self) -> Tensor:
-        """The Floquet multipliers (guess, direction), largest first: the eigenvalues of ∏ Jₖ."""
-        monodromy = reduce(torch.matmul, self.jacobians.flip(1).unbind(1))
-        values: Tensor = torch.linalg.eigvals(monodromy.nan_to_num(0, 0, 0))
+        """The Floquet multipliers (guess, direction), largest first."""
+        values: Tensor = torch.linalg.eigvals(self.monodromy)
         return values.gather(1, values.abs().argsort(1, descending=True))
+
+    @cached_property
+    def matrix(self) -> Tensor:
+        """The equations within the Krylov spaces, with a last column for each parameter."""
+        count, segments, size, _ = self.bases.shape
+        cycle = torch.eye(segments, dtype=torch.float64).roll(1, 0)
+        blocks = torch.einsum("kl,bkij->bkilj", cycle, self.jacobians)
+        square = blocks.reshape(count, segments * size, -1) - torch.eye(segments * size)
+        return torch.cat([square, (self.bases @ self.parameter_columns.mT).flatten(1, 2)], 2)
+
+    def projected(self, changes: Tensor) -> Tensor:
+        """The coordinates (guess, node · direction) of changes (guess, node, size) at the nodes."""
+        return (self.bases @ changes[..., None]).flatten(1)
 
     def change(self, residuals: Tensor, damping: Tensor) -> tuple[Tensor, Tensor]:
         """The changes δx (guess, node, size) and δp (guess, 1 + shift) of a damped step.
 
         Within the Krylov spaces, it is the step of Levenberg and Marquardt, with each guess's own
-        `damping`. Outside them, each node moves to where the flow from the node before arrives.
+        `damping`.
         """
-        matrix, units = self._matrix
-        known = (self.bases @ residuals[..., None]).flatten(1, 2)
-        normal = matrix @ matrix.mT + damping[:, None, None] ** 2 * torch.eye(matrix.shape[1])
+        rows = self.matrix.shape[1]
+        norms = self.parameter_columns.square().sum((1, 3)).sqrt().clamp(min=1e-8)
+        units = pad(norms, (rows, 0), value=1)
+        matrix, known = self.matrix / units[:, None], self.projected(residuals)[..., None]
+        normal = matrix @ matrix.mT + damping[:, None, None] ** 2 * torch.eye(rows)
         step = -matrix.mT @ torch.cholesky_solve(known, torch.linalg.cholesky_ex(normal)[0])
-        inside, parameters = step[..., 0].tensor_split([matrix.shape[1]], 1)
-        inside, parameters = inside.view(*residuals.shape[:2], 1, -1), parameters / units
+        return self.completed(step[..., 0] / units, residuals)
+
+    def completed(self, step: Tensor, residuals: Tensor) -> tuple[Tensor, Tensor]:
+        """δx and δp for a `step` in the unknowns of `matrix`.
+
+        Outside the Krylov spaces, each node moves to where the flow from the node before arrives.
+        """
+        inside, parameters = step.tensor_split([self.matrix.shape[1]], 1)
+        inside = inside.view(*residuals.shape[:2], 1, -1)
         arriving = (
             inside.roll(1, 1) @ self.images + parameters[:, None, None] @ self.parameter_columns
         )
         arriving = arriving + residuals[:, :, None]
         return (arriving + (inside - arriving @ self.bases.mT) @ self.bases)[:, :, 0], parameters
-
-    @cached_property
-    def _matrix(self) -> tuple[Tensor, Tensor]:
-        """The equations' matrix, and the norms by which its last columns were divided."""
-        count, segments, size, _ = self.bases.shape
-        cycle = torch.eye(segments, dtype=torch.float64).roll(1, 0)
-        blocks = torch.einsum("kl,bkij->bkilj", cycle, self.jacobians)
-        square = blocks.reshape(count, segments * size, -1) - torch.eye(segments * size)
-        units = self.parameter_columns.square().sum((1, 3)).sqrt().clamp(min=1e-8)
-        columns = (self.bases @ self.parameter_columns.mT).flatten(1, 2) / units[:, None]
-        return torch.cat([square, columns], 2), units

@@ -142,13 +142,7 @@ class Newton:
             bases[:, :, j] = _orthonormal(fresh, bases[:, :, :j])
             nudged = guesses.nodes + nudge * bases[:, :, j].view_as(guesses.nodes)
             fresh = images[:, :, j] = ((arrivals(nodes=nudged) - base) / nudge).nan_to_num(0, 0, 0)
-        longer = NUDGE * guesses.period
-        columns = seeds.new_zeros(*seeds.shape[:2], 1 + guesses.shift.shape[1], seeds.shape[2])
-        rates = (arrivals(period=guesses.period + longer) - base) / longer[:, None, None]
-        columns[:, :, 0] = rates.nan_to_num(0, 0, 0) * ~guesses.steady[:, None, None]
-        action = self._phase_action[self.symmetry.finite.inverse[guesses.element]]
-        last_end = base[:, 0].view_as(guesses.nodes[:, 0])
-        columns[:, 0, 1:] = -shift_directions(self.symmetry, last_end, action.mT)
+        columns = parameter_columns(guesses, base, self.coarse, self.symmetry, self._phase_action)
         return Linearisation(bases, images, columns)
 
     def _moved(
@@ -174,6 +168,27 @@ class Newton:
     @cached_property
     def _phase_action(self) -> Tensor:
         return self.symmetry.phase_action(self.symmetry.finite)
+
+
+def parameter_columns(
+    guesses: ShootingGuesses,
+    arrivals: Tensor,
+    flow: Flow,
+    symmetry: SymmetryGroup,
+    phase_action: Tensor,
+) -> Tensor:
+    """How the guesses' flat `arrivals` change with the period and the shifts, as Pₖ."""
+    count, segments, size = arrivals.shape
+    columns = arrivals.new_zeros(count, segments, 1 + guesses.shift.shape[1], size)
+    if not guesses.steady.all():
+        longer = NUDGE * guesses.period
+        later = replace(guesses, period=guesses.period + longer).arrivals(flow, symmetry)
+        rates = (later.flatten(2) - arrivals) / longer[:, None, None]
+        columns[:, :, 0] = rates.nan_to_num(0, 0, 0) * ~guesses.steady[:, None, None]
+    action = phase_action[symmetry.finite.inverse[guesses.element]]
+    last_end = arrivals[:, 0].view_as(guesses.nodes[:, 0])
+    columns[:, 0, 1:] = -shift_directions(symmetry, last_end, action.mT)
+    return columns
 
 
 def _orthonormal(vectors: Tensor, bases: Tensor) -> Tensor:

@@ -52,13 +52,18 @@ class Recurrences:
     """The distance (snapshot,) from each snapshot to the next, but for the symmetry."""
 
     @classmethod
-    def of(cls, data: Trajectories, symmetry: SymmetryGroup, model: ReducedModel) -> "Recurrences":
-        """Take the symmetry out of the normalised `data`, as far as the model's chart does."""
+    def of(
+        cls, data: Trajectories, symmetry: SymmetryGroup, model: ReducedModel | None
+    ) -> "Recurrences":
+        """Take the symmetry out of the normalised `data`: the shifts, and whatever else the chart
+        of a model does."""
         patterns, step_lengths = [], []
         for chunk in data.chunks(torch.arange(min(len(data), MOST_SNAPSHOTS))):
             states = data.read(torch.cat([chunk, chunk[-1:].add(1).clamp(max=len(data) - 1)]))
-            aligned = states if model.chart.modes else symmetry.aligned(states)
-            charted = model.basis.project(model.chart.split(aligned)[0])
+            aligned = states if model and model.chart.modes else symmetry.aligned(states)
+            charted = (
+                model.basis.project(model.chart.split(aligned)[0]) if model else aligned.flatten(1)
+            )
             # A pattern leaps at a domain's edge and at the slice's border, where a state does not.
             moves = [rows.diff(dim=0).flatten(1).norm(dim=1) for rows in (states, charted)]
             patterns.append(charted[:-1])

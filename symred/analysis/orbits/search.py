@@ -177,14 +177,17 @@ class Search:
 
     @property
     def _directions(self) -> int:
-        """The size of a Krylov space: the model's dimension, and one for a residual off it."""
-        model = self.model
-        dimension = min(model.dimension, MOST_DIRECTIONS)
-        return model.layout.order * dimension + len(model.chart.modes) + 1
+        return krylov_size(self.model)
 
     @property
     def _size(self) -> float:
         return float(self.sample.var(0).sum().sqrt())
+
+
+def krylov_size(model: ReducedModel) -> int:
+    """The size of a Krylov space: the model's dimension, and one for a residual off it."""
+    dimension = min(model.dimension, MOST_DIRECTIONS)
+    return model.layout.order * dimension + len(model.chart.modes) + 1
 
 
 def _refined(

@@ -137,6 +137,39 @@ def orbits(
 
 
 @app.command()
+def branches(
+    source: Annotated[str, typer.Argument(metavar="RUN|PRESET|FILE.toml", show_default=False)],
+    along: Annotated[str, typer.Option(metavar="NAME", help="A parameter, or a system's setting.")],
+    between: Annotated[
+        tuple[float, float] | None,
+        typer.Option(metavar="LOW HIGH", help="Its range; by default, the one trained on."),
+    ] = None,
+    held: Annotated[
+        list[str] | None,
+        typer.Option("--at", metavar="NAME=VALUE", help="Hold another parameter at this value."),
+    ] = None,
+    solver: Annotated[
+        bool, typer.Option("--solver", help="Use a run's system, and not its model.")
+    ] = False,
+    most: Annotated[int, typer.Option(metavar="N", min=1, help="The most branches.")] = 20,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default the run, or one under runs/.")
+    ] = None,
+    plugins: Plugins = None,
+) -> None:
+    """Follow equilibria, waves and periodic orbits along a parameter, and draw their diagram."""
+    from symred.app.api import find_branches
+    from symred.app.cli.display import show_branches
+    from symred.app.pipeline.branches import written
+
+    values = parse_assignments(held or [])
+    found = find_branches(
+        source, along, between, parameters=values, solver=solver, most=most, plugins=plugins or ()
+    )
+    show_branches(found, *written(found, Path(source), out))
+
+
+@app.command()
 def cache(clear: Annotated[bool, typer.Option("--clear", help="Empty it.")] = False) -> None:
     """Show the cache's place and size, or clear it while nothing is running."""
     from symred.app.pipeline.cache import cache_entries, cache_folder

@@ -11,6 +11,7 @@ from rich.text import Text
 from symred.registry import installed
 
 if TYPE_CHECKING:
+    from symred.analysis.branches.diagram import Diagram
     from symred.analysis.orbits.orbit import Orbit
     from symred.app.studies.plan import PlannedRun
     from symred.interfaces import Finding, SymmetryGroup
@@ -71,6 +72,16 @@ def show_orbits(orbits: Sequence["Orbit"], symmetry: "SymmetryGroup", folder: Pa
     exact = sum(orbit.exact for orbit in orbits)
     counts = f"{exact} exact, in {folder / 'orbits.nc'}; {len(orbits) - exact} in the model only."
     console.print(counts, f"Report: {folder / 'report.html'}", sep="\n", soft_wrap=True)
+
+
+def show_branches(branches: "Diagram", file: Path, report: Path) -> None:
+    """Tables of the branches and their bifurcations, and where they were written."""
+    from symred.report.branches import bifurcation_rows, branch_rows
+
+    for header, *rows in (branch_rows(branches), bifurcation_rows(branches)):
+        _show_table(header, *rows) if rows else console.print(f"No {header[0]} was found.")
+    lines = *branches.notes, f"Solutions: {file}", f"Report: {report}"
+    console.print(*lines, sep="\n", soft_wrap=True)
 
 
 def show_components() -> None:

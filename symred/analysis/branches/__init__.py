@@ -1,0 +1,1 @@
+"""Solutions followed along a parameter, and the bifurcations at which they change."""
