@@ -57,6 +57,14 @@ class Evaluation:
                 name: {time: float(curve[index]) for time, index in at.items()}
                 for name, curve in self.tracking.curves.items()
             },
+            "by_parameters": [
+                {
+                    "parameters": dict(zip(model.layout.parameters, row, strict=True)),
+                    "place": model.control_space.place(row),
+                    "tracking": _finite_or_none({t: float(curve[i]) for t, i in at.items()}),
+                }
+                for row, curve in self.tracking.by_parameters
+            ],
             "distributions": {
                 f"{d.pdf.x}, {d.pdf.y}": {"model": d.distance, "truth": d.sampling_distance}
                 for d in long.distributions

@@ -1,5 +1,6 @@
 """Short-time tracking: how fast forecasts leave the true trajectories."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +12,11 @@ from symred.model import ReducedModel
 
 CURVE_POINTS = 20
 """Times on the plotted curve. Each costs a decoding of every forecast."""
+AT_REST = 1e-3
+"""A spread under this share of a wider one is none, and no measure for an error."""
+MOST_VALUES, SAMPLE = 16, 2000
+"""The values of the parameters that get their own scores, spread from the least to the largest; and
+the snapshots that give the spread at each, to about two percent."""
 
 
 @dataclass(frozen=True)
@@ -21,23 +27,20 @@ class Tracking:
     curves: dict[str, Tensor]
     typical_start: int
     """The snapshot whose forecast has the median error, among the bursting ones if any are."""
+    by_parameters: list[tuple[list[float], Tensor]]
+    """Values of the parameters, each with the aligned e(t) of its own trajectories alone."""
 
 
 def track(bench: EvaluationData, baseline: ReducedModel | None) -> Tracking:
     """The tracking error of the model, of standing still and of any baseline, against time."""
-    horizon, aligned = bench.report_steps[-1], bench.symmetry.aligned
+    horizon = bench.report_steps[-1]
     steps = sorted({*range(0, horizon, max(1, horizon // CURVE_POINTS)), *bench.report_steps})
     starts = bench.starts(horizon, bench.settings.starts)
     pieces = [_errors(bench, baseline, chunk, steps) for chunk in bench.test.chunks(starts)]
     errors = {name: torch.cat([piece[name] for piece in pieces]) for name in pieces[0]}
 
-    shuffle = torch.randperm(len(bench.sample), generator=torch.Generator().manual_seed(0))
-    apart, aligned_apart = (
-        bench.distances(states, states[shuffle]).mean()
-        for states in (bench.sample, aligned(bench.sample))
-    )
-    # A wave that only travels has one pattern, so its errors count against the unaligned distance.
-    aligned_apart = aligned_apart if aligned_apart > 1e-3 * apart else apart
+    by_parameters = list(_by_parameters(bench, starts, errors["aligned"]))
+    apart, aligned_apart = _spreads(bench, bench.sample)
     errors = {
         n: table / (apart if n == "unaligned" else aligned_apart) for n, table in errors.items()
     }
@@ -50,7 +53,30 @@ def track(bench: EvaluationData, baseline: ReducedModel | None) -> Tracking:
         curves["bursting"] = errors["aligned"][bursting].mean(0)
         shown = bursting if bursting.any() else shown
     ranking = errors["aligned"][shown].mean(1).argsort()
-    return Tracking(steps, curves, int(starts[shown][ranking[len(ranking) // 2]]))
+    return Tracking(steps, curves, int(starts[shown][ranking[len(ranking) // 2]]), by_parameters)
+
+
+def _spreads(bench: EvaluationData, sample: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean distance between two random states of the sample, as they are and aligned."""
+    shuffle = torch.randperm(len(sample), generator=torch.Generator().manual_seed(0))
+    apart, aligned_apart = (
+        bench.distances(states, states[shuffle]).mean()
+        for states in (sample, bench.symmetry.aligned(sample))
+    )
+    # A wave that only travels has one pattern, so its errors count against the unaligned distance.
+    return apart, aligned_apart if aligned_apart > AT_REST * apart else apart
+
+
+def _by_parameters(
+    bench: EvaluationData, starts: Tensor, errors: Tensor
+) -> Iterator[tuple[list[float], Tensor]]:
+    groups = bench.test.by_parameters() if bench.test.layout.parameters else []
+    whole = _spreads(bench, bench.sample)[1] if groups else 0
+    for index in torch.linspace(0, len(groups) - 1, min(len(groups), MOST_VALUES)).round().long():
+        row, indices, runs = groups[index]
+        if (own := torch.isin(starts, indices)).any():
+            apart = _spreads(bench, bench.test.part(indices, runs).sample(SAMPLE))[1]
+            yield row, errors[own].mean(0) / (apart if apart > AT_REST * whole else whole)
 
 
 def _errors(

@@ -6,11 +6,13 @@ from functools import cached_property
 from typing import Literal, Self
 
 from symred.analysis.behaviour import Behaviour, Patterns
+from symred.analysis.coverage import coverage
 from symred.analysis.evaluation_data import EvaluationData
 from symred.analysis.readable import Readable, conserved_sums
 from symred.analysis.rollouts import Rollouts
 from symred.analysis.skill import LOST, Skill
 from symred.analysis.snapshots import squared_error
+from symred.data.controls import Place
 from symred.fitted import Fitted
 from symred.model import ReducedModel
 from symred.numerics.equations import Equations
@@ -48,6 +50,9 @@ class Verdict(Fitted):
     """None without a symmetry. One that is refuted stops the fit."""
     equations: Literal["identified", "approximate"] | None = None
     """None without equations. They are approximate unless they are shown to be the only law."""
+    parameters: Place | None = None
+    """What the judged data asks of the model at most: "trained" values of the parameters,
+    "interpolation" between them, or "extrapolation". None without parameters."""
 
     @classmethod
     def unknown(cls, warnings: list[str] | None = None) -> Self:
@@ -144,6 +149,8 @@ def judge(tried: Sequence[Trial], confirmed: bool, held_out: bool, found: str = 
     has_symmetry = not declared.is_trivial
     status: Literal["confirmed", "untested"] = "confirmed" if confirmed else "untested"
     sentences = [_horizon(last, held_out), _long_forecasts(tried), _dimension(model)]
+    place, on_controls = coverage(model.control_space, last.rollouts.bench.test)
+    sentences += on_controls
     if model.fence:
         sentences.append(
             "Free forecasts left the data's range, so the model has a fence that holds them near "
@@ -171,6 +178,7 @@ def judge(tried: Sequence[Trial], confirmed: bool, held_out: bool, found: str = 
         horizon=model.dt * (last.rollouts.steps if steps is None else steps),
         horizon_is_bound=steps is None,
         held_out=held_out,
+        parameters=place,
         dimension=evidence.kind if evidence else None,
         symmetry=status if has_symmetry else None,
         equations=("identified" if written.identified else "approximate") if written else None,

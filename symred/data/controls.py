@@ -20,6 +20,8 @@ from symred.numerics.quadratic_forms import monomials, on_monomials
 
 Between = Literal["held", "linear", "smooth"]
 """What an input does from one sample to the next."""
+Place = Literal["trained", "interpolation", "extrapolation"]
+"""Where values of the parameters lie: at trained ones, in the convex hull of those, or outside."""
 
 NODES = 5
 """A course holds the controls at this many even times across one step, its ends included. The
@@ -137,7 +139,7 @@ class ControlSpace(Fitted):
         terms = self.terms(torch.nn.functional.pad(rows, (0, len(self.inputs))), 2)
         return 2 if len(terms) > terms.shape[1] == torch.linalg.matrix_rank(terms) else 1
 
-    def place(self, row: Sequence[float]) -> Literal["trained", "interpolation", "extrapolation"]:
+    def place(self, row: Sequence[float]) -> Place:
         """Whether values of the parameters were trained at, lie between such, or lie beyond."""
         from scipy.optimize import nnls
 
@@ -150,6 +152,14 @@ class ControlSpace(Fitted):
         offsets = np.vstack([((trained - row) / units).T, np.ones(len(trained))])
         miss = nnls(offsets, np.eye(len(offsets))[-1])[1]
         return "interpolation" if miss <= 10 * SAME_WITHIN else "extrapolation"
+
+    def unlearned(self) -> list[str]:
+        """A sentence for each control that never varied."""
+        return [
+            f"The {'parameter' if name in self.parameters else 'input'} {name} never varies in the "
+            f"training data, where it is {value:.6g}, so the model cannot learn what it does."
+            for name, value in self.constant.items()
+        ]
 
     def describe(self, row: Sequence[float]) -> str:
         """Values of the parameters in words, as "mu = 0.2"."""

@@ -1,7 +1,7 @@
 """A system: data, perhaps a solver, and what a report shows of them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from numbers import Real
 from typing import Any, ClassVar
@@ -14,7 +14,7 @@ from symred.data.layout import require_count
 from symred.data.settings import DataSettings
 from symred.data.simulation import OPERATIONS_A_VALUE, simulated
 from symred.data.trajectories import Trajectories
-from symred.errors import UserError
+from symred.errors import UserError, unknown
 from symred.interfaces.component import Component, Plan
 from symred.interfaces.finding import Finding
 from symred.interfaces.presentation import Presentation
@@ -50,6 +50,16 @@ class System(DataSource, Presentation, Component):
     def solver(self) -> Solver | None:
         """The time stepper; None for a system that is known only by its data."""
         return None
+
+    def at(self, parameters: Mapping[str, float]) -> "System":
+        """The same system with other values of some parameters, which by default are settings."""
+        numbers = [name for name, value in self.settings if isinstance(value, float)]
+        for name in parameters:
+            if name not in numbers:
+                raise unknown("parameter of this system", name, numbers)
+        return type(self)(
+            type(self.settings).parse({**dict(self.settings), **parameters}, "system")
+        )
 
     @classmethod
     def check(cls, settings: Any, plan: Plan) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from numpy.typing import NDArray
 from symred.data.controls import SAME_WITHIN
 from symred.errors import UserError, unknown
 from symred.io.description import TIME, TRAJECTORY, Description, Name
+from symred.io.files import read_file
 from symred.io.picking import Picked
 from symred.io.series import Series
+from symred.io.table import Table
 from symred.io.variable import position_of, reading
 
 
@@ -100,6 +103,28 @@ def with_given(
             own[name] = np.full(series.length, own[name][0])
         names = (*said.parameter_names, *said.input_names)
         found.append(replace(series, controls={name: own[name] for name in names}))
+    return found
+
+
+def read_inputs(path: Path, variables: Mapping[str, Name]) -> dict[str, NDArray[Any]]:
+    """Each input from its variable or column in a file. A lone array needs no name."""
+    if not variables:
+        raise UserError(f"This model has no inputs, so {path} would have no effect.")
+    contents = read_file(path)
+    if isinstance(contents, Table):
+        held = [(column.name, column.values) for column in contents.columns]
+    else:
+        held = [(name, variable.parts[0]) for name, variable in contents.items()]
+    names, found = [name for name, _ in held], {}
+    for name, variable in variables.items():
+        wanted = name if name in names else str(variable)
+        place = (
+            0
+            if len(held) == len(variables) == 1
+            else position_of(wanted, names, f"input in {path}")
+        )
+        with reading(path):
+            found[name] = np.asarray(held[place][1][...]).squeeze()
     return found
 
 

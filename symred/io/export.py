@@ -1,8 +1,8 @@
 """Trajectories written to a user's file, a block at a time."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -29,6 +29,8 @@ class Export:
     times: int
     dt: float
     dtype: np.dtype[Any]
+    controls: Mapping[str, Any] = field(default_factory=dict)
+    """Parameters (trajectory,) and inputs (trajectory, time), for formats that name their arrays."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -66,7 +68,7 @@ class Export:
         plain = path.with_suffix(".npy")
         try:
             self._npy(plain, blocks)
-            np.savez(path, time=np.arange(self.times) * self.dt)
+            np.savez(path, time=np.arange(self.times) * self.dt, **self.controls)
             with ZipFile(path, "a") as archive:
                 archive.write(plain, "state.npy")
         finally:
@@ -80,6 +82,8 @@ class Export:
             file.dimensions = dict(zip(names, self.shape, strict=False))
             times = file.create_variable("time", ("time",), data=np.arange(self.times) * self.dt)
             _set_unit(times, self.layout.time_unit)
+            for name, values in self.controls.items():
+                file.create_variable(name, tuple(names[: values.ndim]), data=values)
             states = netcdf_states(file, self.layout, names, self.dtype)
             for run, time, block in blocks:
                 rows = slice(time, time + block.shape[1])

@@ -69,7 +69,8 @@ class Scores(Mapping[str, Any]):
 
         Args:
             name: One of "tracking", "fields", "series", "distributions", "domain", "dimension",
-                "phase", "transitions", "equations" and "sparsity", as far as the model has it.
+                "parameters", "phase", "transitions", "equations" and "sparsity", as far as the
+                model has it.
         """
         from symred.report.page import SECTIONS, pictures_of
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from symred.data.basis import BasisSettings
 from symred.data.charted import ChartedData
+from symred.data.controls import ControlSpace
 from symred.data.layout import FIELD_AXIS, Layout
 from symred.data.noise import estimate_noise, share_of
 from symred.data.normalisation import Normalisation
@@ -162,8 +163,10 @@ class Fit:
         return {kind: name_of(type(part)) for kind, part in fitted.items() if part}
 
     def notes(self) -> list[str]:
-        """Sentences on how the fields were scaled, and on any setting that has no effect."""
+        """Sentences on how the fields were scaled, and on any setting or control that has no effect."""
         basis, notes = self.method.basis, self._scaling_notes()
+        if self.data.controls is not None:
+            notes += ControlSpace.of(self.data.layout, self.data.controls, {}).unlearned()
         if not basis.compress and basis != BasisSettings(compress=False):
             notes.append("The basis compresses nothing here, so its other settings have no effect.")
         return notes

@@ -23,6 +23,7 @@ SECTIONS: dict[str, Callable[[Evaluation], Iterator[Picture]]] = {
     "domain": geometry.domain_pictures,
     "dimension": geometry.dimension_pictures,
     "tracking": statistics.tracking_pictures,
+    "parameters": statistics.parameter_pictures,
     "series": statistics.series_pictures,
     "distributions": statistics.distribution_pictures,
     "phase": statistics.phase_pictures,

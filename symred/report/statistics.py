@@ -8,10 +8,11 @@ from matplotlib.colors import LogNorm
 from symred.analysis.evaluation import Evaluation
 from symred.analysis.long_time import phase_msd
 from symred.report.labels import observable_label, time_label
-from symred.report.style import MODEL, MUTED, OTHER, SEQUENTIAL, TRUTH, Picture, canvas
+from symred.report.style import MODEL, MUTED, OTHER, SEQUENTIAL, TRUTH, Picture, canvas, plain
 from symred.report.summary import number
 
 SERIES_STEPS = 2000
+MOST_PANELS = 3
 CURVES = {
     "aligned": ("model", MODEL, "-"),
     "unaligned": ("model, unaligned", MODEL, ":"),
@@ -42,6 +43,43 @@ def tracking_pictures(evaluation: Evaluation) -> Iterator[Picture]:
         "default, a quadratic law for POD modes that knows nothing of the symmetry."
     )
     yield Picture("tracking.png", "Tracking error", caption, figure)
+
+
+def parameter_pictures(evaluation: Evaluation) -> Iterator[Picture]:
+    """The tracking error against each parameter, beside the values that were trained at."""
+    tracking, bench = evaluation.tracking, evaluation.bench
+    space = bench.model.control_space
+    if not (tracking.by_parameters and space.varying_parameters):
+        return
+    rows, curves = (np.array(part) for part in zip(*tracking.by_parameters, strict=True))
+    columns = space.varying[: min(space.varying_parameters, MOST_PANELS)]
+    figure, (panels,) = canvas(3.2, 1, len(columns))
+    for panel, column in zip(panels, columns, strict=True):
+        trained = np.unique(np.array(space.trained)[:, column])
+        panel.axvspan(trained[0], trained[-1], color=MUTED, alpha=0.12, lw=0, label="trained range")
+        places = panel.get_xaxis_transform()
+        panel.plot(
+            trained,
+            0 * trained,
+            "^",
+            color=TRUTH,
+            transform=places,
+            clip_on=False,
+            label="trained values",
+        )
+        for step, colour in zip(bench.report_steps, (MODEL, OTHER, MUTED), strict=False):
+            errors = curves[:, tracking.steps.index(step)].clip(1e-9, 1e3)
+            panel.plot(
+                rows[:, column], errors, "o", color=colour, label=f"e({step * bench.test.dt:.4g})"
+            )
+        panel.set(xlabel=plain(space.names[column]), yscale="log")
+    panels[0].set_ylabel("tracking error")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
+    caption = (
+        "Each error is measured against the spread of the data at its own value. Inside the shaded "
+        "range the model interpolates, and outside it the model extrapolates."
+    )
+    yield Picture("parameters.png", "Tracking error by parameter", caption, figure)
 
 
 def distribution_pictures(evaluation: Evaluation) -> Iterator[Picture]:

@@ -34,6 +34,11 @@ def summary_rows(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             values = "   ".join(f"e({time}) = {number(e)}" for time, e in curve.items())
             yield labels.get(name, f"  {name}"), values
 
+    for scores in metrics.get("by_parameters", ()):
+        where = ", ".join(f"{name} = {value:.6g}" for name, value in scores["parameters"].items())
+        values = "   ".join(f"e({time}) = {number(e)}" for time, e in scores["tracking"].items())
+        yield f"  at {where}", f"{values}   ({scores['place']})"
+
     for names, distance in metrics["distributions"].items():
         values = f"{number(distance['model'])} (two true samples: {number(distance['truth'])})"
         yield "Distribution distance", f"{values} for {names}"

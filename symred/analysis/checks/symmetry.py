@@ -1,6 +1,6 @@
 """Is the declared symmetry a group, and does the system's own solver obey it?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 import numpy as np
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from symred.interfaces import Finding, Solver, SymmetryGroup
 from symred.symmetry.finite_group import Map
+from symred.symmetry.group import Symmetry
 
 SHIFT = 0.7
 """An angle that is no simple fraction of a turn, so that no discrete symmetry passes for it."""
@@ -25,7 +26,7 @@ def within(
     return Finding(law, error <= tolerance, f"relative error {error:.1e}")
 
 
-def symmetry_maps(symmetry: SymmetryGroup) -> dict[str, Map]:
+def symmetry_maps(symmetry: Symmetry) -> dict[str, Map]:
     """The generators, and a generic shift along each axis."""
 
     def shifted(phases: Tensor, states: Tensor) -> Tensor:
@@ -56,23 +57,32 @@ def group_checks(symmetry: SymmetryGroup) -> Iterator[Finding]:
     yield within("Each element is an affine map", middle, (images + group.images(second)) / 2, 1e-5)
 
 
-def stepper_checks(solver: Solver, symmetry: SymmetryGroup, dt: float) -> Iterator[Finding]:
-    """Whether one step of the solver commutes with each generator, and with a shift."""
+def stepper_checks(
+    solver: Solver, symmetry: Symmetry, dt: float, images: Mapping[str, Solver] | None = None
+) -> Iterator[Finding]:
+    """Whether one step of the solver commutes with each generator, and with a shift.
+
+    For a generator that changes the parameters, `images` holds the solver at their new values.
+    """
     if not solver.restartable:
         reason = "the snapshots do not determine the solver's state"
         yield Finding("The stepper is equivariant", None, reason)
         return
-    for name, error in commutation_errors(solver, symmetry, dt).items():
+    for name, error in commutation_errors(solver, symmetry, dt, images).items():
         holds = error <= STEPPER_WITHIN
         yield Finding(f"The stepper commutes with {name}", holds, f"relative error {error:.1e}")
 
 
-def commutation_errors(solver: Solver, symmetry: SymmetryGroup, dt: float) -> dict[str, float]:
+def commutation_errors(
+    solver: Solver, symmetry: Symmetry, dt: float, images: Mapping[str, Solver] | None = None
+) -> dict[str, float]:
     """‖F(gx) - gF(x)‖ / ‖F(x) - x‖ for one step F, by the name of each of the `symmetry_maps` g."""
     states, errors = solver.observe(solver.starts(3, np.random.default_rng(0)).double()), {}
     for name, act in symmetry_maps(symmetry).items():
         both = solver.infer(torch.cat([states, act(states)]))
         later, moved = solver.observe(next(solver.march(both, dt))).chunk(2)
+        if other := (images or {}).get(name):
+            moved = other.observe(next(other.march(other.infer(act(states)), dt)))
         errors[name] = float(
             (moved - act(later)).norm() / (later - states).norm().clamp(min=1e-300)
         )

@@ -81,6 +81,14 @@ def forecast(
     initial: Annotated[Path, typer.Option(metavar="FILE", help="One state, or a batch of them.")],
     steps: Annotated[int, typer.Option(metavar="N", min=0, help="Steps of the model's dt.")],
     out: OutFile,
+    parameters: Annotated[
+        list[str] | None,
+        typer.Option("--parameter", metavar="NAME=VALUE", help="Or a list, one for each start."),
+    ] = None,
+    inputs: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Each input by name, with steps + 1 values."),
+    ] = None,
     force: Force = False,
     plugins: Plugins = None,
 ) -> None:
@@ -88,7 +96,9 @@ def forecast(
     from symred.app.api import load
     from symred.app.pipeline.exports import export_forecast
 
-    shape = export_forecast(load(run, plugins or ()), run, initial, steps, out, force)
+    values = parse_assignments(parameters or [], "--parameter", "mu=0.2")
+    model = load(run, plugins or ())
+    shape = export_forecast(model, run, initial, steps, out, force, values, inputs)
     typer.echo(f"Wrote states of shape {shape} to {out}.")
 
 

@@ -11,6 +11,7 @@ import torch
 
 from symred.app.config.schema import Config
 from symred.app.config.sources import Table, anchored, merge, override, read_source
+from symred.app.config.sweep import Sweep
 from symred.errors import UserError, unknown
 from symred.interfaces import Plan, SymmetryGroup, System
 from symred.job import torch_defaults
@@ -33,7 +34,8 @@ class ResolvedConfig:
     unused: list[str]
     """Sentences on settings that have no effect."""
     shown: System
-    """The system as the user gave it. It is `system`, unless that reads a copy of their arrays."""
+    """The system as the user gave it. It is `system`, unless that reads a copy of their arrays, or
+    sweeps its settings."""
 
     @property
     def notes(self) -> list[str]:
@@ -123,6 +125,8 @@ def resolve(
     layers = [installed().defaults(system.layout), system.defaults(), nameless, table]
     layers, unused = _suiting_the_dynamics(layers, system)
     config = Config.parse(reduce(merge, layers))
+    swept = system if config.data.parameters else None
+    system = Sweep(swept, config.data) if swept else system
     symmetry = config.symmetry.component.build(config.symmetry.settings, system)
     symmetry.phase_action(symmetry.finite)
     system = system.with_layout(symmetry.layout)
@@ -143,13 +147,13 @@ def resolve(
         rivals = {choice.kind: choice for choice in baseline}
         for rival in rivals.values() if fits else ():
             rival.component.check(rival.settings, replace(plan, choices=config.choices | rivals))
-    system.check(system.settings, plan)
+    (swept or system).check(system.settings, plan)
     for section, choice in config.choices.items():
         if choice.kind == section != "system" and fits:
             choice.component.check(choice.settings, plan)
     if fits:
         config.method.require_taking(system.layout)
-    return ResolvedConfig(config, system, symmetry, unused, system)
+    return ResolvedConfig(config, system, symmetry, unused, swept or system)
 
 
 @torch_defaults()

@@ -154,15 +154,15 @@ def override(table: Table, overrides: Mapping[str, Any]) -> Table:
     return table
 
 
-def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+def parse_assignments(
+    assignments: Iterable[str], option: str = "--set", example: str = "reducer.dimension=8"
+) -> dict[str, Any]:
     """Read KEY=VALUE texts. A value is TOML, or else a bare word."""
     overrides = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not (key and equals and text):
-            raise UserError(
-                f"--set takes KEY=VALUE, as in reducer.dimension=8, not '{assignment}'."
-            )
+            raise UserError(f"{option} takes KEY=VALUE, as in {example}, not '{assignment}'.")
         try:
             overrides[key] = tomllib.loads(f"value = {text}")["value"]
         except (ValueError, RecursionError):

@@ -1,7 +1,9 @@
 """Simulations and forecasts streamed to a file."""
 
 import glob
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -11,6 +13,7 @@ from symred.app.pipeline.folders import CONFIG
 from symred.app.pipeline.stages import Pipeline
 from symred.data.layout import require_count
 from symred.errors import UserError
+from symred.io.controls import read_inputs
 from symred.io.export import Blocks, Export, check_destination, folder_of
 from symred.io.states import read_states
 from symred.job import progress
@@ -37,16 +40,32 @@ def export_simulation(setup: ResolvedConfig, out: Path, overwrite: bool = False)
                 )
 
     kind = data.layout.write(data.read(torch.arange(1)), ()).dtype
-    export = Export(data.layout, (count,), length, data.dt, kind)
+    columns = data.controls_at(torch.arange(len(data))).T.unflatten(1, (count, length)).numpy()
+    controls = {
+        name: values if name in data.layout.inputs else values[:, 0]
+        for name, values in zip(data.layout.controls, columns, strict=True)
+    }
+    export = Export(data.layout, (count,), length, data.dt, kind, controls)
     export.write(out, blocks())
     return export.shape
 
 
 def export_forecast(
-    model: Model, run: Path, initial: Path, steps: int, out: Path, overwrite: bool = False
+    model: Model,
+    run: Path,
+    initial: Path,
+    steps: int,
+    out: Path,
+    overwrite: bool = False,
+    parameters: Mapping[str, Any] | None = None,
+    forcing: Path | None = None,
 ) -> tuple[int, ...]:
-    """Write the forecasts of the model in the folder `run`, and return their shape."""
+    """Write the forecasts of the model in the folder `run`, and return their shape.
+
+    `forcing` is the file that holds its inputs.
+    """
     inputs = {
+        "the inputs": [forcing] if forcing else [],
         "the initial states": [initial],
         "the run's training data": _data_files(read_source(run / CONFIG))
         if (run / CONFIG).is_file()
@@ -67,10 +86,18 @@ def export_forecast(
         )
     starts = model.layout.write(states, (len(states),))
 
+    needed = [name for name in model.layout.controls if name not in model.control_space.constant]
+    for name in needed:
+        if name not in (parameters or ()) and not (name in model.inputs and forcing):
+            option = "--inputs FILE" if name in model.inputs else f"--parameter {name}=VALUE"
+            raise UserError(f"This model depends on {name}. Give {option}.")
+    variables = {n: model.summary.reading.get("controls", {}).get(n, n) for n in model.inputs}
+    values = read_inputs(forcing, variables) if forcing else None
+
     def blocks() -> Blocks:
         time = 0
         with progress("forecasting", steps + 1) as bar:
-            for block in model.stream(starts, steps):
+            for block in model.stream(starts, steps, parameters=parameters, inputs=values):
                 yield 0, time, block
                 time += block.shape[1]
                 bar.update(block.shape[1])

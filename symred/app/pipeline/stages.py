@@ -47,7 +47,7 @@ class Pipeline:
     def stages(self) -> dict[str, Stage]:
         """Each stage by name, with its key in the cache."""
         config, system = self.config, self.setup.system
-        for_train = {"seed", "dt", "snapshots", "length", "transient"}
+        for_train = {"seed", "dt", "snapshots", "length", "transient", "parameters"}
         for_tests = {
             "seed",
             "dt",
@@ -55,11 +55,13 @@ class Pipeline:
             "test_trajectories",
             "test_length",
             "test_transient",
+            "parameters",
+            "test_parameters",
         }
         stages = {}
         for split in ("train", "test", *system.extra_tests()):
             settings = config.data.model_dump(include=for_train if split == "train" else for_tests)
-            stages[split] = Stage.of(split, [self.data_key, settings], [type(system)])
+            stages[split] = Stage.of(split, [self.data_key, settings], [config.system.component])
         # Equations that are found depend on the training data.
         training = None if system.solver else [stages["train"].key, config.data.noise]
         stages["exponents"] = Stage.of(

@@ -3,7 +3,7 @@
 import logging
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, reduce
 from typing import Any
 
@@ -77,6 +77,14 @@ class TypedEquations(symred.SimulatedSystem):
         for name in sorted(settings.parameters.keys() - words):
             logger.warning("The parameter '%s' appears in no equation, so it has no effect.", name)
         self._rates = [_compiled(side, list(self._symbols.values())) for side in self._field]
+
+    def at(self, parameters: Mapping[str, float]) -> "TypedEquations":
+        """The same equations, with other values of some of their `parameters`."""
+        for name in parameters:
+            if name not in self.settings.parameters:
+                raise unknown("parameter of the equations", name, self.settings.parameters)
+        changed = {**self.settings.parameters, **parameters}
+        return type(self)(self.settings.model_copy(update={"parameters": changed}))
 
     @cached_property
     def layout(self) -> Layout:
