@@ -30,7 +30,7 @@ class Export:
     dt: float
     dtype: np.dtype[Any]
     controls: Mapping[str, Any] = field(default_factory=dict)
-    """Parameters (trajectory,) and inputs (trajectory, time), for formats that name their arrays."""
+    """Parameters (trajectory,) and inputs (trajectory, time), if the format has names."""
 
     @property
     def shape(self) -> tuple[int, ...]:

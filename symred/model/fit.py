@@ -163,7 +163,7 @@ class Fit:
         return {kind: name_of(type(part)) for kind, part in fitted.items() if part}
 
     def notes(self) -> list[str]:
-        """Sentences on how the fields were scaled, and on any setting or control that has no effect."""
+        """Sentences on how the fields were scaled, and on whatever has no effect."""
         basis, notes = self.method.basis, self._scaling_notes()
         if self.data.controls is not None:
             notes += ControlSpace.of(self.data.layout, self.data.controls, {}).unlearned()
