@@ -12,7 +12,7 @@ DT = 0.25
 
 
 def channel(count, symmetric=False, seed=0):
-    """About `count` points in [-3, 12] × [-3, 3], denser near a hole of radius 0.5; and triangles."""
+    """Points in [-3, 12] × [-3, 3], denser near a hole of radius 0.5; and their triangles."""
     rng, side = np.random.default_rng(seed), int(count**0.5)
     x, y = rng.uniform((-3, -3), (12, 3), (4 * count, 2)).T
     radius = np.hypot(x, y)

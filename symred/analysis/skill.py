@@ -11,7 +11,7 @@ from torch import Tensor
 
 from symred.analysis.evaluation_data import EvaluationData
 from symred.analysis.rollouts import Rollouts
-from symred.data.trajectories import chunk_length, spread
+from symred.data.trajectories import chunk_length, sample_length, spread
 from symred.model import ReducedModel
 
 LEADS = 28
@@ -129,11 +129,12 @@ def _analogues(
 ) -> Callable[[Tensor, int], Tensor]:
     """What followed the nearest training snapshot, leaving out a start's own stretch of time."""
     known = train.starts(lead, min(ANALOGUES, max(64, 4 * chunk_length(train.test.layout))))
-    first, others = (
-        (b.test.read(i) * train.factors).flatten(1).double()
-        for b, i in ((bench, starts), (train, known))
-    )
-    distances = torch.cdist(first, others)
+
+    def points(data: EvaluationData, indices: Tensor) -> Tensor:
+        return (data.test.read(indices) * train.factors).flatten(1).double()
+
+    first, pieces = points(bench, starts), known.split(sample_length(train.test.layout) // 2)
+    distances = torch.cat([torch.cdist(first, points(train, piece)) for piece in pieces], 1)
     if bench is train:
         distances[(starts[:, None] - known).abs() <= lead // 2] = math.inf
     nearest = known[distances.argmin(1)]

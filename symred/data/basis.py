@@ -73,7 +73,9 @@ class Basis(Fitted):
 
     @cached_property
     def _synthesis(self) -> Tensor | None:
-        return None if self.modes is None else self.modes / self.gains
+        return (
+            self.modes if self.modes is None or (self.gains == 1).all() else self.modes / self.gains
+        )
 
     @cached_property
     def _origin(self) -> Tensor:

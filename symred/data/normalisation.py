@@ -59,9 +59,14 @@ class Normalisation(Fitted):
         """The same trajectories, normalised and only then rounded; by default as the data is."""
         read, derivatives = data.read, data.derivatives
         rounded = precision or read(torch.zeros(1, dtype=torch.long)).dtype
+
+        def normalised(indices: Tensor) -> Tensor:
+            pieces = [self.apply(read(chunk)).to(rounded) for chunk in data.chunks(indices)]
+            return torch.cat(pieces) if pieces[1:] else pieces[0]
+
         return replace(
             data,
-            read=lambda indices: self.apply(read(indices)).to(rounded),
+            read=normalised,
             derivatives=derivatives and (lambda i: self.apply_linearly(derivatives(i)).to(rounded)),
             weights=None,
             samples=[run.through(self.apply) for run in data.samples],

@@ -145,13 +145,19 @@ class Trajectories:
         return spread(len(self), min(most, max(256, 16 * chunk_length(self.layout))))
 
     def sample(self, most: int) -> Tensor:
-        """The snapshots of `sample_indices`."""
-        return torch.cat([self.read(chunk) for chunk in self.chunks(self.sample_indices(most))])
+        """Such snapshots themselves, and no more than `sample_length`."""
+        indices = self.sample_indices(min(most, sample_length(self.layout)))
+        return torch.cat([self.read(chunk) for chunk in self.chunks(indices)])
 
 
 def chunk_length(layout: Layout) -> int:
     """How many states to work on at once."""
     return max(1, CHUNK_VALUES // layout.size)
+
+
+def sample_length(layout: Layout) -> int:
+    """How many states to hold at once. Even the fewest give a mean distance to about a tenth."""
+    return max(24, 16 * chunk_length(layout))
 
 
 def spread(count: int, most: int) -> Tensor:

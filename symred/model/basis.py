@@ -1,6 +1,6 @@
 """Fitting the basis: the POD of the patterns and of all their images under the chart's group."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 import torch
@@ -9,8 +9,9 @@ from torch import Tensor
 from symred.data.basis import Basis, BasisSettings
 from symred.data.layout import Layout
 from symred.data.normalisation import Normalisation
+from symred.data.trajectories import CHUNK_VALUES
 from symred.errors import UserError
-from symred.numerics.pod import modes_needed, past_ties, pod
+from symred.numerics.pod import modes_needed, past_ties, pod, snapshot_pod
 from symred.symmetry.actions import ContinuousAction
 from symred.symmetry.finite_group import FiniteGroup, Map
 
@@ -27,6 +28,9 @@ ROUNDING = 5e-7
 """What single precision and a shift leave in a normalised pattern, even in a constant one."""
 WIDEST_COVARIANCE, ROWS_A_BLOCK = 1536, 512
 """Narrow patterns are decomposed at once, and wider ones in blocks, which is quicker for them."""
+WIDEST_COPY, SPARE = 1 << 16, 10
+"""Yet wider ones are never copied, and only those modes are formed that could be kept: the ones
+above the noise, down to a tolerance that is SPARE times as strict."""
 
 
 def basis_of(
@@ -42,39 +46,50 @@ def basis_of(
     """The basis of the patterns, their derivatives, and all their images under `group`.
 
     The group then maps the span to itself, as do any continuous `actions`. `noise` is the deviation
-    of the white noise at each entry, and modes that hold no more than that are left out.
+    of the white noise at each entry, and modes that hold no more than that are left out. To save
+    memory, the patterns and their derivatives are overwritten.
     """
-    if (patterns == patterns[0]).all():
+    if torch.equal(patterns, patterns[:1].expand_as(patterns)):
         raise UserError("All the snapshots have one pattern: there is nothing to model.")
     if not settings.compress:
         if len(group) > 1 and layout.size > MOST_UNCOMPRESSED:
             raise UserError(f"States of over {MOST_UNCOMPRESSED} values need basis.compress.")
         return _uncompressed(layout, normalisation)
 
-    mean = patterns.mean(0, keepdim=True, dtype=torch.float64)
+    mean = _sum(patterns, lambda rows: rows.sum(0, keepdim=True)) / len(patterns)
     for action in actions:
         mean = action.mean(mean)
     mean = layout.values(group.images(mean).mean(1)).flatten()
     room = 2 * settings.most_modes + len(group)
     parts, weights = _parts(patterns, derivatives, mean)
+    variances = torch.tensor(weights[: layout.order]) ** 2 @ (noise.view(-1, len(mean)) ** 2)
+    edge = (1 + (len(mean) / len(patterns)) ** 0.5) ** 2  # Marchenko and Pastur (1967).
+
+    def worth_forming(energies: Tensor) -> int:
+        audible = int((energies > edge * len(patterns) * variances.mean()).sum())
+        return max(1, min(room, audible, modes_needed(energies, settings.tolerance / SPARE)))
+
+    def decomposed(
+        blocks: Iterable[Tensor], count: Callable[[Tensor], int]
+    ) -> tuple[Tensor, Tensor]:
+        return snapshot_pod(blocks, count) if len(mean) > WIDEST_COPY else pod(blocks, room)
+
     rows = len(patterns) if len(mean) <= WIDEST_COVARIANCE else ROWS_A_BLOCK
-    weighted = (b * w for p, w in zip(parts, weights, strict=True) for b in p.split(rows))
-    energies, modes = pod(weighted, room)
+    energies, modes = decomposed((b for part in parts for b in part.split(rows)), worth_forming)
     elements: list[Map] = [partial(group.act_linearly, g) for g in range(len(group))]
     for maps in [*map(_even_turns, actions), elements] if len(group) > 1 or actions else ():
         # Images of the few weighted modes stand in for images of all the snapshots.
-        factor = ((energies / len(maps)).sqrt()[:, None] * modes).unflatten(1, layout.field_shape)
+        factor = modes.mul_((energies / len(maps)).sqrt()[:, None]).unflatten(1, layout.field_shape)
         states = factor if layout.order == 1 else torch.stack([factor, factor], 1)
-        energies, modes = pod((layout.values(move(states)).flatten(1) for move in maps), room)
+        images = (layout.values(move(states)).flatten(1) for move in maps)
+        energies, modes = decomposed(images, lambda _: room)
 
-    variances = torch.tensor(weights[: layout.order]) ** 2 @ (noise.view(-1, len(mean)) ** 2)
-    floor = len(patterns) * modes.square() @ (variances + ROUNDING**2).double()
-    edge = (1 + (len(mean) / len(patterns)) ** 0.5) ** 2  # Marchenko and Pastur (1967).
+    floor = len(patterns) * modes.square() @ (variances + ROUNDING**2).to(modes)
     above_noise = (energies > ABOVE_NOISE * edge * floor).nonzero()[:, 0].tolist() or [0]
     count = min(
         modes_needed(energies, settings.tolerance), settings.most_modes, above_noise[-1] + 1
     )
-    kept = modes[: past_ties(energies, count)].float()
+    kept = modes[: past_ties(energies, count)].to(torch.float32, copy=True)
     return Basis(layout=layout, mean=mean.float(), modes=kept, gains=torch.ones(len(mean)))
 
 
@@ -114,10 +129,17 @@ def _uncompressed(layout: Layout, normalisation: Normalisation) -> Basis:
 def _parts(
     patterns: Tensor, derivatives: Tensor | None, mean: Tensor
 ) -> tuple[list[Tensor], list[float]]:
-    """Centred values, then each time derivative; and factors that make them weigh the same."""
+    """Centred values, then each time derivative, scaled in place to weigh the same; and by what."""
     values, *rates = patterns.reshape(len(patterns), -1, len(mean)).unbind(1)
     if derivatives is not None:
         rates.append(derivatives.reshape(len(patterns), -1, len(mean))[:, -1])
-    parts = [values - mean.float(), *rates]
-    norms = [float(torch.linalg.vector_norm(part, dtype=torch.float64)) for part in parts]
-    return parts, [norms[0] / norm if norm else 0.0 for norm in norms]
+    parts = [values.sub_(mean.float()), *rates]
+    norms = [float(_sum(part, lambda rows: rows.square().sum())) ** 0.5 for part in parts]
+    weights = [norms[0] / norm if norm else 0.0 for norm in norms]
+    return [part.mul_(weight) for part, weight in zip(parts, weights, strict=True)], weights
+
+
+def _sum(rows: Tensor, term: Callable[[Tensor], Tensor]) -> Tensor:
+    """The sum of a term over pieces of the rows, each in double precision."""
+    pieces = rows.split(1 + CHUNK_VALUES // rows[0].numel())
+    return torch.as_tensor(sum(term(piece.double()) for piece in pieces))

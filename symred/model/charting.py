@@ -77,9 +77,13 @@ def fit_basis(
     normalisation: Normalisation,
 ) -> Basis:
     """Fit to a sample of the patterns; `noise` is the deviation at each of their entries."""
-    pieces = [split_along(chart, data, c) for c in data.chunks(data.sample_indices(BASIS_SAMPLE))]
-    patterns = torch.cat([piece[0] for piece in pieces])
-    rates = torch.cat([piece[3][0] for piece in pieces]) if data.derivatives else None
+    indices = data.sample_indices(BASIS_SAMPLE)
+    patterns = torch.empty(len(indices), *data.layout.shape)
+    rates = torch.empty_like(patterns) if data.derivatives else None
+    for rows in data.chunks(torch.arange(len(indices))):
+        patterns[rows], _, _, slopes = split_along(chart, data, indices[rows])
+        if rates is not None:
+            rates[rows] = slopes[0]
     group, actions = chart.group, []
     if settings.compress and chart.commuting():
         group, actions = chart.symmetry.finite, chart.symmetry.actions

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from symred.data.layout import FIELD_AXIS, Layout
 from symred.data.normalisation import Normalisation
-from symred.data.trajectories import Trajectories, chunk_length, spread
+from symred.data.trajectories import Trajectories, chunk_length, sample_length, spread
 from symred.errors import UserError
 from symred.symmetry.actions import ContinuousAction
 from symred.symmetry.finite_group import FiniteGroup
@@ -34,7 +34,7 @@ def normalisation_of(
     """Fit to the data and its images. `scales` fix the fields' sizes relative to each other."""
     layout, starts = data.layout, data.runs.starts(1)
     group = group or FiniteGroup({}, torch.ones(1, *layout.shape, dtype=torch.float64))
-    count = max(32, min(SAMPLE, 4 * chunk_length(layout) // len(group)))
+    count = max(min(32, sample_length(layout)), min(SAMPLE, 4 * chunk_length(layout) // len(group)))
     starts = starts[spread(len(starts), count)]
     sample = data.read(starts)
     present = ~layout.values(sample).isnan().all(0)
@@ -43,8 +43,9 @@ def normalisation_of(
     offset = _offset(states, layout, group, actions)
 
     def mean_squares(differences: Tensor) -> Tensor:
-        images = (group.act_linearly(g, differences) for g in range(len(group)))
-        squares = sum(layout.values(image).square().mean(0) for image in images)
+        pieces = differences.split(4 * chunk_length(layout))
+        images = (group.act_linearly(g, piece) for g in range(len(group)) for piece in pieces)
+        squares = sum(layout.values(image).square().sum(0) / len(differences) for image in images)
         counted = layout.by_field(weights * present).clamp(min=LEAST_WEIGHT)
         return layout.by_field(weights * present * squares / len(group)) / counted
 

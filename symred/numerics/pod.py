@@ -1,6 +1,6 @@
 """Proper orthogonal decomposition, and the least squares that goes with it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor
@@ -11,8 +11,8 @@ about ten times the resolution of single precision."""
 EQUAL_WITHIN = 1e-4
 """Energies that differ by less than this share count as equal. It lies well above the rounding that
 parts the equal energies of a symmetry, and below the usual gap between distinct ones."""
-ROWS_AT_ONCE = 16_384
-"""This bounds the memory of a copy in double precision."""
+ROWS_AT_ONCE, COLUMNS_AT_ONCE = 16_384, 4096
+"""These bound the memory of a copy in double precision."""
 
 
 def pod(blocks: Iterable[Tensor], most: int) -> tuple[Tensor, Tensor]:
@@ -34,6 +34,28 @@ def pod(blocks: Iterable[Tensor], most: int) -> tuple[Tensor, Tensor]:
         energies, modes = _decompose(rows, most)
         factor = energies.sqrt()[:, None] * modes
     return energies, modes
+
+
+def snapshot_pod(blocks: Iterable[Tensor], count: Callable[[Tensor], int]) -> tuple[Tensor, Tensor]:
+    """`pod` for a few rows too long to copy, by the method of snapshots (Sirovich, 1987).
+
+    Only the modes that are kept are ever formed, in the precision of the blocks. `count` says from
+    the energies how many those are.
+    """
+    factor: list[Tensor] = []
+    for block in blocks:
+        strips = list(
+            zip(*(rows.split(COLUMNS_AT_ONCE, 1) for rows in (*factor, block)), strict=True)
+        )
+        exact = (torch.cat(strip).double() for strip in strips)
+        energies, vectors = (
+            part.flip(-1) for part in torch.linalg.eigh(sum(x @ x.T for x in exact))
+        )
+        kept = min(count(energies.clamp(min=0)), rank(energies.clamp(min=0).sqrt()))
+        factor = [block.new_empty(kept, block.shape[1])]
+        for strip, out in zip(strips, factor[0].split(COLUMNS_AT_ONCE, 1), strict=True):
+            out[:] = vectors[:, :kept].T @ torch.cat(strip).double()
+    return energies[:kept], factor[0].div_(energies[:kept, None].sqrt().to(block))
 
 
 def principal_axes(points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
