@@ -167,11 +167,15 @@ class EvaluationData:
         layout, normalisation = self.test.layout, self.model.normalisation
         unit = float(normalisation.sizes.max())
         values = layout.values(states).double()
+        if layout.points:  # Their order means nothing, so there are no steps between them.
+            peaks = (values / normalisation.weights.sqrt()).flatten(1).abs().amax(1)
+            sizes = values.flatten(1).norm(dim=1) / values[0].numel() ** 0.5
+            return {"rms": unit * sizes, "largest deviation": unit * peaks}
         axis = max(layout.spatial or layout.axes, key=lambda axis: axis.size)
         dim, plain = layout.dim(axis.name), values / normalisation.weights.sqrt()
         steps = plain.roll(1, dim) - plain if axis.period else plain.diff(dim=dim)
-        sizes = (unit * part.flatten(1).square().mean(1).sqrt() for part in (values, steps))
-        return dict(zip(("rms", f"rms step along {axis.name}"), sizes, strict=True))
+        parts = (unit * part.flatten(1).square().mean(1).sqrt() for part in (values, steps))
+        return dict(zip(("rms", f"rms step along {axis.name}"), parts, strict=True))
 
     def series(self, chunks: Iterable[Tensor], runs: Runs) -> Series:
         """The same numbers as `truth`, for normalised states that come in chunks."""
