@@ -1,6 +1,7 @@
 """How well a model's equations hold, and how they read in the system's true coordinates."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from symred.analysis.evaluation_data import EvaluationData
 from symred.analysis.readable import Readable, conserved_sums, standard_errors, symbols_of
+from symred.data.controls import moved
 from symred.data.trajectories import Trajectories, spread
 from symred.model import ReducedModel
 from symred.numerics.equations import Equations
@@ -72,11 +74,8 @@ def judge_equations(
         for split, data in tests.items()
         if data.derivatives and not equations.discrete
     }
-    true = (
-        _in_true_coordinates(bench, equations)
-        if equations.trusted and not equations.discrete
-        else None
-    )
+    plain = equations.trusted and not (equations.discrete or bench.model.control_space)
+    true = _in_true_coordinates(bench, equations) if plain else None
     return EquationFindings(equations, Readable.of(equations), true, errors)
 
 
@@ -86,19 +85,23 @@ def _errors(model: ReducedModel, equations: Equations, data: Trajectories) -> di
     order, sums = model.layout.order, torch.zeros(3, 2, dtype=torch.float64)
     normalisation = model.normalisation
 
-    def encode(patterns: Tensor) -> Tensor:
-        return model.reducer.encode_state(model.basis.project(patterns), order)
+    def encode(controls: Tensor | None, patterns: Tensor) -> Tensor:
+        return model.reducer.encode_state(model.basis.project(patterns), order, controls)
 
-    def decode(latents: Tensor) -> Tensor:
-        return model.basis.expand(model.reducer.decode_state(latents, order))
+    def decode(controls: Tensor | None, latents: Tensor) -> Tensor:
+        return model.basis.expand(model.reducer.decode_state(latents, order, controls))
 
     for indices in data.chunks(spread(len(data), SNAPSHOTS)):
         x, x_rate = jvp(
             lambda s: model.chart.split(s)[0], data.read(indices), data.derivatives(indices)
         )
-        z, z_rate = jvp(encode, x, x_rate)
-        predicted = equations.of_latents(z)[:, : z.shape[1]]
-        decoded, decoded_rate = jvp(decode, z, predicted)
+        controls = None
+        if data.controls is not None:
+            back = model.chart.group.inverse[model.chart.split(data.read(indices))[1]]
+            controls = moved(model.chart.control_action, back, data.controls[indices])
+        z, z_rate = jvp(partial(encode, controls), x, x_rate)
+        predicted = equations.of_latents(z, controls)[:, : z.shape[1]]
+        decoded, decoded_rate = jvp(partial(decode, controls), z, predicted)
         states = [normalisation.undo(values.double()).nan_to_num() for values in (decoded, x)]
         rates = [values * normalisation.scale for values in (decoded_rate, x_rate)]
         pairs = ((states[0], states[1], 0), (rates[0], rates[1], -1), (predicted, z_rate, -1))

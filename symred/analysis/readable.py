@@ -69,10 +69,10 @@ class Readable:
 
 
 def symbols_of(equations: Equations) -> list[Any]:
-    """A sympy symbol for each variable."""
+    """A sympy symbol for each variable, parameter and input."""
     import sympy
 
-    return [sympy.Symbol(name) for name in equations.variables]
+    return [sympy.Symbol(name) for name in equations.arguments]
 
 
 def conserved_sums(equations: Equations) -> list[str]:
@@ -108,12 +108,15 @@ def aligned(sides: list[tuple[str, str]]) -> str:
 
 
 def as_python(equations: Equations) -> str:
-    """The source of `rates(t, state)` or, for a map, of `step(state)`. It needs only NumPy."""
+    """The source of `rates(t, state)` or, for a map, of `step(state)`. It needs only NumPy.
+
+    Each parameter is one more argument, and so is each input: a function of time, or a map's value.
+    """
     import sympy
     from sympy.printing.numpy import NumPyPrinter
 
     names: list[str] = []
-    for index, name in enumerate(equations.variables):
+    for index, name in enumerate(equations.arguments):
         name = name.replace("'", "_rate")
         plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
         while not plain or name in ("t", "state", "numpy", "abs", *names):
@@ -121,11 +124,14 @@ def as_python(equations: Equations) -> str:
         names.append(name)
     count, printer = len(equations.names), NumPyPrinter()
     sides = equations.right_sides([sympy.Symbol(name) for name in names])[:count]
-    rows = "".join(f"        {row},\n" for row in [*names[count:], *map(printer.doprint, sides)])
-    head = "step(state)" if equations.discrete else "rates(t, state)"
+    own, controls = names[: equations.size], names[equations.size :]
+    rows = "".join(f"        {row},\n" for row in [*own[count:], *map(printer.doprint, sides)])
+    head = ", ".join(["step(state" if equations.discrete else "rates(t, state", *controls])
+    functions = [] if equations.discrete else controls[len(equations.parameters) :]
+    values = "".join(f"    {name} = {name}(t)\n" for name in functions)
     return (
-        f"import numpy\n\nNAMES = {equations.variables!a}\n\n\ndef {head}:\n"
-        f"    [{', '.join(names)}] = state\n    return [\n{rows}    ]\n"
+        f"import numpy\n\nNAMES = {equations.variables!a}\n\n\ndef {head}):\n"
+        f"    [{', '.join(own)}] = state\n{values}    return [\n{rows}    ]\n"
     )
 
 

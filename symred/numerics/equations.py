@@ -1,4 +1,7 @@
-"""Differential equations as a library and a matrix: z⁽ᵒʳᵈᵉʳ⁾ = Θ(z) Ξ, and φ' likewise."""
+"""Differential equations as a library and a matrix: z⁽ᵒʳᵈᵉʳ⁾ = Θ(z, c) Ξ, and φ' likewise.
+
+The controls c are any parameters and then any inputs, in the user's own numbers.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -42,6 +45,9 @@ class Equations(Fitted):
     names: list[str]
     """Of the latents."""
     order: int
+    parameters: list[str] = []
+    inputs: list[str] = []
+    """The library's variables are the latents, their rates at order 2, the parameters and these."""
     residual: float = 0.0
     """The share of the latents' derivatives that is unexplained."""
     only_noise: bool = False
@@ -85,7 +91,7 @@ class Equations(Fitted):
         """The library's terms as people write them, such as z1^2."""
         import sympy
 
-        symbols = [sympy.Symbol(name) for name in self.variables]
+        symbols = [sympy.Symbol(name) for name in self.arguments]
         terms = self.library.symbolic(symbols, lambda value: sympy.Float(value, self.digits))
         return [str(term).replace("**", "^") for term in terms]
 
@@ -100,15 +106,16 @@ class Equations(Fitted):
         accurate = self.only_noise or self.residual <= WELL_FITTED
         return accurate and self.terms <= MOST_TERMS_EACH * len(self.names)
 
-    def field(self, states: Tensor) -> Tensor:
+    def field(self, states: Tensor, controls: Tensor | None = None) -> Tensor:
         """The rates of (latents, their rates at order 2, phases). Phases may be left out."""
-        size = self.library.variables
-        highest = self.library(states[:, :size]) @ self.coefficients.to(states)
+        size, own = self.size, states[:, : self.size]
+        own = own if controls is None else torch.cat([own, controls.to(own)], 1)
+        highest = self.library(own) @ self.coefficients.to(states)
         return highest if self.order == 1 else torch.cat([states[:, size // 2 : size], highest], 1)
 
     def variables_of(self, latents: Tensor) -> Tensor:
         """The equations' variables, without any phases after them."""
-        return in_variables(latents[:, : self.library.variables], self.origin, self.unit)
+        return in_variables(latents[:, : self.size], self.origin, self.unit)
 
     def latents_of(self, variables: Tensor) -> Tensor:
         """The inverse of `variables_of`."""
@@ -116,9 +123,9 @@ class Equations(Fitted):
             return variables
         return in_variables(variables, -self.origin / self.unit, 1 / self.unit)
 
-    def next_latents(self, latents: Tensor) -> Tensor:
+    def next_latents(self, latents: Tensor, controls: Tensor | None = None) -> Tensor:
         """One step of a map."""
-        return self.latents_of(self.field(self.variables_of(latents))).to(latents)
+        return self.latents_of(self.field(self.variables_of(latents), controls)).to(latents)
 
     def wrapped(self, latents: Tensor) -> Tensor:
         """The latents with each angle brought back into its turn."""
@@ -128,16 +135,16 @@ class Equations(Fitted):
         laps = ((variables - self.lows) / self.turns.where(self.turns > 0, torch.inf)).floor()
         return self.latents_of(variables - laps * self.turns).to(latents)
 
-    def of_latents(self, latents: Tensor) -> Tensor:
+    def of_latents(self, latents: Tensor, controls: Tensor | None = None) -> Tensor:
         """`field` for the latents: their rates, and then those of the phases."""
         if self.unit is None:
-            return self.field(latents)
-        rates = self.field(self.variables_of(latents))
+            return self.field(latents, controls)
+        rates = self.field(self.variables_of(latents), controls)
         units = self.unit.repeat(self.order)
         return (rates / pad(units, (0, rates.shape[1] - len(units)), value=1)).to(latents)
 
     def right_sides(self, variables: Sequence[Any], digits: int = 15) -> list[Any]:
-        """The right sides in these sympy values, which at order 2 are followed by their rates.
+        """The right sides in these sympy values, one for each of the `arguments`.
 
         The constants within terms have this many `digits`.
         """
@@ -164,12 +171,25 @@ class Equations(Fitted):
         rates = [latent.diff(time) for latent in latents] if self.order == 2 else []
         left = [z.func(time + 1) if self.discrete else z.diff(time, self.order) for z in latents]
         left += [sympy.Function(name)(time).diff(time) for name in self.phase_names]
-        right = self.right_sides(latents + rates)
+        controls = [*map(sympy.Symbol, self.parameters)]
+        controls += [sympy.Function(name)(time) for name in self.inputs]
+        right = self.right_sides(latents + rates + controls)
         return [sympy.Eq(*sides, evaluate=False) for sides in zip(left, right, strict=True)]
 
     @property
     def variables(self) -> list[str]:
+        """The names of a state's entries."""
         return with_rates(self.names, self.order)
+
+    @property
+    def arguments(self) -> list[str]:
+        """The names of all that the right sides depend on."""
+        return [*self.variables, *self.parameters, *self.inputs]
+
+    @property
+    def size(self) -> int:
+        """The number of a state's entries."""
+        return self.order * len(self.names)
 
     @property
     def phase_names(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Sparse identification of nonlinear dynamics (Brunton, Proctor and Kutz 2016)."""
 
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 import symred
+from symred.data.controls import ControlSpace
 from symred.data.samples import Samples
 from symred.interfaces import Conditions
 from symred.job import threads_for
@@ -21,9 +23,10 @@ from symred_plugins.sindy.regression import Optimizer
 
 
 class Sindy(symred.Dynamics):
-    """Sparse equations z' = Θ(z) Ξ, fitted and chosen by the likelihood of whole paths.
+    """Sparse equations z' = Θ(z, c) Ξ, fitted and chosen by the likelihood of whole paths.
 
-    Equations that the reducer brings are one more proposal.
+    The controls c are any parameters and inputs. Equations that the reducer brings are one more
+    proposal.
 
     Example:
         >>> times = np.arange(200) * 0.05
@@ -53,6 +56,7 @@ class Sindy(symred.Dynamics):
 
     uses_derivatives: ClassVar[bool] = True
     takes_samples: ClassVar[bool] = True
+    takes_controls: ClassVar[bool] = True
     continuous: ClassVar[bool] = True
     equivariant: ClassVar[bool] = True
     suited_chart: ClassVar[str | None] = "equivariant"
@@ -61,6 +65,7 @@ class Sindy(symred.Dynamics):
     dt: float
     substeps: int
     """The Runge-Kutta steps in `dt`."""
+    control_space: ControlSpace = ControlSpace()
 
     @classmethod
     def check(cls, settings: Settings, plan: symred.Plan) -> None:
@@ -79,8 +84,14 @@ class Sindy(symred.Dynamics):
 
         # Trial laws overflow as a matter of course, and their matrices are too small for threads.
         with threads_for(0), threadpool_limits(1), np.errstate(all="ignore"):
-            equations, substeps = Problem(settings, data).solved()
-        return cls(equations=equations, dt=data.dt, substeps=substeps)
+            equations, substeps, space = Problem(settings, data).solved()
+        return cls(
+            equations=equations,
+            dt=data.dt,
+            substeps=substeps,
+            control_space=space,
+            between=space.between,
+        )
 
     def step(self, latents: Tensor) -> tuple[Tensor, Tensor]:
         return self.advance(latents, Conditions(self.dt))
@@ -88,10 +99,17 @@ class Sindy(symred.Dynamics):
     def advance(self, latents: Tensor, conditions: Conditions) -> tuple[Tensor, Tensor]:
         equations, size = self.equations, latents.shape[1]
         state = torch.nn.functional.pad(latents, (0, len(equations.phase_names)))
+        controls = None if conditions.course is None else conditions.course[:, 0]
         if equations.discrete:
-            return equations.next_latents(latents), state[:, size:]
+            return equations.next_latents(latents, controls), state[:, size:]
         substeps = max(1, int(np.ceil(self.substeps * abs(conditions.fraction))))
-        state = advance(equations.of_latents, state, conditions.dt, "rk4", substeps)
+        if equations.inputs:
+            clocked = torch.nn.functional.pad(state, (0, 1))
+            field = partial(self._clocked_rates, conditions)
+            state = advance(field, clocked, conditions.dt, "rk4", substeps)[:, :-1]
+        else:
+            field = partial(equations.of_latents, controls=controls)
+            state = advance(field, state, conditions.dt, "rk4", substeps)
         return equations.wrapped(state[:, :size]), state[:, size:]
 
     def estimate(self, samples: Samples) -> Tensor:
@@ -100,5 +118,12 @@ class Sindy(symred.Dynamics):
         equations = self.equations
         values = in_variables(samples.values, equations.origin, equations.unit)
         with np.errstate(all="ignore"):
-            states = smoothed_states(equations, replace(samples, values=values), self.dt)
+            states = smoothed_states(
+                equations, replace(samples, values=values), self.dt, self.control_space
+            )
         return equations.wrapped(equations.latents_of(torch.from_numpy(states)))
+
+    def _clocked_rates(self, conditions: Conditions, state: Tensor) -> Tensor:
+        """For a state whose last entry is the share of the step that has passed."""
+        rates = self.equations.of_latents(state[:, :-1], conditions.at(state[:, -1:]))
+        return torch.nn.functional.pad(rates, (0, 1), value=1 / conditions.dt)

@@ -1,15 +1,18 @@
 """From latent data and the settings of `sindy` to its equations."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, get_args
 
 import numpy as np
 import torch
+from scipy.linalg import block_diag
 from torch import Tensor
 
 import symred
+from symred.data.controls import Between, ControlSpace
 from symred.data.samples import Samples
 from symred.data.trajectories import spread
 from symred.numerics.equations import Equations, in_variables
@@ -41,6 +44,16 @@ LEARNED_PRECISION = 2e-3
 and terms that only follow the bends are no part of the law."""
 COARSE = 2
 """Samples that are a time scale of at most this many apart may be those of a map."""
+SIGNIFICANT = 10
+"""In χ². An input is taken to do otherwise between samples only if that fits this much better."""
+
+
+class Option(NamedTuple):
+    """One reading of the data, with the terms and the first laws for a part of it."""
+
+    whole: Record
+    dictionary: Dictionary
+    laws: list[Law]
 
 
 @dataclass(frozen=True)
@@ -50,13 +63,13 @@ class Problem:
     settings: "Sindy.Settings"
     data: symred.LatentData
 
-    def solved(self) -> tuple[Equations, int]:
-        """The equations, and the Runge-Kutta steps that a time step needs."""
+    def solved(self) -> tuple[Equations, int, ControlSpace]:
+        """The equations, the Runge-Kutta steps that a time step needs, and the space of the
+        controls, with what each input does between samples."""
         reducer = self.data.reducer
         affordable(self.settings.libraries[:1], reducer.dimension, self.data.order)
-        dictionary, laws = self._flow_or_map()
+        whole, dictionary, laws = self._flow_or_map()
         search = identify(dictionary, laws)
-        whole = self._record.as_map() if dictionary.record.discrete else self._record
         same = len(whole) == len(dictionary.record) and not reducer.equations
         fitted = search if same else on_all(search, whole)
         phases = self._phases(dictionary)
@@ -66,22 +79,45 @@ class Problem:
             *((reducer.equations and reducer.equations.doubts) or ()),
         ]
         equations = equations.replace(origin=reducer.origin, unit=reducer.unit, doubts=doubts)
-        return equations, fitted.likelihood.substeps_in(self.data.dt, fitted.best)
+        return equations, fitted.likelihood.substeps_in(self.data.dt, fitted.best), whole.space
 
-    def _flow_or_map(self) -> tuple[Dictionary, list[Law]]:
+    def _flow_or_map(self) -> Option:
         """A flow, unless a map misses by less than half as much."""
-        record, wanted = self._record, self.settings.discrete
+        record, wanted = self._undriven, self.settings.discrete
         regular = record.even and self.data.order == 1 and not (self._shifts or self.settings.known)
         if wanted and not regular:
             raise symred.UserError("A map needs even times, and a chart without phases.")
-        kinds = [record.as_map()] if wanted else [record]
+        if wanted:
+            return self._map()
+        flow = self._flow()
         if wanted is None and regular and record.coarse and record.time_scale <= COARSE:
-            kinds.append(record.as_map())
-        options = [(d, self._proposals(d)) for d in map(self._dictionary, kinds)]
-        if len(options) == 1:
-            return options[0]
-        flow, iterated = (_trial(*option) for option in options)
-        return options[flow > SOLVER_ERROR and iterated < flow / 2]
+            miss, iterated = _trial(flow), self._map()
+            return iterated if miss > SOLVER_ERROR and _trial(iterated) < miss / 2 else flow
+        return flow
+
+    def _map(self) -> Option:
+        space = self.data.control_space
+        held = space.replace(between=dict.fromkeys(space.inputs, "held"))
+        return self._option(self._undriven.driven(self._runs, held).as_map())
+
+    def _flow(self) -> Option:
+        """With each input held, linear or smooth between samples, whichever lets paths fit best."""
+        space = self.data.control_space
+        best = self._option(self._undriven.driven(self._runs, space))
+        unsettled = [n for n in space.inputs if n not in (*space.stated, *space.constant)]
+        least = _trial(best) if unsettled else 0.0
+        for name, kind in itertools.product(unsettled, get_args(Between)):
+            if least > SOLVER_ERROR / 10 and kind != space.between[name]:
+                other = space.replace(between=best.whole.space.between | {name: kind})
+                option = self._option(self._undriven.driven(self._runs, other), best.laws)
+                miss = _trial(option)
+                if miss < least * np.exp(-SIGNIFICANT / 2 / len(option.dictionary.record)):
+                    best, least = option, miss
+        return best if best.whole.space.between == space.between else self._option(best.whole)
+
+    def _option(self, whole: Record, laws: list[Law] | None = None) -> Option:
+        dictionary = self._dictionary(whole)
+        return Option(whole, dictionary, laws or self._proposals(dictionary))
 
     def _dictionary(self, record: Record) -> Dictionary:
         wishes, libraries = self._wishes, self.settings.libraries
@@ -117,58 +153,67 @@ class Problem:
         drifts = self._increments(record, lambda windows: windows.drifts)
         law = propose(drifts, own, self.settings.optimizers, widely=False)
         entries = (
-            Entry(atom[0].term, len(record.centre) + atom[0].equation, weight)
+            Entry(atom[0].term, record.size + atom[0].equation, weight)
             for atom, weight in zip(law.atoms, law.weights, strict=True)
         )
         return Law((), np.zeros(0), tuple(entries))
 
     def _increments(self, record: Record, rates: Callable[[WeakForm], Tensor]) -> Increments:
-        parts = self._windows.values, self._windows.weights, rates(self._windows)
+        windows = self._windows
+        parts = torch.cat([windows.values, windows.controls], 2), windows.weights, rates(windows)
         return Increments.of_rates(record, *(part.double().numpy() for part in parts))
 
     def _symmetry(self, record: Record) -> Symmetry | None:
         if not (commuting := self.data.charted.commuting):
             return None
         action = self.data.reducer.latent_action(commuting).to(torch.float64)
-        size = len(record.centre)
-        corners = torch.cat([torch.zeros(1, size), torch.eye(size)]).double()
-        zero, *axes = self._variables(corners).numpy() - record.centre
+        corners = torch.cat([torch.zeros(1, record.size), torch.eye(record.size)]).double()
+        zero, *axes = self._variables(corners).numpy()
         units = (np.array(axes) - zero).diagonal()
         matrices = action.matrices.numpy() * units / units[:, None]
-        return Symmetry(record, matrices, zero + action.offsets.numpy() * units - zero @ matrices)
+        offsets = action.offsets.numpy() * units
+        if count := len(record.space.names):
+            pairs = zip(matrices, np.asarray(self.data.charted.commuting_controls), strict=True)
+            matrices = np.stack([block_diag(*pair) for pair in pairs])
+            offsets, zero = np.pad(offsets, ((0, 0), (0, count))), np.pad(zero, (0, count))
+        zero = zero - record.centre
+        return Symmetry(record, matrices, zero + offsets - zero @ matrices)
 
     def _variables(self, latents: Tensor) -> Tensor:
         return in_variables(latents, self.data.reducer.origin, self.data.reducer.unit)
 
     @cached_property
-    def _record(self) -> Record:
-        runs = [
-            Samples(run.times, self._variables(run.values))
-            for run in self.data.samples()
-            if len(run.times) > 1
-        ]
+    def _undriven(self) -> Record:
+        return Record.of(self._runs, self.data.order)
+
+    @cached_property
+    def _runs(self) -> list[Samples]:
+        runs = [run.through(self._variables) for run in self.data.samples() if len(run.times) > 1]
         if not runs:
             raise symred.UserError("Fitting equations needs two snapshots in a row in one chart.")
         if (count := sum(len(run.times) for run in runs)) > MOST_FITTED:
-            runs = [
-                Samples(*piece)
-                for run in runs
-                for piece in zip(run.times.split(PIECE), run.values.split(PIECE), strict=True)
-            ]
+            runs = [run[i : i + PIECE] for run in runs for i in range(0, len(run.times), PIECE)]
             runs = [runs[i] for i in spread(len(runs), len(runs) * MOST_FITTED // count)]
-        return Record.of(runs, self.data.order)
+        return runs
 
     @cached_property
     def _windows(self) -> WeakForm:
         reducer = self.data.reducer.to(torch.float64)
-        return WeakForm.of(self.data.charted, WINDOWS).through(
-            lambda rows: self._variables(reducer.encode_state(rows.double(), self.data.order))
+        windows, order = WeakForm.of(self.data.charted, WINDOWS), self.data.order
+        controls = windows.controls.flatten(0, 1)
+        return windows.through(
+            lambda rows: self._variables(reducer.encode_state(rows.double(), order, controls))
         )
 
     @cached_property
     def _wishes(self) -> Wishes:
         given = self.settings
-        reader = Reader(self.data.reducer.names(), self.data.order, given.constants)
+        reader = Reader(
+            self.data.reducer.names(),
+            self.data.order,
+            given.constants,
+            self.data.control_space.names,
+        )
         return reader.wishes(given.terms, given.required, given.forbidden, given.known)
 
     @property
@@ -176,9 +221,9 @@ class Problem:
         return self.data.charted.phases.shape[1]
 
 
-def _trial(dictionary: Dictionary, laws: list[Law]) -> float:
+def _trial(option: Option) -> float:
     """How far the best plain law misses, on the shortest stretches."""
-    search = started(dictionary, laws)[0]
+    search = started(option.dictionary, option.laws)[0]
     search.calibrate()
-    search.improve(dictionary.plain, rounds=2)
+    search.improve(option.dictionary.plain, rounds=2)
     return search.likelihood.miss(search.best)

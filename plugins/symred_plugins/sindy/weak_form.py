@@ -38,6 +38,8 @@ class WeakForm:
     """(window, shift): the same for the phases."""
     stencil: Tensor | None
     """The weights that give the derivative from the values; None if it is exact."""
+    controls: Tensor
+    """(window, time, control)"""
 
     @classmethod
     def of(cls, data: ChartedData, most: int, width: int = 1) -> Self:
@@ -49,7 +51,8 @@ class WeakForm:
             rates, drifts = data.derivatives[snapshots].tensor_split([size], 1)
             rates = data.action(relative, rates, linearly=True)
             drifts = (data.phase_action[relative] * drifts[:, None]).sum(2).float()
-            return cls(values[:, None], torch.ones(1), rates, drifts, None)
+            controls = data.controls_from(charts, snapshots)[:, None]
+            return cls(values[:, None], torch.ones(1), rates, drifts, None, controls)
 
         reach, starts = data.stretches(3 + width * min(data.time_scale, WIDEST_WINDOW), 2)
         if not len(starts):
@@ -65,7 +68,8 @@ class WeakForm:
         values = data.coordinates[starts[:, None] + torch.arange(length)]
         phases = torch.stack([data.phase_change(starts, step) for step in range(length)], 1)
         rates, drifts = (_differenced(stencil, series).float() for series in (values, phases))
-        return cls(values, weights, rates, drifts, stencil)
+        controls = [data.controls_from(data.elements[starts], starts + n) for n in range(length)]
+        return cls(values, weights, rates, drifts, stencil, torch.stack(controls, 1))
 
     def __len__(self) -> int:
         return len(self.values)

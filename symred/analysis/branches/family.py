@@ -1,6 +1,6 @@
 """A flow for each value of one parameter: those of a model, or of a system's own solver."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import islice
@@ -10,14 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from symred.analysis.flows import NormalisedSolver
-from symred.analysis.orbits.search import MOST_DIRECTIONS
+from symred.analysis.flows import NormalisedSolver, model_flow
+from symred.analysis.orbits.search import MOST_DIRECTIONS, krylov_size
 from symred.data.layout import FIELD_AXIS, Layout
 from symred.data.normalisation import Normalisation
-from symred.data.trajectories import Trajectories
+from symred.data.trajectories import Trajectories, spread
 from symred.errors import UserError
 from symred.interfaces import Presentation, SymmetryGroup, System
 from symred.model import ReducedModel
+from symred.model.extent import Extent
 from symred.model.normalising import normalisation_of
 from symred.numerics.flow import Flow
 
@@ -59,6 +60,39 @@ class Family:
     """The size of a Krylov space."""
     model: ReducedModel | None = None
     """None if the flows are a solver's."""
+
+    @classmethod
+    def of_model(
+        cls,
+        model: ReducedModel,
+        extent: Extent,
+        name: str,
+        between: tuple[float, float],
+        held: Mapping[str, float],
+        presentation: Presentation,
+    ) -> Self:
+        """The flows of a model with its other controls `held`, started from its landmarks."""
+        space, double = model.control_space, model.in_precision(torch.float64)
+        space.values({**held, name: between[0]})
+
+        def flow_at(value: float) -> Flow:
+            return model_flow(model, space.values({**held, name: value}))
+
+        sample = double.basis.expand(extent.landmarks.double() / extent.lengths)
+        return cls(
+            name,
+            between,
+            flow_at=flow_at,
+            rough_at=flow_at,
+            dt=model.dt,
+            symmetry=model.chart.symmetry,
+            normalisation=model.normalisation,
+            sample=sample,
+            starts=sample[spread(len(sample), STARTS)],
+            shown_at=lambda value: (presentation, model.layout),
+            directions=krylov_size(model),
+            model=model,
+        )
 
     @classmethod
     def of_solver(

@@ -42,13 +42,13 @@ def described(evidence: Evidence, names: Sequence[str], phases: Law, count: int)
         doubts=_doubts(evidence, vague),
         rivals=[equations_of(rival, record, names) for rival in evidence.rivals],
         inclusion=inclusion,
-        conserved=_conserved(equations, record.constant),
+        conserved=_conserved(equations, record.constant[: record.size]),
         digits=_digits(evidence),
         residual=_residual(evidence),
         only_noise=evidence.only_noise and evidence.miss < MOSTLY_SIGNAL,
         path=evidence.sparser,
-        turns=torch.from_numpy(record.turns) if record.turns.any() else None,
-        lows=torch.from_numpy(record.lows) if record.turns.any() else None,
+        turns=torch.from_numpy(record.turns[: record.size]) if record.turns.any() else None,
+        lows=torch.from_numpy(record.lows[: record.size]) if record.turns.any() else None,
     )
 
 

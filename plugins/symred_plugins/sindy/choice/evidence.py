@@ -149,7 +149,7 @@ class Evidence:
         cubic, and in a box twice as wide."""
         terms = [entry.term for atom in self.search.best.law.atoms for entry in atom]
         unusual = (len(t) > PLAIN_DEGREE or any(f.variable is None for f in t) for t in terms)
-        return len(self.search.dictionary.record.centre) == 1 or any(unusual)
+        return self.search.dictionary.record.size == 1 or any(unusual)
 
     @cached_property
     def _box(self) -> Array:

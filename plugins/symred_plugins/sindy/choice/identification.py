@@ -139,7 +139,7 @@ def _miss(search: Improvement[Paths]) -> float:
 
 def _is_clean(record: Record) -> bool:
     noise = np.sqrt(record.noise.variances(record.guess + record.centre).mean(0))
-    return bool(np.median(noise / record.ranges) < CLEAN)
+    return bool(np.median((noise / record.ranges)[: record.size]) < CLEAN)
 
 
 def started(dictionary: Dictionary, laws: Sequence[Law]) -> list[Improvement[Paths]]:

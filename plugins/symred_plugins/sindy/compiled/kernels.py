@@ -80,6 +80,7 @@ def march(
     coefficients: Array,
     starts: Array,
     steps: Array,
+    drive: Array,
     box: Array,
     discrete: bool,
 ) -> Array:
@@ -87,6 +88,7 @@ def march(
 
     Entry e adds coefficients[e] times row rows[e] to the equation equations[e]. `starts` has the
     shape (variable, path) and `steps` (path, step). A path that runs away stops at the `box`.
+    `drive` (control, path, step, 3) holds any controls at each step's start, middle and end.
     """
     size, (count, length) = len(starts), steps.shape
     width = min(LANES, count)
@@ -105,7 +107,10 @@ def march(
                 for lane in range(lanes):
                     table[i, lane] = total[i, lane] = now[i, lane]
             for stage in range(1 if discrete else 4):
-                _fill(operations, table, size, lanes)
+                for i in range(len(drive)):
+                    for lane in range(lanes):
+                        table[size + i, lane] = drive[i, first + lane, step, (stage + 1) // 2]
+                _fill(operations, table, size + len(drive), lanes)
                 for i in range(size):
                     for lane in range(lanes):
                         rate[i, lane] = 0.0

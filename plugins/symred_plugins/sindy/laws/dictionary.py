@@ -67,7 +67,7 @@ class Dictionary:
         """The equations to be found. At order 2 these are the rates'."""
         if self.equations is not None:
             return list(self.equations)
-        size, idle = len(self.record.centre), self.record.constant & (not self.record.discrete)
+        size, idle = self.record.size, self.record.constant & (not self.record.discrete)
         first = size - size // self.record.order
         return [i for i in range(first, size) if i not in self.wishes.settled and not idle[i]]
 
@@ -80,7 +80,7 @@ class Dictionary:
         offered = dict.fromkeys(
             [*self.wishes.offered, *(e.term for e in self.wishes.required)], 1.0
         )
-        size = int(np.count_nonzero(~self.record.constant))
+        size = int(np.count_nonzero(~self.record.constant[: self.record.size]))
         for library in self.libraries:
             most = MOST_COEFFICIENTS / max(1, len(self.unknown)) if shelves else math.inf
             if math.comb(size + library.degree, size) > most:
@@ -119,7 +119,7 @@ class Dictionary:
     @cached_property
     def simplest(self) -> Law:
         """The law that holds only what is known or required."""
-        known = self.wishes.known + rates_known(len(self.record.centre), self.record.order)
+        known = self.wishes.known + rates_known(self.record.size, self.record.order)
         if self.symmetry and known and not self.symmetry.keeps(known):
             raise UserError("The equations in dynamics.known break the declared symmetry.")
         atoms: dict[Atom, None] = {}

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 from pydantic import ConfigDict
 
+from symred.numerics.compiled import Array
 from symred.numerics.library import Candidates
 from symred_plugins.sindy.laws.law import Factor, Term, product
 from symred_plugins.sindy.measurements.record import Record
@@ -21,6 +22,8 @@ Rated = tuple[Term, float]
 
 ANGLE_SIZES = (1e-2, 1e3)
 """A variable whose range lies outside these is no angle in radians."""
+SMALL_ANGLE = 1.0
+"""Up to this angle, a sine is a cubic to within 1%."""
 UNUSUAL = 2.0
 """These families hold many terms that few laws use, so each counts as two factors more."""
 SATURATING = 0.1
@@ -44,17 +47,16 @@ class Families:
 
     def terms(self, library: Terms) -> dict[Term, float]:
         """Each term of the library with its complexity, simplest first."""
-        size = len(self.record.centre)
-        free = size if library.any_rates else size // self.record.order
+        size = self.record.size
+        rates = range(size if library.any_rates else size // self.record.order, size)
         found = [
             (product(*term), float(len(term)))
             for degree in range(library.degree + 1)
             for term in itertools.combinations_with_replacement(self._variables.values(), degree)
-            if sum((factor.variable or 0) >= free for (factor,) in term) <= 1
+            if sum(factor.variable in rates for (factor,) in term) <= 1
         ]
-        wave = 1.0 if self.record.turns.any() else 2.7
         wanted = ["sin"] * library.sines + ["cos"] * library.cosines
-        found += [(self._wave(name, i), wave) for name in wanted for i in self._angles if i < free]
+        found += [(self._wave(name, i), self._oddity(i)) for name in wanted for i in self._angles]
         makers: dict[Family, Callable[[int], Iterator[Rated]]] = {
             "products": self._products,
             "reciprocals": self._reciprocals,
@@ -69,15 +71,44 @@ class Families:
             suited = self._angles if family == "products" else self._plain
             rated = (term for i in suited for term in makers[family](i))
             found += [(term, complexity + UNUSUAL) for term, complexity in rated]
+        found += [scaled for rated in found for scaled in self._with_parameters(*rated, library)]
         return dict(sorted(found, key=lambda rated: rated[1]))
+
+    def _with_parameters(self, term: Term, complexity: float, library: Terms) -> Iterator[Rated]:
+        """The term times each parameter, which may scale any of them.
+
+        Terms up to linear ones also get products of two parameters and reciprocals, such as a
+        squared frequency or the inverse of a mass, where the values can tell those apart.
+        """
+        for i, values in self._parameters.items():
+            own = Factor(f"x{i}")
+            yield product(term, [own]), complexity + 1
+            if complexity <= 1 or "reciprocals" in library.functions:
+                curved = len(values) > 2
+                others = (Factor(f"x{j}") for j in self._parameters if j < i + curved)
+                yield from ((product(term, [own, other]), complexity + 2) for other in others)
+                if curved and values[0] * values[-1] > 0:
+                    yield product(term, [Factor(f"1/x{i}")]), complexity + 2
+
+    @cached_property
+    def _parameters(self) -> dict[int, Array]:
+        """The distinct values of each parameter that varies."""
+        record = self.record
+        columns = range(record.size, record.size + len(record.space.parameters))
+        return {
+            i: np.unique(record.values[:, i]) + record.centre[i]
+            for i in columns
+            if not record.constant[i]
+        }
 
     @cached_property
     def _variables(self) -> dict[int, Term]:
-        """Those that a law may hold bare: an angle that wraps may not."""
+        """The state's and the inputs, which a law may hold bare. An angle that wraps may not."""
         record = self.record
         return {
             int(i): (Factor(f"x{i}"),)
             for i in np.flatnonzero(~record.constant & (record.turns == 0))
+            if i not in self._parameters
         }
 
     @cached_property
@@ -89,13 +120,21 @@ class Families:
     def _angles(self) -> list[int]:
         record, (low, high) = self.record, ANGLE_SIZES
         suited = (record.ranges > low) & (record.ranges < high) & ~record.constant
-        suited[len(suited) // record.order :] = False
+        suited[record.size // record.order :] = False
         return [int(i) for i in np.flatnonzero(suited)]
 
     def _span(self, i: int) -> tuple[float, float, float]:
         """The least, the greatest and the largest absolute value."""
         values = self.record.guess[:, i]
         return float(values.min()), float(values.max()), float(abs(values).max())
+
+    def _oddity(self, i: int) -> float:
+        """The complexity of a variable's sine or cosine."""
+        if self.record.turns.any():
+            return 1.0
+        # The output of a driven system is seldom an angle. If it is small, x - sin x is only x³/6.
+        is_faint = self.record.space.inputs and self._span(i)[2] < SMALL_ANGLE
+        return 2.7 + UNUSUAL * bool(is_faint)
 
     def _wave(self, name: str, i: int) -> Term:
         return (Factor(f"{name}(pi*x{i}/180)" if self.record.turns[i] > 7 else f"{name}(x{i})"),)

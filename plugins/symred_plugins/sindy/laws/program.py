@@ -81,13 +81,19 @@ class Program:
         return np.asarray(matrix @ self.values(parameters[self.count :], states))
 
     def march(
-        self, parameters: Array, starts: Array, steps: Array, box: Array, discrete: bool
+        self,
+        parameters: Array,
+        starts: Array,
+        steps: Array,
+        drive: Array,
+        box: Array,
+        discrete: bool,
     ) -> Array:
-        """Paths (variable, path, step + 1) from `starts` (variable, path)."""
+        """Paths (variable, path, step + 1) from `starts` (variable, path); see `kernels.march`."""
         table = self.operations, self._with(parameters[self.count :])
         entries = self.term_rows[self.terms], self.equations, self.coefficients(parameters)
-        starts, steps = np.ascontiguousarray(starts), np.ascontiguousarray(steps)
-        return np.asarray(kernels.march(*table, *entries, starts, steps, box, discrete))
+        arrays = map(np.ascontiguousarray, (starts, steps, drive, box))
+        return np.asarray(kernels.march(*table, *entries, *arrays, discrete))
 
     def design(self, parameters: Array | None, states: Array) -> Design:
         """The derivatives of the right sides by each parameter.

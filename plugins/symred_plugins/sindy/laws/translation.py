@@ -16,10 +16,11 @@ from symred_plugins.sindy.measurements.record import Record
 def equations_of(
     law: Law, record: Record, names: Sequence[str], errors: Array | None = None, phases: int = 0
 ) -> Equations:
-    """The law in stored form, with the `errors` of its parameters. Equations past the record's
+    """The law in stored form, with the `errors` of its parameters. Equations past the state's
     variables are those of the `phases`."""
     size = len(record.centre)
-    first, errors = size - len(names), np.zeros(len(law.parameters)) if errors is None else errors
+    first = record.size - len(names)
+    errors = np.zeros(len(law.parameters)) if errors is None else errors
     parts = [*zip(law.atoms, law.weights, errors, strict=False), (law.known, 1.0, 0.0)]
     used = {entry.term for atom, *_ in parts for entry in atom if entry.equation >= first}
     terms = sorted(used, key=lambda term: (any(f.variable is None for f in term), len(term), term))
@@ -52,6 +53,8 @@ def equations_of(
         errors=torch.from_numpy(variances**0.5),
         names=list(names),
         order=record.order,
+        parameters=list(record.space.parameters),
+        inputs=list(record.space.inputs),
         discrete=record.discrete,
     )
 
@@ -61,7 +64,7 @@ def entries_of(equations: Equations) -> list[Entry]:
     library, count = equations.library, len(equations.names)
     table = [*_table(library.variables), *(Factor(_fixed(f)) for f in library.formulas)]
     return [
-        Entry(product(table[i - 1] for i in term if i), library.variables - count + equation, value)
+        Entry(product(table[i - 1] for i in term if i), equations.size - count + equation, value)
         for term, row in zip(library.factors.tolist(), equations.coefficients.tolist(), strict=True)
         for equation, value in enumerate(row[:count])
         if value

@@ -29,11 +29,12 @@ class Wishes:
 
 @dataclass(frozen=True)
 class Reader:
-    """Reads formulas in the variables' `names`, their rates, and `constants` that are fitted."""
+    """Reads formulas in the variables' `names`, their rates, `controls` and fitted `constants`."""
 
     names: Sequence[str]
     order: int
     constants: Mapping[str, float]
+    controls: Sequence[str] = ()
 
     def wishes(
         self,
@@ -56,7 +57,7 @@ class Reader:
         used = [*offered, *(text for texts in required.values() for text in texts)]
         symbols = {s.name for text in used for s in self._parsed(text).free_symbols}
         for index, name in enumerate(self.constants):
-            if f"c{index}" not in symbols or name in self.names:
+            if f"c{index}" not in symbols or name in (*self.names, *self.controls):
                 raise UserError(
                     f"dynamics.constants: '{name}' must stand in one of `terms` or `required`, and "
                     "differ from the names of the variables."
@@ -94,7 +95,8 @@ class Reader:
         from symred.numerics.formulas import parse
 
         symbols = {name: f"c{i}" for i, name in enumerate(self.constants)}
-        symbols |= {name: f"x{i}" for i, name in enumerate(with_rates(self.names, self.order))}
+        variables = [*with_rates(self.names, self.order), *self.controls]
+        symbols |= {name: f"x{i}" for i, name in enumerate(variables)}
         return parse(text, {name: sympy.Symbol(symbol) for name, symbol in symbols.items()})
 
     def _term(self, expression: Any) -> Term:

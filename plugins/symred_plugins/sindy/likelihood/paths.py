@@ -33,7 +33,10 @@ VALUES_A_BLOCK = 1 << 20
 
 @dataclass(frozen=True, eq=False)
 class Paths(Likelihood):
-    """Stretches of at most `length` samples, with arrays of the shape (stretch, sample, ...)."""
+    """Stretches of at most `length` samples, with arrays of the shape (stretch, sample, ...).
+
+    Their variables are the state's alone, without the record's controls.
+    """
 
     record: Record
     length: int
@@ -81,7 +84,7 @@ class Paths(Likelihood):
         block = max(1, VALUES_A_BLOCK // (nodes * size * (program.count + size)))
         products, responses = [], []
         # A start that no sample pins down moves by about the variable's spread at most.
-        prior = np.diag(self.record.spreads**-2.0)
+        prior = np.diag(self._spreads**-2.0)
         for first in range(0, count, block):
             rows = self._sensitivities(fit, candidates, slice(first, first + block))
             starts, others = rows[..., :size], rows[..., size:]
@@ -117,7 +120,7 @@ class Paths(Likelihood):
             closer = finer._from(law, fit.program, fit.parameters, fit.states[:, :, 0])
             errors = np.square(closer.residuals - fit.residuals).sum((1, 2))
             # A path that is lost says nothing about the steps.
-            lost = (closer.states[..., -1].T[:, None] == self.record.box).any((1, 2))
+            lost = (closer.states[..., -1].T[:, None] == self._box).any((1, 2))
             if errors[~lost].sum() < 2 * self.misfit.inflation(closer.chi2):
                 break
             paths, fit = finer, closer
@@ -170,17 +173,21 @@ class Paths(Likelihood):
         states, nudges = states[:: 1 + len(states) // 128].T.copy(), NUDGE * self.record.spreads
         rates = [program.field(parameters, states + nudge[:, None]) for nudge in np.diag(nudges)]
         slopes = (rates - program.field(parameters, states)) / nudges[:, None, None]
-        return float(abs(np.linalg.eigvals(np.nan_to_num(slopes.T, posinf=0, neginf=0))).max())
+        own = slopes[: self.record.size, : self.record.size].T
+        return float(abs(np.linalg.eigvals(np.nan_to_num(own, posinf=0, neginf=0))).max())
 
     def path(self, fit: Fit) -> Array:
-        """The fitted state (sample, variable) at each sample of the record."""
-        return np.asarray(fit.states[:, :, :: self.substeps].transpose(1, 2, 0)[self._within])
+        """The fitted state (sample, variable) at each sample, followed by any controls."""
+        states = fit.states[:, :, :: self.substeps].transpose(1, 2, 0)[self._within]
+        return np.concatenate([states, self.record.guess[:, self.record.size :]], 1)
 
     def _growth(self, fit: Fit) -> Array:
         """The factor by which a small change of the start grows over each stretch."""
-        starts, nudges = fit.states[:, :, 0], NUDGE * self.record.spreads
+        starts, nudges = fit.states[:, :, 0], NUDGE * self._spreads
         ends = [
-            self._march(fit.program, fit.parameters, starts + nudge[:, None], self._steps)
+            self._march(
+                fit.program, fit.parameters, starts + nudge[:, None], self._steps, self._drive
+            )
             for nudge in np.diag(nudges)
         ]
         changes = (np.array(ends) - fit.states)[..., -1] / nudges[:, None]
@@ -196,25 +203,29 @@ class Paths(Likelihood):
         return fit.chi2 <= self.misfit.noise + (self.misfit.unit - 1) * PATIENCE / 2
 
     def _from(self, law: Law, program: Program, parameters: Array, starts: Array) -> Fit:
-        starts = np.clip(np.nan_to_num(starts), *self.record.box[:, :, None])
-        states = self._march(program, parameters, starts, self._steps)
+        starts = np.clip(np.nan_to_num(starts[: self.record.size]), *self._box[:, :, None])
+        states = self._march(program, parameters, starts, self._steps, self._drive)
         seen = states[:, :, :: self.substeps].transpose(1, 2, 0)
         return Fit(law, program, parameters, states, (self._values - seen) * self._weights)
 
-    def _march(self, program: Program, parameters: Array, starts: Array, steps: Array) -> Array:
-        return program.march(parameters, starts, steps, self.record.box, self.record.discrete)
+    def _march(
+        self, program: Program, parameters: Array, starts: Array, steps: Array, drive: Array
+    ) -> Array:
+        return program.march(parameters, starts, steps, drive, self._box, self.record.discrete)
 
     def _sensitivities(self, fit: Fit, candidates: Program | None, block: slice) -> Array:
         """(stretch, sample and variable, column): the starts, the parameters and the residual."""
         states, steps, weights = fit.states[:, block], self._steps[block], self._weights[block]
-        size, nudges = len(states), NUDGE * self.record.spreads
+        size, nudges, drive = len(states), NUDGE * self._spreads, self._drive[:, block]
+        single = steps.reshape(-1, 1), drive.reshape(len(drive), steps.size, 1, 3)
         before, after = states[:, :, :-1].reshape(size, -1), states[:, :, 1:].reshape(size, -1)
         jacobians = np.empty((size, size, steps.size))
         for j, nudge in enumerate(np.diag(nudges)):
             nudged = before + nudge[:, None]
-            later = self._march(fit.program, fit.parameters, nudged, steps.reshape(-1, 1))
+            later = self._march(fit.program, fit.parameters, nudged, *single)
             jacobians[:, j] = (later[:, :, 1] - after) / nudges[j]
-        flat = np.ascontiguousarray(states).reshape(size, -1)
+        points = np.concatenate([states, self._at_nodes(drive)])
+        flat = points.reshape(len(points), -1)
         design = (
             candidates.design(None, flat)
             if candidates
@@ -237,6 +248,26 @@ class Paths(Likelihood):
         rows[~(abs(ends * np.tile(nudges, size)) < 1e12).all(1), :, :-1] = 0
         return rows
 
+    def _at_nodes(self, drive: Array) -> Array:
+        """The controls (control, stretch, node). The trapezoidal rule needs the mean of a jump."""
+        after = np.concatenate([drive[..., 0], drive[:, :, -1:, 2]], 2)
+        before = np.concatenate([drive[:, :, :1, 0], drive[..., 2]], 2)
+        return after if self.record.discrete else np.asarray((before + after) / 2)
+
+    @property
+    def _spreads(self) -> Array:
+        return self.record.spreads[: self.record.size]
+
+    @property
+    def _box(self) -> Array:
+        return self.record.box[:, : self.record.size]
+
+    @cached_property
+    def _drive(self) -> Array:
+        if not (controls := self.record.controls):
+            return np.zeros((0, *self._steps.shape, 3))
+        return controls.stages(self._samples[:, :-1], self.substeps)
+
     @cached_property
     def _within(self) -> Array:
         sizes = np.diff(self.cuts)
@@ -255,12 +286,12 @@ class Paths(Likelihood):
 
     @cached_property
     def _values(self) -> Array:
-        return np.asarray(np.nan_to_num(self.record.values)[self._samples])
+        return np.asarray(np.nan_to_num(self.record.values)[self._samples, : self.record.size])
 
     @cached_property
     def _weights(self) -> Array:
         weights = self.record.measured / np.sqrt(self.variances)
-        return np.asarray(weights[self._samples] * self._within[..., None])
+        return np.asarray(weights[self._samples, : self.record.size] * self._within[..., None])
 
 
 def _better_of(first: Fit, second: Fit) -> Fit:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from symred.data.controls import ControlSpace
 from symred.data.samples import Samples
 from symred.errors import UserError
 from symred.numerics.compiled import Array
@@ -12,17 +13,20 @@ from symred_plugins.sindy.likelihood.paths import Paths
 from symred_plugins.sindy.measurements.record import Record
 
 
-def smoothed_states(equations: Equations, samples: Samples, dt: float) -> Array:
+def smoothed_states(
+    equations: Equations, samples: Samples, dt: float, space: ControlSpace
+) -> Array:
     """The equations' variables (time, variable) on the longest paths that miss only by noise."""
-    size, centre = equations.library.variables, equations.library.centre
+    size, given = equations.size, equations.library.centre
+    centre = np.zeros(equations.library.variables) if given is None else given.double().numpy()
     if equations.discrete and not np.allclose(samples.times.diff(), dt, 1e-3, 0):
         raise UserError("A map needs one sample for each step. Mark those that are missing by NaN.")
     record = Record.of(
         [samples],
         equations.order,
-        np.zeros(size) if centre is None else centre.double().numpy(),
+        centre[:size],
         np.zeros(size) if equations.turns is None else equations.turns.double().numpy(),
-    )
+    ).driven([samples], space, centre[size:])
     record = record.as_map() if equations.discrete else record
     law = Law((), np.zeros(0), (*entries_of(equations), *rates_known(size, equations.order)))
     paths, fit = Paths.of(record).resolving(law)
@@ -34,4 +38,4 @@ def smoothed_states(equations: Equations, samples: Samples, dt: float) -> Array:
             break
         paths, fit = tried, found
     rows = np.searchsorted(record.times, samples.times.numpy())
-    return np.asarray(paths.path(fit)[rows] + record.centre)
+    return np.asarray(paths.path(fit)[rows, :size] + centre[:size])

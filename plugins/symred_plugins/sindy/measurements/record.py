@@ -8,9 +8,11 @@ from typing import Self
 
 import numpy as np
 
+from symred.data.controls import ControlSpace
 from symred.data.samples import Samples
 from symred.errors import UserError
 from symred.numerics.compiled import Array
+from symred_plugins.sindy.measurements.controls import Controls
 from symred_plugins.sindy.measurements.noise import Noise, differences, smoothed
 
 FAR_FROM_ZERO = 20
@@ -29,7 +31,11 @@ PIECE, TIME_SCALES_A_PIECE = 250, 12
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """Samples laid end to end, with angles unwrapped, and measured from `centre`."""
+    """Samples laid end to end, with angles unwrapped, and measured from `centre`.
+
+    The variables are the state's, and then any `controls`. Those are known exactly, and have no
+    equation.
+    """
 
     times: Array
     values: Array
@@ -49,6 +55,7 @@ class Record:
     order: int = 1
     discrete: bool = False
     precision: float = PRECISION
+    controls: Controls | None = None
 
     @classmethod
     def of(
@@ -85,14 +92,45 @@ class Record:
             guess = np.where(np.isfinite(values), values, guess)
         return cls(times, values, runs, guess, noise, centre, turns, lows, coarse, order)
 
+    def driven(
+        self, samples: Sequence[Samples], space: ControlSpace, centre: Array | None = None
+    ) -> Self:
+        """With the controls of the `samples` that it was made of as further variables, if any."""
+        if not space:
+            return self
+        controls = Controls.of(samples, np.split(self.times, self.bounds[1:-1]), space)
+        centre = _centre(controls.at_samples) if centre is None else centre
+        controls = replace(controls, courses=controls.courses - centre)
+        zeros, noise = np.zeros(len(centre)), self.noise
+        return replace(
+            self,
+            values=np.c_[self.values, controls.at_samples],
+            guess=np.c_[self.guess, controls.around_samples(self.bounds[:-1])],
+            noise=Noise(np.r_[noise.constant, zeros], np.r_[noise.proportional, zeros]),
+            centre=np.r_[self.centre, centre],
+            turns=np.r_[self.turns, zeros],
+            lows=np.r_[self.lows, zeros],
+            controls=controls,
+        )
+
+    @property
+    def size(self) -> int:
+        """The number of the state's variables."""
+        return len(self.centre) - len(self.space.names)
+
+    @cached_property
+    def space(self) -> ControlSpace:
+        """That of the controls; false if there are none."""
+        return self.controls.space if self.controls else ControlSpace()
+
     def __len__(self) -> int:
         return len(self.times)
 
     @cached_property
     def measured(self) -> Array:
         """Which values count. At order 2 the rates do not: most were derived from the values."""
-        size = self.values.shape[1]
-        return np.asarray(np.isfinite(self.values) & (np.arange(size) < size // self.order))
+        counted = np.arange(len(self.centre)) < self.size // self.order
+        return np.asarray(np.isfinite(self.values) & counted)
 
     @cached_property
     def filled(self) -> Array:
@@ -104,12 +142,14 @@ class Record:
         """How far each variable varies; an angle by at most a turn, and a constant by one."""
         ranges = np.ptp(self.guess, axis=0)
         ranges = np.where(self.turns, np.minimum(ranges, self.turns), ranges)
-        return np.asarray(np.where(self.constant, 1.0, ranges))
+        return np.asarray(np.where(self.constant | (ranges == 0), 1.0, ranges))
 
     @cached_property
     def constant(self) -> Array:
-        """Which variables never change."""
-        return np.asarray(np.nanmax(self.values, 0) == np.nanmin(self.values, 0))
+        """Which variables never change. A control does if a symmetry changes it."""
+        constant = np.nanmax(self.values, 0) == np.nanmin(self.values, 0)
+        constant[self.size :] = [name in self.space.constant for name in self.space.names]
+        return np.asarray(constant)
 
     @cached_property
     def spreads(self) -> Array:
@@ -144,7 +184,10 @@ class Record:
     @cached_property
     def time_scale(self) -> int:
         """The samples in which the state moves by about its spread: a radian of a cycle."""
-        steps, scaled = 1, (self.guess / self.spreads)[:, ~self.constant]
+        steps, scaled = (
+            1,
+            (self.guess / self.spreads)[:, np.flatnonzero(~self.constant[: self.size])],
+        )
         while 16 * steps < self.longest:
             moved = (scaled[steps:] - scaled[:-steps])[self.runs[steps:] == self.runs[:-steps]]
             if np.square(moved).mean() > 0.8:
@@ -177,7 +220,9 @@ class Record:
     def only(self, kept: Array, runs: Array) -> Self:
         """The samples that are marked as kept, in these runs."""
         parts = {name: getattr(self, name)[kept] for name in ("times", "values", "guess")}
-        return replace(self, runs=runs[kept], **parts)
+        return replace(
+            self, runs=runs[kept], controls=self.controls and self.controls[kept], **parts
+        )
 
     def as_map(self) -> Self:
         """The same samples as iterates of a map, which no smoothing suits."""
