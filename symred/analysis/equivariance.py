@@ -9,8 +9,6 @@ STARTS = 4
 """Each is forecast under every element, and a fault would show on any one."""
 LONG_STEPS = 2000
 """Long enough for chaos to grow a difference in the last bit until it shows."""
-SHIFT = 1.0
-"""In radians: no whole number of cells on any grid."""
 
 
 def equivariance(bench: EvaluationData) -> dict[str, dict[str, float]]:
@@ -28,12 +26,24 @@ def equivariance(bench: EvaluationData) -> dict[str, dict[str, float]]:
     if (points := symmetry.layout.points) and points.copies is not None:
         errors["interpolated"] = _interpolated_error(bench, starts, indices, bench.report_steps[0])
     if symmetry.shifts:
-        steps = bench.report_steps[0]
-        phases = torch.full((len(starts), len(symmetry.shifts)), SHIFT, dtype=torch.float64)
-        ends = _forecast(bench, symmetry.shift(starts, phases), indices, steps)
-        expected = symmetry.shift(_forecast(bench, starts, indices, steps), phases)
-        errors["continuous"] = _error(bench, ends, expected, steps)
+        errors["continuous"] = continuous_error(bench, bench.report_steps[0])
     return errors
+
+
+def continuous_error(bench: EvaluationData, steps: int) -> dict[str, float]:
+    """The worst error under all the continuous actions at once, after so many steps."""
+    symmetry, indices = (
+        bench.symmetry,
+        bench.starts(steps * bool(bench.model.control_space), STARTS),
+    )
+    starts = bench.test.read(indices).double()
+    phases = symmetry.generic_phases.expand(len(starts), -1)
+    if any(action.has_ends for action in symmetry.actions):
+        # Toward the middle of an open axis, so that no pattern is pushed off it.
+        phases = phases.copysign(-symmetry.phase(starts))
+    ends = _forecast(bench, symmetry.shift(starts, phases), indices, steps)
+    expected = symmetry.shift(_forecast(bench, starts, indices, steps), phases)
+    return _error(bench, ends, expected, steps)
 
 
 def _interpolated_error(

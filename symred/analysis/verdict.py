@@ -8,6 +8,7 @@ from typing import Literal, Self
 from symred.analysis.behaviour import Behaviour, Patterns
 from symred.analysis.coverage import coverage
 from symred.analysis.evaluation_data import EvaluationData
+from symred.analysis.motion import motion_sentences
 from symred.analysis.readable import Readable, conserved_sums
 from symred.analysis.rollouts import Rollouts
 from symred.analysis.skill import LOST, Skill
@@ -151,6 +152,7 @@ def judge(tried: Sequence[Trial], confirmed: bool, held_out: bool, found: str = 
     sentences = [_horizon(last, held_out), _long_forecasts(tried), _dimension(model)]
     place, on_controls = coverage(model.control_space, last.rollouts.bench.test)
     sentences += on_controls
+    sentences += motion_sentences(last.patterns.bench)
     if model.fence:
         sentences.append(
             "Free forecasts left the data's range, so the model has a fence that holds them near "

@@ -64,6 +64,24 @@ class Axis(Settings):
         )
 
     @property
+    def spacing(self) -> float | None:
+        """From one point to the next, with its sign; 1 without coordinates, and None if uneven."""
+        if len(steps := np.diff(self.coordinates)):
+            return float(steps.mean()) if np.ptp(steps) <= EVEN_WITHIN * abs(steps).max() else None
+        return None if self.points else (self.period or self.size) / self.size
+
+    @property
+    def positions(self) -> NDArray[Any]:
+        """Of the points: their coordinates, or else even steps from zero."""
+        return np.array(self.coordinates[: self.size] or np.arange(self.size) * (self.spacing or 1))
+
+    @property
+    def middle(self) -> float:
+        """The position that a mirror keeps: on a periodic axis, half a period from the start."""
+        first, last = self.positions[[0, -1]]
+        return float(first + last + (self.spacing or 0) * bool(self.period)) / 2
+
+    @property
     def weights(self) -> NDArray[Any] | None:
         """The trapezoidal rule's, times the cosine of a latitude; None if all are equal."""
         if self.points:
@@ -72,7 +90,7 @@ class Axis(Settings):
         steps = np.diff(positions)
         if self.period or len(steps) < 2 or not ((steps > 0).all() or (steps < 0).all()):
             return None
-        even = np.ptp(steps) <= EVEN_WITHIN * abs(steps).max()
+        even = self.spacing is not None
         widths = np.ones_like(positions) if even else np.convolve(abs(steps), [0.5, 0.5])
         if re.fullmatch(r"degrees?[ _]?n(orth)?", self.unit, re.IGNORECASE):
             return np.asarray(widths * np.cos(np.radians(positions)).clip(0))

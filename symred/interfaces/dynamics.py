@@ -87,7 +87,8 @@ class Dynamics(Fitted, Component):
     """Whether it fits to `LatentData.courses`, and `advance` reads the parameters and inputs."""
     suited_chart: ClassVar[str | None] = None
     """The default chart for this dynamics under a declared symmetry, if its `check` agrees."""
-
+    least_bits: ClassVar[int] = 0
+    """The binary digits that its latents need, if single precision would blur its accuracy."""
     on_grid: ClassVar[bool] = False
     """Whether its latents are the values of whole fields. Its `defaults` then name the reducer and
     the chart, in place of any that would reduce the fields."""

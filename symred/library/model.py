@@ -29,6 +29,7 @@ from symred.library.torch_step import TorchStep
 from symred.machine import require_memory
 from symred.model import Code, ReducedModel
 from symred.model.any_times import states_at, steps_needed
+from symred.model.boundary import arrivals
 from symred.model.extent import Extent
 from symred.numerics.equations import Equations
 
@@ -220,7 +221,7 @@ class Model(ReducedModel):
             count = min(block, total - first)
             with torch_defaults():
                 path = self.path_from(code, count, drive.courses(count, first))
-                lost = lost or self._warn_if_diverged(path[..., :-1], first)
+                lost = lost or self._warn_if_lost(path[..., :-1], first)
             yield given.label(self.decode(path[..., :-1]), self.dt * (first + np.arange(count)))
             code = path[..., -1]
 
@@ -347,7 +348,7 @@ class Model(ReducedModel):
         return self.layout.write(self.normalisation.undo(states), (*code.shape, len(times)))
 
     def _evolved(self, code: Code, steps: int, drive: Drive) -> Code:
-        self._warn_if_diverged(path := self.path_from(code, steps, drive.courses(steps)), 0)
+        self._warn_if_lost(path := self.path_from(code, steps, drive.courses(steps)), 0)
         return path
 
     @torch_defaults()
@@ -377,6 +378,21 @@ class Model(ReducedModel):
         if not equations.trusted:
             logging.getLogger("symred").warning("These equations are dense or fit poorly.")
         return equations
+
+    def _warn_if_lost(self, path: Code, first: int) -> bool:
+        """Whether the `path`, which begins at the step `first`, earns a warning."""
+        return self._warn_if_diverged(path, first) or self._warn_if_at_boundary(path, first)
+
+    def _warn_if_at_boundary(self, path: Code, first: int) -> bool:
+        for axis, steps in arrivals(self, path).items():
+            if count := int(steps.isfinite().sum()):
+                which = f"{count} of {len(steps)} forecasts" if path.shape[:-1] else "the forecast"
+                warn(
+                    f"In {which}, the pattern reaches the boundary of '{axis}' at step "
+                    f"{first + int(steps.min())}. The model knows no boundary, and lets it pass."
+                )
+                return True
+        return False
 
     def _warn_if_diverged(self, path: Code, first: int) -> bool:
         last = path.shape[-1] - 1

@@ -80,7 +80,7 @@ def fit_reduction(
     upheld(group_checks(symmetry))
     normalisation = normalisation_of(trajectories, symmetry.finite, symmetry.actions)
     normalised = normalisation.of(trajectories, torch.float32)
-    symmetry = symmetry.replace(scale=normalisation.scale)
+    symmetry = symmetry.normalised(normalisation)
     require_consistent(chart := choice.component.fit(choice.settings, normalised, symmetry, job))
     exact = chart.to(torch.float64)
     parts = zip(

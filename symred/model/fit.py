@@ -14,7 +14,7 @@ from symred.data.controls import ControlSpace
 from symred.data.layout import FIELD_AXIS, Layout
 from symred.data.noise import estimate_noise, share_of
 from symred.data.normalisation import Normalisation
-from symred.data.trajectories import Trajectories, spread
+from symred.data.trajectories import Trajectories
 from symred.errors import UserError
 from symred.fitted import Fitted
 from symred.interfaces import Chart, Classifier, Dynamics, LatentData, Reducer, SymmetryGroup
@@ -30,8 +30,6 @@ from symred.settings import Choice
 
 BITS_A_STEP = 18
 """Rounding a latent changes a typical step by a few parts in a million, far below a fit's error."""
-EQUATION_BITS = 30
-"""An equation of fields can be right to 1e-7, and its rounding must stay far below that."""
 LARGEST_BASELINE = 24
 """A model of whole fields has thousands of latents, and no simple model is that large."""
 SAMPLE = 2048
@@ -97,7 +95,7 @@ class Fit:
     @cached_property
     def normalised_symmetry(self) -> SymmetryGroup:
         """The symmetry as it acts on normalised states."""
-        return self.symmetry.replace(scale=self.normalisation.scale)
+        return self.symmetry.normalised(self.normalisation)
 
     @cached_property
     def chart(self) -> Chart:
@@ -163,10 +161,16 @@ class Fit:
         return {kind: name_of(type(part)) for kind, part in fitted.items() if part}
 
     def notes(self) -> list[str]:
-        """Sentences on how the fields were scaled, and on whatever has no effect."""
+        """Sentences on how the fields were scaled and cut, and on whatever has no effect."""
         basis, notes = self.method.basis, self._scaling_notes()
         if self.data.controls is not None:
             notes += ControlSpace.of(self.data.layout, self.data.controls, {}).unlearned()
+        present, recorded = self.normalisation.present, self.data.layout.values(self.data.sample(1))
+        if present is not None and (left_out := int((recorded.isfinite() & ~present).sum())):
+            notes.append(
+                f"Only a disc can be rotated. {left_out:,} values lie outside it and are no "
+                "constant far field, so the model leaves them out, and gives NaN there."
+            )
         if not basis.compress and basis != BasisSettings(compress=False):
             notes.append("The basis compresses nothing here, so its other settings have no effect.")
         return notes
@@ -210,7 +214,7 @@ class Fit:
             classifier=classifier,
             control_space=space.replace(between=space.between | dynamics.between),
             margin=self.chart.overlap / 2,
-            bits=_bits(data).clamp(min=EQUATION_BITS if dynamics.field_equations else 0),
+            bits=_bits(data).clamp(min=dynamics.least_bits),
         )
         steps = method.dynamics.component.trial_steps(method.dynamics.settings, len(self.data))
         steps = min(steps, self.job.most_steps or steps)
@@ -231,10 +235,6 @@ class Fit:
 
 def _bits(data: LatentData) -> Tensor:
     """As many as single precision has, or more where a step is a small part of the latent."""
-    starts = data.charted.runs.starts(1)
-    starts = starts[spread(len(starts), SAMPLE)]
-    now, later = (
-        data.seen_from(data.charted.elements[starts], starts + n)[0].double() for n in (0, 1)
-    )
+    now, later = data.segments(1, SAMPLE)[0].double().unbind(1)
     ratios: Tensor = (now.norm(dim=0) / (later - now).norm(dim=0)).nan_to_num(1)
     return (ratios.log2().ceil() + BITS_A_STEP).clamp(SINGLE_BITS, DOUBLE_BITS - 1).long()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -38,8 +39,11 @@ def normalisation_of(
     starts = starts[spread(len(starts), count)]
     sample = data.read(starts)
     present = ~layout.values(sample).isnan().all(0)
-    weights = _weights(data, present, group, actions)
     states, later = (x.double().nan_to_num() for x in (sample, data.read(starts + 1)))
+    for action in actions:
+        present = action.covered(layout.values(states), present)
+    actions = [replace(action, present=present) for action in actions]
+    weights = _weights(data, present, group, actions)
     offset = _offset(states, layout, group, actions)
 
     def mean_squares(differences: Tensor) -> Tensor:
@@ -47,7 +51,10 @@ def normalisation_of(
         images = (group.act_linearly(g, piece) for g in range(len(group)) for piece in pieces)
         squares = sum(layout.values(image).square().sum(0) / len(differences) for image in images)
         counted = layout.by_field(weights * present).clamp(min=LEAST_WEIGHT)
-        return layout.by_field(weights * present * squares / len(group)) / counted
+        means = layout.by_field(weights * present * squares / len(group)) / counted
+        for action in actions:
+            means = action.pooled(means)
+        return means
 
     variances, levels = mean_squares(states - offset), mean_squares(states)
     constant = variances <= (2 * torch.finfo(sample.dtype).eps) ** 2 * levels
@@ -94,7 +101,7 @@ def _weights(
         raise UserError("The weights must be finite and not negative, and some must be positive.")
     weights = (weights / weights[present].mean()).clamp(min=LEAST_WEIGHT).where(present, 0)
     whole = weights.expand(1, *layout.shape).contiguous()
-    moved = {f"shifts along {a.name}": whole.roll(1, dim) for a in actions for dim in a.dims}
+    moved = {a.label: whole.roll(1, dim) for a in actions for dim in a.dims}
     images = {group.names[g]: group.permuted(g, whole) for g in range(len(group))}
     for name, image in (moved | images).items():
         if not torch.allclose(image, whole, SYMMETRIC_WITHIN, 0):

@@ -3,17 +3,29 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from symred.data.layout import Layout
+from symred.data.normalisation import Normalisation
 from symred.errors import UserError
 from symred.fitted import Fitted
 from symred.numerics.fourier import translate, wrap
-from symred.symmetry.actions import ContinuousAction, action_named
+from symred.symmetry.actions import (
+    PHASE_ROTATION,
+    ROTATION,
+    ContinuousAction,
+    FieldRotation,
+    OpenShift,
+    PhaseRotation,
+    PlaneRotation,
+    Shift,
+    Turning,
+)
 from symred.symmetry.finite_group import FiniteGroup, Map
-from symred.symmetry.slices import SliceMode, phases_of
+from symred.symmetry.slices import Mode, phases_of
 
 NUDGE = 0.01
 """A shift, in radians, so small that no integer multiple of it wraps round."""
@@ -27,9 +39,13 @@ class Symmetry(Fitted):
 
     layout: Layout
     shifts: tuple[str, ...] = ()
-    """The continuous actions by name: periodic axes that translate, and perhaps "U(1)"."""
+    """The continuous actions by name: axes that translate, and perhaps "U(1)" or "rotation"."""
+    turning: Turning | None = None
+    """What the rotation turns."""
     scale: Tensor | None = None
     """That of the normalised states that `finite` acts on; None for the user's own numbers."""
+    present: Tensor | None = None
+    """False at the points that those states lack; None if there are none."""
 
     @abstractmethod
     def generators(self) -> Mapping[str, Map]:
@@ -59,12 +75,21 @@ class Symmetry(Fitted):
             name: self._on_states(self._normalised(generator))
             for name, generator in self.generators().items()
         }
-        return FiniteGroup(maps, self.probes(1))
+        return FiniteGroup(maps, self._random_states(1))
 
     @cached_property
     def actions(self) -> list[ContinuousAction]:
         """The continuous part, in the order of the phases."""
-        return [action_named(name, self.layout) for name in self.shifts]
+        return [self._action(name) for name in self.shifts]
+
+    @property
+    def generic_phases(self) -> Tensor:
+        """For each action, an angle to try it with."""
+        return torch.tensor([a.generic_angle for a in self.actions], dtype=torch.float64)
+
+    def normalised(self, normalisation: Normalisation) -> Self:
+        """The same symmetry, as it acts on normalised states."""
+        return self.replace(scale=normalisation.scale, present=normalisation.present)
 
     @property
     def is_trivial(self) -> bool:
@@ -78,7 +103,7 @@ class Symmetry(Fitted):
         return states
 
     @cached_property
-    def first_modes(self) -> list[SliceMode]:
+    def first_modes(self) -> list[Mode]:
         """The first Fourier mode of each action."""
         return [action.first_mode(self.actions) for action in self.actions]
 
@@ -96,7 +121,7 @@ class Symmetry(Fitted):
         The result has the shape (element, shift, shift). A mirror has A = -1.
         """
         count = len(self.shifts)
-        probes = group.probe.expand(count, *self.layout.shape)
+        probes = self.probes(1).expand(count, *self.layout.shape)
         nudges = NUDGE * torch.eye(count, dtype=torch.float64)
         matrices = torch.zeros(len(group), count, count, dtype=torch.float64)
         for g in range(len(group) if count else 0):
@@ -105,12 +130,37 @@ class Symmetry(Fitted):
             if not torch.allclose(self.shift(before, nudges @ matrices[g].T), after, atol=1e-6):
                 raise UserError(
                     f"The element {group.names[g]} does not map the continuous shifts onto each "
-                    "other. If it swaps two axes, translate along both."
+                    "other. If it swaps two axes, translate along both. A mirror must pass through "
+                    "the centre of a rotation."
                 )
         return matrices
 
     def probes(self, count: int) -> Tensor:
-        """Random states, without the highest mode of a periodic axis, which no shift keeps."""
+        """Random states on which every action is exact."""
+        states = self._random_states(count)
+        for action in self.actions:
+            states = action.resolved(states)
+        return states
+
+    def _action(self, name: str) -> ContinuousAction:
+        layout, turning = self.layout, self.turning
+        states: dict[str, Any] = {"scale": self.scale, "present": self.present}
+        if name == PHASE_ROTATION:
+            return PhaseRotation(layout, name, **states)
+        if name != ROTATION or not turning:
+            return (Shift if layout.axis(name).period else OpenShift)(layout, name, **states)
+        directions = [*layout.names, *(layout.points.names if layout.points else ())]
+        if not set(turning.plane) & set(directions):
+            return FieldRotation(layout, name, turning, **states)
+        if len(self.shifts) > 1:
+            raise UserError(
+                "A rotation of the plane cannot be taken out together with another continuous "
+                "symmetry. Set translate = [] and phase = false, or leave `rotate` out."
+            )
+        return PlaneRotation(layout, name, turning, **states)
+
+    def _random_states(self, count: int) -> Tensor:
+        """Without the highest mode of a periodic axis, which no shift keeps."""
         seeded = torch.Generator().manual_seed(1)
         states = torch.randn(count, *self.layout.shape, generator=seeded, dtype=torch.float64)
         for axis in self.layout.axes:

@@ -10,7 +10,7 @@ from symred.fitted import Fitted
 from symred.numerics.fourier import unwrap, wrap
 from symred.symmetry.finite_group import FiniteGroup
 from symred.symmetry.group import Symmetry
-from symred.symmetry.slices import SliceMode, phases_of
+from symred.symmetry.slices import Mode, phases_of
 
 
 class Quotient(Fitted):
@@ -20,7 +20,7 @@ class Quotient(Fitted):
     """
 
     symmetry: Symmetry
-    modes: list[SliceMode] = []
+    modes: list[Mode] = []
     """What defines the phases: one mode for each continuous action, or none."""
 
     @cached_property

@@ -11,7 +11,7 @@ from symred.errors import UserError
 from symred.numerics.fourier import wrap
 from symred.symmetry.finite_group import FiniteGroup, Map
 from symred.symmetry.group import Symmetry
-from symred.symmetry.slices import SliceMode, phases_of, turning
+from symred.symmetry.slices import Mode, phases_of, turning
 
 STEPS = 8192
 """Steps of the data to look at: enough to see several jumps at the rate `RARE`."""
@@ -25,12 +25,17 @@ MOST_COMBINATIONS = 200
 
 def choose_slice(
     data: Trajectories, symmetry: Symmetry, group: FiniteGroup, mode: int | None
-) -> list[SliceMode]:
+) -> list[Mode]:
     """One mode for each continuous action: those whose phases jump least in the data, among the
     slices that `group` maps onto themselves. `mode` fixes the number of the Fourier mode."""
     first, generators = symmetry.first_modes, group.generators.values()
-    smooth = mode in (None, 1) and all(rate < RARE for rate in jump_rates(data, first))
-    if smooth and _is_kept(first, symmetry, generators):
+    # A weak mode would magnify the errors of interpolation, however smoothly it turns.
+    plain = mode in (None, 1) and all(action.is_exact for action in symmetry.actions)
+    if (
+        plain
+        and max(jump_rates(data, first), default=0) < RARE
+        and _is_kept(first, symmetry, generators)
+    ):
         return first
     sample = group.images(data.sample(max(8, PROFILE_SAMPLE // len(group)))).flatten(0, 1)
     ranked = []
@@ -55,13 +60,13 @@ def choose_slice(
     raise UserError("No slice was found that the finite group maps onto itself. Set chart=slice.")
 
 
-def jump_rates(data: Trajectories, modes: list[SliceMode]) -> list[float]:
+def jump_rates(data: Trajectories, modes: list[Mode]) -> list[float]:
     """For each mode, the mean of min(1, |Δθ|)⁴ over the steps, where Δθ is the angle that it turns
     by. This is a smooth count of the share of steps that turn it by a radian or more."""
     return [float(angles.clamp(max=1).pow(4).mean()) for angles in turning(data, modes, STEPS)]
 
 
-def _is_kept(modes: list[SliceMode], symmetry: Symmetry, generators: Iterable[Map]) -> bool:
+def _is_kept(modes: list[Mode], symmetry: Symmetry, generators: Iterable[Map]) -> bool:
     """Whether each generator moves all of the slice by one shift."""
     layout, probes = symmetry.layout, symmetry.probes(3)
     aligned = symmetry.shift(probes, -phases_of(modes, layout.values(probes)))

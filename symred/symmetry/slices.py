@@ -4,6 +4,7 @@ The slice is the set of states of phase zero. Its border is where the mode vanis
 the phase, and with it the pattern, swings wildly from one snapshot to the next.
 """
 
+import math
 from typing import Self
 
 import torch
@@ -15,6 +16,9 @@ from symred.numerics.fourier import wrap
 
 LOST_IN_ROUNDING = 1e-5
 """A coefficient under this share of its terms' sizes has no angle in single precision."""
+LENGTHS_A_TURN = 4
+"""On an open axis, the phase 2π stands for so many of its lengths. No two positions are then half
+a turn apart, so no difference of phases wraps round."""
 
 
 class SliceMode(Fitted):
@@ -41,14 +45,65 @@ class SliceMode(Fitted):
             (flat.square() if self.squared else flat) @ self.weights.to(flat)
         )
 
+    def size_of_terms(self, values: Tensor) -> Tensor:
+        """What the terms of c add up to without their signs."""
+        terms = values.flatten(1).abs().pow(1 + self.squared)
+        return terms @ self.weights.norm(dim=1).to(values)
 
-def phases_of(modes: list[SliceMode], values: Tensor) -> Tensor:
+
+class Centroid(Fitted):
+    """Where the slope's energy lies on an open axis: c = Σ |∂u|² exp(-ikx), with one wave on it.
+
+    This does not depend on the far fields, and white noise cancels in it. The angle of c is scaled
+    to `LENGTHS_A_TURN`, and counts from the middle.
+    """
+
+    dim: int
+    """The axis, counted from the end."""
+    width: float
+    """Of the Gaussian that smooths the slope, in cells."""
+    mode: int = 1
+
+    def coefficient(self, values: Tensor) -> Tensor:
+        """c, for each of a batch of fields."""
+        size, energy = values.shape[self.dim], self._energy(values)
+        angles = math.tau * (torch.arange(energy.shape[1]).double() + 1 - size / 2) / size
+        whole = torch.complex(energy @ angles.cos().to(energy), -energy @ angles.sin().to(energy))
+        return whole.abs() * torch.exp(1j * whole.angle() / LENGTHS_A_TURN)
+
+    def size_of_terms(self, values: Tensor) -> Tensor:
+        """What the terms of c add up to without their signs."""
+        return self._energy(values).sum(1)
+
+    def _energy(self, values: Tensor) -> Tensor:
+        slopes = smoothed_slopes(values, self.dim, self.width)
+        return slopes.square().reshape(len(values), -1, slopes.shape[-1]).sum(1)
+
+
+Mode = SliceMode | Centroid
+"""What gives a state its phase under one continuous action."""
+
+
+def smoothed_slopes(values: Tensor, dim: int, width: float) -> Tensor:
+    """The differences along an open axis, smoothed over `width` cells, along a last axis.
+
+    That axis is twice as long, and periodic, to hold what the smoothing spreads beyond the ends.
+    """
+    size = 2 * values.shape[dim]
+    waves = math.tau * torch.fft.rfftfreq(size, dtype=torch.float64)
+    modes = torch.fft.rfft(values.movedim(dim, -1).diff(), size)
+    return torch.as_tensor(
+        torch.fft.irfft(modes * (-((waves * width) ** 2) / 2).exp().to(values), size)
+    )
+
+
+def phases_of(modes: list[Mode], values: Tensor) -> Tensor:
     """The phases (batch, mode) of a batch of fields."""
     columns = [-mode.coefficient(values).angle() / mode.mode for mode in modes]
     return torch.stack(columns, 1) if columns else values.new_zeros(len(values), 0)
 
 
-def turning(data: Trajectories, modes: list[SliceMode], most: int) -> Tensor:
+def turning(data: Trajectories, modes: list[Mode], most: int) -> Tensor:
     """The angles (mode, step) by which the modes turn in at most `most` steps of the data.
 
     A mode that is lost in rounding counts as turning by π.
@@ -60,8 +115,7 @@ def turning(data: Trajectories, modes: list[SliceMode], most: int) -> Tensor:
     return torch.cat(pieces, 1) if pieces else torch.zeros(0, 0)
 
 
-def _turn(mode: SliceMode, before: Tensor, after: Tensor) -> Tensor:
+def _turn(mode: Mode, before: Tensor, after: Tensor) -> Tensor:
     now, later = mode.coefficient(before), mode.coefficient(after)
-    size = before.flatten(1).abs().pow(1 + mode.squared) @ mode.weights.norm(dim=1).to(before)
     angles = wrap(later.angle() - now.angle()).abs()
-    return angles.where(now.abs() > LOST_IN_ROUNDING * size, torch.pi)
+    return angles.where(now.abs() > LOST_IN_ROUNDING * mode.size_of_terms(before), torch.pi)

@@ -111,13 +111,13 @@ def test_filtered_turbulence(field_sets, turbulence):
     own, *others = (field_sets.tracking_error(m, test, 8, 50) for m in (local, *rivals))
     print(f"\ne(2): local {own:.3f}, quadratic {np.round(others, 3)}. {local.verdict}")
     assert own <= np.nanmin(others) / 2
-    assert "diverge" not in local.verdict.headline
+    assert not any("Long forecasts" in warning for warning in local.verdict.warnings)
 
 
 def test_orbits_of_a_file_close_in_the_true_solver(field_sets, tmp_path):
     case = field_sets.kuramoto_sivashinsky(count=20_000)
     from_file(case, case.data, tmp_path, symmetry=field_sets.MIRROR, dynamics="pde")
-    orbits = symred.find_orbits(tmp_path / "run", guesses=300, longest=70)
+    orbits = symred.find_orbits(tmp_path / "run")
     true, waves = symred.system("kuramoto-sivashinsky"), field_sets.waves(64, 22.0)
     misses = []
     for orbit in (orbit for orbit in orbits if orbit.exact and orbit.period):
@@ -127,4 +127,4 @@ def test_orbits_of_a_file_close_in_the_true_solver(field_sets, tmp_path):
         misses.append(np.linalg.norm(later - image) / np.linalg.norm(image))
     closed = sum(miss < 1e-3 for miss in misses)
     print(f"\n{closed} of {len(misses)} orbits close to 1e-3")
-    assert closed >= 18
+    assert closed >= 20

@@ -30,6 +30,15 @@ class Augment(symred.Chart):
     copies: int
 
     @classmethod
+    def check(cls, settings: Settings, plan: symred.Plan) -> None:
+        for action in plan.symmetry.actions:
+            if action.has_ends:
+                raise symred.UserError(
+                    f"Random {action.label} would push the pattern off that open axis. Choose "
+                    "the chart `fundamental`."
+                )
+
+    @classmethod
     def fit(
         cls, settings: Settings, data: Trajectories, symmetry: symred.SymmetryGroup, job: symred.Job
     ) -> Self:

@@ -10,10 +10,6 @@ from symred.data.trajectories import Trajectories
 from symred.symmetry.finite_group import Map
 from symred.symmetry.group import Symmetry
 
-GENERIC_ANGLE = 1.0
-"""No multiple of one radian is a whole number of turns, so its multiples come as near as one likes
-to any angle: what commutes with this one shift commutes with them all."""
-
 
 class Equivariant(symred.Chart):
     """Nothing is factored out. The law itself obeys f(g·z) = g·f(z), and so holds everywhere."""
@@ -26,6 +22,12 @@ class Equivariant(symred.Chart):
                     f"The {kind} `{plan.choices[kind].name}` cannot be made to commute with the "
                     "symmetry, as the chart `equivariant` asks. Choose the chart `fundamental`."
                 )
+        for action in plan.symmetry.actions:
+            if not action.is_exact:
+                raise symred.UserError(
+                    f"No law commutes exactly with {action.label} on these points, as the chart "
+                    "`equivariant` asks. Choose the chart `fundamental`, and a reducer."
+                )
         reducer, dynamics = (plan.choices[kind].component for kind in ("reducer", "dynamics"))
         if dynamics.on_grid or reducer.compressed:
             return
@@ -33,7 +35,7 @@ class Equivariant(symred.Chart):
         states = torch.eye(1, symmetry.layout.size, dtype=torch.float64)
         states = states.view(1, *symmetry.layout.shape)
         for shift in _generic_shifts(symmetry):
-            if not torch.isclose(shift(states).norm(), states.norm()):
+            if not torch.isclose((shift(states) - shift(0 * states)).norm(), states.norm()):
                 raise symred.UserError(
                     "A shift loses the highest mode of a grid with an even number of points, so "
                     "the chart `equivariant` cannot use it. Choose the chart `fundamental`."
@@ -59,7 +61,9 @@ class Equivariant(symred.Chart):
 
 
 def _generic_shifts(symmetry: Symmetry) -> list[Map]:
+    """What commutes with one shift by a generic angle commutes with them all."""
+
     def shift(phases: Tensor) -> Map:
         return lambda states: symmetry.shift(states, phases.expand(len(states), -1))
 
-    return [*map(shift, GENERIC_ANGLE * torch.eye(len(symmetry.shifts), dtype=torch.float64))]
+    return [*map(shift, symmetry.generic_phases.diag())]

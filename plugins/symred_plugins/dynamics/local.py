@@ -17,8 +17,9 @@ from symred.numerics.network import Activation, Network
 from symred.numerics.pod import principal_axes, rank
 from symred.numerics.quadratic_forms import QuadraticForms, monomials
 from symred.numerics.training import Training, train
+from symred.symmetry.actions.action import for_each
 from symred_plugins.dynamics.neural import box_around, mean_length
-from symred_plugins.dynamics.on_grid import OnGrid
+from symred_plugins.dynamics.on_grid import OnGrid, require_whole_fields
 from symred_plugins.dynamics.stencils import Stencils
 
 RADII = {1: (6, 23), 2: (3, 3), 3: (1, 1)}
@@ -31,6 +32,14 @@ seconds. The ridge only guards against rounding."""
 JITTER, ABOVE_JITTER = 0.01, 100.0
 """The noise in training, as a share of a field's deviation. It fades in modes that hold a hundred
 times its power. Both were chosen on Kuramoto-Sivashinsky at L = 22."""
+ROUGHNESS = (0.0, 0.4, 0.8)
+"""The loudest white noise in training, as a share of a field's deviation. The next level is tried
+if trial forecasts stray. The second was chosen on filtered Kolmogorov flow."""
+MOSTLY_QUIET = 4
+"""A snapshot gets that level times this power of a uniform number. Most stay nearly clean, so the
+network learns to damp rough fields, and still follows smooth ones."""
+TRIALS, TRIAL_STEPS, BEYOND = 8, 500, 1.3
+"""Trial forecasts stray if they grow to so many times the size of the largest snapshot."""
 FAINT = 1e-11
 """A mode with less than this share of the strongest one's power is rounding, and is damped."""
 VIEWS_AT_ONCE = 8192
@@ -75,6 +84,19 @@ class Local(OnGrid):
 
     @classmethod
     def fit(cls, settings: Settings, data: symred.LatentData, job: symred.Job) -> Self:
+        """Train with the least noise that keeps trial forecasts in the data's range."""
+        require_whole_fields(data)
+        fits = []
+        for roughness in ROUGHNESS:
+            fits.append(cls._trained(settings, data, roughness, job))
+            if job.most_steps or not fits[-1]._strays(data):
+                return fits[-1]
+        return fits[0]
+
+    @classmethod
+    def _trained(
+        cls, settings: Settings, data: symred.LatentData, roughness: float, job: symred.Job
+    ) -> Self:
         """Fit the polynomial by least squares, then train the network, and then fit the filter."""
         basis, rng = data.charted.basis, job.rng("views")
         symmetry = data.chart.symmetry if data.chart.commuting() else None
@@ -84,6 +106,10 @@ class Local(OnGrid):
         before, after = stencils.channels(before), stencils.channels(after)
 
         before = _jittered(stencils, before, rng)
+        if roughness:
+            levels = roughness * rng.uniform(size=len(before)) ** MOSTLY_QUIET
+            white = torch.from_numpy(rng.standard_normal(before.shape, dtype=np.float32))
+            before = before + for_each(torch.from_numpy(levels).float(), white) * white
         samples = _Samples.of(stencils, before, after, rng)
 
         inputs, targets = samples.inputs.to(job.device), samples.targets.to(job.device)
@@ -94,7 +120,8 @@ class Local(OnGrid):
             return mean_length(network(inputs[rows]) - targets[rows])
 
         weights, training = network.tensors(), settings.training
-        train("local network", weights, loss, len(inputs), training, job, validated=True)
+        name = f"local network, noise {roughness}" if roughness else "local network"
+        train(name, weights, loss, len(inputs), training, job, validated=True)
         unfiltered = cls(
             basis=basis,
             symmetry=symmetry,
@@ -121,6 +148,21 @@ class Local(OnGrid):
         phases = symmetry.phase(states.detach())
         later = symmetry.shift(self._later(symmetry.shift(states, -phases)), phases)
         return self.basis.project(group.act(group.inverse[elements], later)), latents[:, :0]
+
+    def _strays(self, data: symred.LatentData) -> bool:
+        """Whether free forecasts outgrow the data, within a time that the data itself covers."""
+        charted = data.charted
+        steps = min(TRIAL_STEPS, max(charted.runs.lengths) // 2)
+        starts = charted.runs.starts(steps)
+        states, sample = (
+            self.basis.expand(charted.coordinates[rows[spread(len(rows), count)]])
+            for rows, count in ((starts, TRIALS), (charted.runs.starts(0), MOST_SNAPSHOTS))
+        )
+        largest = BEYOND * sample.flatten(1).norm(dim=1).max()
+        for _ in range(steps):
+            if not ((states := self._later(states)).flatten(1).norm(dim=1) <= largest).all():
+                return True
+        return False
 
     @cached_property
     def _template(self) -> Tensor:
@@ -217,8 +259,6 @@ def _pairs(
 ) -> tuple[Tensor, Tensor]:
     """Normalised states one step apart, each pair moved by a random symmetry."""
     charted, rng = data.charted, job.rng("images")
-    if not data.chart.is_trivial:
-        raise symred.UserError("A law for every point needs whole fields. Leave the chart out.")
     starts, most = (
         charted.runs.starts(1),
         min(MOST_SNAPSHOTS, 16 * chunk_length(charted.basis.layout)),

@@ -58,11 +58,16 @@ def latents_of(states: Tensor, basis: Basis) -> Tensor:
     return (states.flatten(1) - basis.origin) / basis.unit
 
 
-def trajectories_of(data: symred.LatentData) -> symred.Trajectories:
-    """The training data in the user's own numbers."""
-    charted = data.charted
+def require_whole_fields(data: symred.LatentData) -> None:
+    """Refuse a chart that takes anything out of the fields."""
     if not data.chart.is_trivial:
         raise symred.UserError("A law for every point needs whole fields. Leave the chart out.")
+
+
+def trajectories_of(data: symred.LatentData) -> symred.Trajectories:
+    """The training data in the user's own numbers."""
+    require_whole_fields(data)
+    charted = data.charted
 
     def read(indices: Tensor) -> Tensor:
         return states_of(charted.coordinates[indices], charted.basis)

@@ -7,7 +7,7 @@ from typing import Self
 from torch import Tensor
 
 import symred
-from symred.symmetry.actions import PHASE_ROTATION
+from symred.symmetry.actions import PHASE_ROTATION, ROTATION, Turning
 from symred.symmetry.finite_group import Map
 from symred.symmetry.mirrors import symmetrised
 from symred_plugins.groups.generator import Generator
@@ -18,7 +18,15 @@ class Generated(symred.SymmetryGroup):
 
     class Settings(symred.Settings):
         translate: list[str] | None = None
-        """Periodic axes along which any shift is a symmetry; by default, the system's own."""
+        """Axes along which any shift is a symmetry; by default, the system's own. One that is not
+        periodic is for a pulse or a front between constant far fields."""
+        rotate: tuple[str | int, str | int] | None = None
+        """Two axes, two coordinates of the points, or two variables, in whose plane any rotation is
+        a symmetry."""
+        vectors: list[tuple[str | int, str | int]] | None = None
+        """The pairs of fields that turn with it, as the components of a vector do."""
+        center: tuple[float, float] | None = None
+        """The point that it turns about; by default the middle of a grid, and otherwise zero."""
         phase: bool | None = None
         """Whether multiplying a complex field by any exp(iφ) is a symmetry."""
         generators: list[Generator] | None = None
@@ -32,6 +40,13 @@ class Generated(symred.SymmetryGroup):
         chosen = cls.Settings.parse(system.symmetry() | given, "symmetry")
         layout, shifts = system.layout, tuple(dict.fromkeys(chosen.translate or ()))
         shifts += (PHASE_ROTATION,) * bool(chosen.phase)
+        turning = None
+        if chosen.rotate:
+            vectors = tuple(chosen.vectors or ())
+            turning = Turning(plane=chosen.rotate, vectors=vectors, center=chosen.center)
+            shifts += (ROTATION,)
+        elif chosen.vectors or chosen.center:
+            raise symred.UserError("symmetry.vectors and symmetry.center belong to `rotate`.")
         for index, generator in enumerate(chosen.generators or ()):
             try:
                 generator.check(layout)
@@ -39,7 +54,7 @@ class Generated(symred.SymmetryGroup):
                 raise symred.UserError(f"symmetry.generators.{index}: {error}") from None
         moves = (generator.isometry(layout) for generator in chosen.generators or ())
         layout = symmetrised(layout, [move for move in moves if move is not None])
-        return cls(layout=layout, shifts=shifts, declared=chosen.generators or [])
+        return cls(layout=layout, shifts=shifts, turning=turning, declared=chosen.generators or [])
 
     def control_maps(self) -> Mapping[str, Tensor]:
         named = zip(self.generators(), self.declared, strict=False)

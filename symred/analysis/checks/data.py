@@ -27,7 +27,7 @@ def data_checks(
     Equations that were `found` behind the data decide, however far its images lie from it. Without
     them, recurrences do, and for a few variables a polynomial equation.
     """
-    data, symmetry = normalisation.of(recorded), declared.replace(scale=normalisation.scale)
+    data, symmetry = normalisation.of(recorded), declared.normalised(normalisation)
     recurrences, polynomial = Recurrences(data, symmetry), PolynomialEquation(recorded)
     errors: dict[str, float] = {}
     with suppress(UserError):  # The solver may give up on images that no true state is like.
@@ -39,8 +39,7 @@ def data_checks(
         detail = f"the data's own equation commutes with it to {errors[name]:.1e} of a step"
         return Finding(f"The data obeys {name}", errors[name] <= OBEYED, detail)
 
-    for column, axis in enumerate(symmetry.shifts):
-        name = f"shifts along {axis}"
+    for column, name in enumerate(action.label for action in symmetry.actions):
         yield by_equation(name) or recurrences.of_shift(f"The data obeys {name}", column)
     for name, act in symmetry.finite.generators.items():
         finding = by_equation(name) or recurrences.of_generator(f"The data obeys {name}", act)

@@ -11,8 +11,6 @@ from symred.interfaces import Finding, Solver, SymmetryGroup
 from symred.symmetry.finite_group import Map
 from symred.symmetry.group import Symmetry
 
-SHIFT = 0.7
-"""An angle that is no simple fraction of a turn, so that no discrete symmetry passes for it."""
 STEPPER_WITHIN = 0.01
 """Of a step's change. Aliasing and adaptive steps stay under this, and a wrong map is near one."""
 
@@ -32,11 +30,8 @@ def symmetry_maps(symmetry: Symmetry) -> dict[str, Map]:
     def shifted(phases: Tensor, states: Tensor) -> Tensor:
         return symmetry.shift(states, phases.expand(len(states), -1))
 
-    steps = SHIFT * torch.eye(len(symmetry.shifts))
-    shifts = {
-        f"shifts along {name}": partial(shifted, step)
-        for name, step in zip(symmetry.shifts, steps, strict=True)
-    }
+    steps = zip(symmetry.actions, symmetry.generic_phases.diag(), strict=True)
+    shifts = {action.label: partial(shifted, step) for action, step in steps}
     return symmetry.finite.generators | shifts
 
 

@@ -50,6 +50,7 @@ class Pde(OnGrid):
         field. By default the data decides."""
 
     continuous: ClassVar[bool] = True
+    least_bits: ClassVar[int] = 30  # The equation can be right to 1e-7.
 
     field_equations: FieldEquations
     aliasing: Aliasing
