@@ -109,7 +109,8 @@ class Symmetry(Fitted):
 
     def phase(self, states: Tensor) -> Tensor:
         """Where each first mode has its crest. Scores use this, whatever a model's own slice."""
-        return phases_of(self.first_modes, self.layout.values(states))
+        centred = states if self.scale is not None else states - self._center.to(states)
+        return phases_of(self.first_modes, self.layout.values(centred))
 
     def aligned(self, states: Tensor) -> Tensor:
         """The states, shifted to a `phase` of zero."""
@@ -141,6 +142,14 @@ class Symmetry(Fitted):
         for action in self.actions:
             states = action.resolved(states)
         return states
+
+    @cached_property
+    def _center(self) -> Tensor:
+        """A state that the continuous actions fix. Among normalised states, zero is one."""
+        center = torch.zeros(1, *self.layout.shape, dtype=torch.float64)
+        for action in self.actions:
+            center = action.mean(center)
+        return center
 
     def _action(self, name: str) -> ContinuousAction:
         layout, turning = self.layout, self.turning
