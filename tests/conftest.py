@@ -230,6 +230,12 @@ def viewed():
 
 
 @pytest.fixture(scope="session")
+def moving():
+    """The module of patterns that turn or travel."""
+    return SimpleNamespace(**runpy.run_path(str(Path(__file__).parent / "moving_sets.py")))
+
+
+@pytest.fixture(scope="session")
 def field_sets():
     """The module of planted fields, which the tests of several folders share."""
     return SimpleNamespace(**runpy.run_path(str(Path(__file__).parent / "field_sets.py")))

@@ -34,7 +34,7 @@ def continuous_error(bench: EvaluationData, steps: int) -> dict[str, float]:
     """The worst error under all the continuous actions at once, after so many steps."""
     symmetry, indices = (
         bench.symmetry,
-        bench.starts(steps * bool(bench.model.control_space), STARTS),
+        bench.starts(0, STARTS),
     )
     starts = bench.test.read(indices).double()
     phases = symmetry.generic_phases.expand(len(starts), -1)

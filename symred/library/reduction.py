@@ -100,15 +100,20 @@ def _split(
     leading = [] if labelled else [i for i, name in enumerate(axes) if name in (TIME, TRAJECTORY)]
     places = range(len(leading))
 
-    def read(given: Any) -> tuple[Tensor, tuple[int, ...]]:
+    def arranged(given: Any) -> NDArray[Any]:
         if labelled:
-            return layout.read(given_states(given, layout).array, normalisation.present)
+            return as_numbers(given_states(given, layout).array)
         array = np.moveaxis(as_numbers(given), leading, places)
-        shape = (*array.shape[: len(leading)], *layout.user_shape)
-        return layout.read(array.reshape(shape), normalisation.present)
+        return array.reshape(*array.shape[: len(leading)], *layout.user_shape)
 
-    def write(normalised: Tensor) -> Any:
+    def read(given: Any) -> tuple[Tensor, tuple[int, ...]]:
+        return layout.read(arranged(given), normalisation.present)
+
+    def write(normalised: Tensor, whole: bool = False) -> Any:
         array = layout.write(normalisation.undo(normalised).to(states), batch)
+        if whole:  # The corners that a rotation leaves out come back as they were.
+            given = arranged(run) if layout.complex else arranged(run).real
+            array[np.isnan(array)] = given[np.isnan(array)]
         if labelled:
             return given_states(run, layout).label(array, None)
         return np.moveaxis(array.reshape(np.moveaxis(run, leading, places).shape), places, leading)
@@ -122,7 +127,7 @@ def _split(
 
     def restore(other: Any) -> Any:
         if other is None:
-            return write(chart.join(patterns, elements, phases) + lost)
+            return write(chart.join(patterns, elements, phases) + lost, whole=True)
         if (own := read(other))[1] != batch:
             raise UserError(f"The patterns must have the batch axes {batch}, not {own[1]}.")
         return write(chart.join(normalisation.apply(own[0]), elements, phases))

@@ -48,7 +48,7 @@ class SliceMode(Fitted):
     def size_of_terms(self, values: Tensor) -> Tensor:
         """What the terms of c add up to without their signs."""
         terms = values.flatten(1).abs().pow(1 + self.squared)
-        return terms @ self.weights.norm(dim=1).to(values)
+        return torch.as_tensor(terms @ self.weights.norm(dim=1).to(values))
 
 
 class Centroid(Fitted):
