@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from symred.analysis.branches.subgroup import kept_by
 from symred.analysis.flows import NormalisedSolver, model_flow
 from symred.analysis.orbits.search import MOST_DIRECTIONS, krylov_size
 from symred.data.layout import FIELD_AXIS, Layout
@@ -69,16 +70,19 @@ class Family:
         name: str,
         between: tuple[float, float],
         held: Mapping[str, float],
-        presentation: Presentation,
+        shown_at: Callable[[float], tuple[Presentation, Layout]],
     ) -> Self:
         """The flows of a model with its other controls `held`, started from its landmarks."""
         space, double = model.control_space, model.in_precision(torch.float64)
-        space.values({**held, name: between[0]})
 
         def flow_at(value: float) -> Flow:
             return model_flow(model, space.values({**held, name: value}))
 
         sample = double.basis.expand(extent.landmarks.double() / extent.lengths)
+        if len(sample) == 1:  # A law for every point has no landmarks but zero.
+            sample = (
+                model.chart.symmetry.probes(STARTS) * extent.radius / model.layout.size**0.5 / 2
+            )
         return cls(
             name,
             between,
@@ -89,7 +93,7 @@ class Family:
             normalisation=model.normalisation,
             sample=sample,
             starts=sample[spread(len(sample), STARTS)],
-            shown_at=lambda value: (presentation, model.layout),
+            shown_at=lru_cache(8)(shown_at),
             directions=krylov_size(model),
             model=model,
         )
@@ -142,6 +146,11 @@ class Family:
             starts=normalisation.apply(starts),
             shown_at=lambda value: (system_at(value), system_at(value).layout),
         )
+
+    def with_kept_symmetry(self) -> Self:
+        """Without the elements of the symmetry that the parameters break."""
+        flows = map(self.flow_at, self.between)
+        return replace(self, symmetry=kept_by(flows, self.symmetry, self.starts, self.dt))
 
     @property
     def span(self) -> float:

@@ -105,7 +105,7 @@ class BranchSearch:
         self.crossings.append((replace(crossing, kind=kind), len(self.curves) - 1))
         low, high = self.family.between
         inside = (start for start in starts if low <= start[-1].value <= high)
-        self._offshoots += ((start, f"begins at a {kind} bifurcation") for start in inside)
+        self._offshoots += ((start, f"from {kind}") for start in inside)
 
     def _steps(self) -> Iterator[tuple[Point, Point]]:
         return (pair for curve in self.curves for pair in pairwise(curve.points))

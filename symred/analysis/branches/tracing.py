@@ -11,6 +11,7 @@ from scipy.optimize import brentq
 
 from symred.analysis.branches.corrector import corrected
 from symred.analysis.branches.point import Place, Point, on_cubic
+from symred.errors import UserError
 
 Kind = Literal["fold", "pitchfork", "transcritical", "hopf", "period-doubling", "torus"]
 
@@ -71,7 +72,7 @@ class Trace:
                 continue
             # A model's flow jumps where it changes chart, and a long step may get across that.
             if not (point := point or stepped(last, FIRST_STEP)):
-                self.end = "Newton's method fails"
+                self.end = "Newton fails"
                 break
             self._add(last, point)
             if len(self.points) > 3 and returns(last, self.points[-1]):
@@ -85,13 +86,13 @@ class Trace:
     def _ends(self, first_period: float) -> str:
         last = self.points[-1]
         if len(self.points) >= MOST_POINTS:
-            self.end = f"stopped after {MOST_POINTS} points"
+            self.end = f"{MOST_POINTS} points"
         elif last.guess.nodes.norm() > FARTHEST * last.unit:
-            self.end = "grows without bound"
+            self.end = "state diverges"
         elif last.guess.period > LONGEST_PERIOD * first_period:
-            self.end = "its period grows without bound"
+            self.end = "period diverges"
         elif not last.steady and (last.multipliers.abs() > MOST_UNSTABLE).any():
-            self.end = "too unstable to follow"
+            self.end = "too unstable"
         return self.end
 
     def _add(self, last: Point, point: Point) -> None:
@@ -100,7 +101,7 @@ class Trace:
         if turned and not flipped and ((point.multipliers - 1).abs() < NEAR_ONE).any():
             place, tangent = on_cubic(last, point, last.slope / (last.slope - point.slope))
             self.points.append(replace(last, guess=place.guess, value=place.value, tangent=tangent))
-            self.junction, self.end = place, "joins another branch"
+            self.junction, self.end = place, "joins a branch"
             return
         if turned and flipped:
             fold = located(last, point, lambda point: point.slope)
@@ -114,7 +115,7 @@ class Trace:
     def _add_up_to(self, last: Point, point: Point, watch: bool = False) -> None:
         low, high = last.family.between
         if not low <= point.value <= high:
-            self.end = "leaves the range"
+            self.end = "end of range"
             if not (edge := at_value(last, point, min(max(point.value, low), high))):
                 return
             point = edge
@@ -127,7 +128,10 @@ class Trace:
 def stepped(point: Point, length: float) -> Point | None:
     """The solution so far ahead along the tangent."""
     predicted = point.moved_to(point.vector + length * point.tangent)
-    return corrected(predicted, point.tangent, point.bases, point.tangent)
+    try:
+        return corrected(predicted, point.tangent, point.bases, point.tangent)
+    except UserError:  # Past the range, a system may refuse the value, such as a negative length.
+        return None
 
 
 def at_value(first: Point, second: Point, value: float) -> Point | None:
