@@ -22,6 +22,7 @@ nav:
       - A notebook: notebook.md
   - Go further:
       - Choosing components: choosing-components.md
+      - Rotations and open domains: moving-frames.md
       - Equations: equations.md
       - One law for every point: fields.md
       - SINDy autoencoders: sindy-autoencoders.md

@@ -48,6 +48,13 @@ class Reduction:
     """The fitted chart. `chart.group.names` names the elements."""
     _restorers: Sequence[Callable[[Any], Any]] = field(default=())
 
+    @property
+    def shift(self) -> Any:
+        """`phase` in each axis's own length; on an open axis, the distance from its middle."""
+        units = np.array(self.chart.symmetry.units[: len(self.chart.modes)])
+        shifts = [phases * units for phases in as_list(self.phase)]
+        return shifts if isinstance(self.phase, list) else shifts[0]
+
     def restore(self, pattern: Any = None) -> Any:
         """Put the symmetry back, which gives the snapshots again.
 

@@ -83,6 +83,11 @@ class Symmetry(Fitted):
         return [self._action(name) for name in self.shifts]
 
     @property
+    def units(self) -> list[float]:
+        """What one radian of each phase is in the user's terms, such as a length."""
+        return [action.unit for action in self.actions]
+
+    @property
     def generic_phases(self) -> Tensor:
         """For each action, an angle to try it with."""
         return torch.tensor([a.generic_angle for a in self.actions], dtype=torch.float64)

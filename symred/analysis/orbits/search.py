@@ -130,7 +130,7 @@ class Search:
     def _described(self, closed: ClosedOrbit, step: float | None) -> Orbit:
         """The orbit in the user's own numbers and units."""
         layout, guess, steady = self.model.layout, closed.guess, bool(closed.guess.steady)
-        units = [action.unit for action in self.symmetry.actions]
+        units = self.symmetry.units
         phases = guess.shift if steady else wrap(guess.shift)
         shift = phases[0] * torch.tensor(units, dtype=torch.float64)
         assert closed.multipliers is not None

@@ -54,7 +54,7 @@ def test_the_position_of_a_steady_front_in_a_channel(noise):
     data += noise * np.random.default_rng(0).standard_normal(data.shape)
     labelled = xr.DataArray(data, {"time": TIMES, "x": X, "y": y})
     model = symred.fit(labelled, symmetry={"translate": ["x"]}, **LINEAR)
-    phases, unit = model.encode(labelled).phase[:, 0], model.chart.symmetry.actions[0].unit
+    phases, unit = model.encode(labelled).phase[:, 0], model.chart.symmetry.units[0]
     assert unit * phases == pytest.approx(0.8 * TIMES - 20, abs=1e-3 + 2 * noise)
     assert "a steady pattern that moves by 0.8" in str(model.verdict).replace("0.799", "0.8")
 
@@ -74,6 +74,7 @@ def test_a_wave_packet_loses_its_position_and_its_phase():
     packet = np.exp(1j * (2 * X - 1.5 * t)) / np.cosh((X + 15 - 0.7 * t) / 2)
     reduced = symred.reduce(packet, ["time", "x"], symmetry={"translate": ["x"], "phase": True})
     assert abs(reduced.pattern - reduced.pattern[0]).max() < 1e-3
+    assert reduced.shift[:, 0] == pytest.approx((0.7 * TIMES - 15) / (X[1] - X[0]), abs=1e-3)
 
 
 def test_a_field_that_lacks_only_its_period_is_told_so():
