@@ -104,9 +104,11 @@ def evaluate(
 ) -> Evaluation:
     """Go on from a trial to all the scores. `tests` hold the user's own numbers, by name."""
     bench, reference = trial.rollouts.bench, trial.patterns.bench
-    # Some scores set two true samples side by side. Without the training data, halves serve.
-    samples = bench.test.halves() if reference is bench else (reference.test, bench.test)
+    # Some scores set two true samples side by side. Without the training data, halves serve,
+    # as they do where that has other parameters.
     model = bench.model
+    alone = reference is bench or model.layout.parameters
+    samples = bench.test.halves() if alone else (reference.test, bench.test)
     measurements = (
         lambda: reconstruction(bench),
         lambda: track(bench, trial.baseline),

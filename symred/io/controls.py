@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 from symred.data.controls import SAME_WITHIN
 from symred.errors import UserError, unknown
+from symred.io.clock import time_rank
 from symred.io.description import TIME, TRAJECTORY, Description, Name
 from symred.io.files import read_file
+from symred.io.labelled import is_pandas, is_xarray
 from symred.io.picking import Picked
 from symred.io.series import Series
 from symred.io.table import Table
@@ -19,7 +21,9 @@ from symred.io.variable import position_of, reading
 
 
 def real_values(given: Any, what: str) -> NDArray[Any]:
-    """Finite real numbers, in double precision."""
+    """Finite real numbers, in double precision. An axis that is named as time comes last."""
+    if is_xarray(given) and hasattr(given, "dtype"):
+        given = given.transpose(*sorted(given.dims, key=lambda dim: time_rank(str(dim))))
     try:
         array = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
     except ValueError:
@@ -48,6 +52,17 @@ def all_of(
             f"Give {kind}s={{{example}}}."
         )
     return {name: known[name] for name in names}
+
+
+def parameters_of(states: Any, names: Collection[str], batch: Sequence[str]) -> dict[str, Any]:
+    """Those of the parameters that labelled states carry. `batch` names an xarray's batch axes."""
+    if is_pandas(states):
+        return {name: states[name] for name in names if name in states}
+    if not is_xarray(states):
+        return {}
+    held = {**states.coords, **getattr(states, "data_vars", {})}
+    found = {name: held[name].variable.set_dims(batch).values for name in names if name in held}
+    return {name: states.attrs[name] for name in names if name in states.attrs} | found
 
 
 def controls_in(
@@ -94,6 +109,12 @@ def with_given(
     found = []
     for index, series in enumerate(every):
         own = series.controls | {name: values[index] for name, values in columns.items()}
+        for name in series.controls.keys() & columns.keys():
+            if not np.allclose(own[name], series.controls[name], SAME_WITHIN, 0):
+                raise UserError(
+                    f"{series.source} holds its own {name}, with other values than those that are "
+                    "given. Give the name alone, or use another name."
+                )
         for name in said.parameter_names:
             if np.ptp(own[name]) > SAME_WITHIN * abs(own[name]).max():
                 raise UserError(
@@ -153,34 +174,36 @@ def _parameter(name: str, given: Any, every: Sequence[Series]) -> list[NDArray[A
 def _input(name: str, given: Any, every: Sequence[Series]) -> list[NDArray[Any]]:
     """From one array for each trajectory, one for all of them, or one for the rows of a table."""
     what, lengths = f"The input {name}", [series.length for series in every]
-    if isinstance(given, list | tuple) and given and np.ndim(given[0]) and len(given) == len(every):
-        arrays = [real_values(values, what).squeeze() for values in given]
-    elif (values := real_values(given, what).squeeze()).ndim == 2:
-        arrays = list(
-            values.T if values.shape == (lengths[0], len(every)) != values.T.shape else values
-        )
-    elif (
-        values.shape == (sum(lengths),)
-        and all(s.places is not None for s in every)
-        and len({s.source.partition(",")[0] for s in every}) == 1
-    ):
-        return [values[series.places] for series in every]
-    elif values.ndim == 0:
-        arrays = [np.full(length, values) for length in lengths]
-    else:
-        arrays = [values] * len(every)
+    if isinstance(given, list | tuple) and len(given) == len(every) and np.iterable(given[0]):
+        return _in_order_of_time([real_values(own, what).squeeze() for own in given], every, what)
+    values = real_values(given, what).squeeze()
+    if values.ndim == 0:
+        return [np.full(length, values) for length in lengths]
+    if values.ndim == 1:
+        is_one_table = len({series.source.partition(",")[0] for series in every}) == 1
+        if is_one_table and every[0].places is not None and len(values) == sum(lengths):
+            return [values[series.places] for series in every]
+        return _in_order_of_time([values] * len(every), every, what)
+    is_turned = len(values) != len(every) == values.shape[1]
+    arrays = list(values.T if is_turned else values)
     if len(arrays) != len(every):
         raise UserError(
             f"{what} has the shape {values.shape}, and there are {len(every)} trajectories. Give "
             "each input its own name, and one row of values for each trajectory."
         )
+    return _in_order_of_time(arrays, every, what)
+
+
+def _in_order_of_time(
+    arrays: Sequence[NDArray[Any]], every: Sequence[Series], what: str
+) -> list[NDArray[Any]]:
+    """From the order in which each series' source holds its snapshots."""
     for array, series in zip(arrays, every, strict=True):
         if array.shape != (series.length,):
             raise UserError(
                 f"{what} needs one value for each snapshot, and has {array.size} for the "
                 f"{series.length} of {series.source[0].lower()}{series.source[1:]}."
             )
-    # The values are in the order of the source, which need not be that of time.
     return [
         array if series.places is None else array[series.places.argsort().argsort()]
         for array, series in zip(arrays, every, strict=True)

@@ -13,7 +13,7 @@ from symred.errors import UserError
 from symred.io.controls import all_of
 from symred.io.description import ORDER, TIME, TRAJECTORY, by_name
 from symred.io.grids import is_counter
-from symred.io.labelled import is_pandas, is_xarray
+from symred.io.labelled import is_pandas, is_xarray, label_names
 from symred.io.objects import as_list, is_list, sources_of
 from symred.io.recording import Recording
 from symred.io.series import Series, like
@@ -88,11 +88,9 @@ def _shaped(like: Any, states: NDArray[Any], axes: Sequence[str] | None, layout:
 
 def _controls_of(data: Any, layout: Layout, reading: Mapping[str, Any]) -> dict[str, Any]:
     """The layout's parameters and inputs in its order: as given, or else from the data's labels."""
-    labels = [*getattr(data, "columns", ())]
-    labels += [*getattr(data, "variables", data.coords), *data.attrs] if is_xarray(data) else []
     variables = {name: str(reading.get("controls", {}).get(name, name)) for name in layout.controls}
     known = dict(reading.get("constant", {}))
-    known |= {n: v for n, v in variables.items() if bare(v) in map(bare, map(str, labels))}
+    known |= {n: v for n, v in variables.items() if bare(v) in map(bare, label_names(data))}
     return {
         f"{kind}s": all_of(kind, names, by_name(reading.get(f"{kind}s")), known)
         for kind, names in (("parameter", layout.parameters), ("input", layout.inputs))

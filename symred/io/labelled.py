@@ -41,6 +41,16 @@ def from_xarray(data: Any) -> Variables:
     return {str(name): _variable(array) for name, array in named.items() if is_numeric(array)}
 
 
+def label_names(data: Any) -> list[str]:
+    """The columns, variables, coordinates and attributes that could hold a control."""
+    if is_pandas(data):
+        return list(map(str, getattr(data, "columns", ())))
+    if not is_xarray(data):
+        return []
+    variables = list(getattr(data, "data_vars", ()))
+    return list(map(str, [*variables * (len(variables) > 1), *data.coords, *data.attrs]))
+
+
 def labels_of(data: Any, names: Iterable[str]) -> Variables:
     """Those of the names that are coordinates or attributes of an xarray object, as variables."""
     if not is_xarray(data):

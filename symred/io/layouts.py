@@ -36,6 +36,11 @@ def layout_of(
     ]
     axes = axes or [Axis(name=FIELD_AXIS, size=1, labels=tuple(said.fields or ())[:1])]
     fields = next((axis.size for axis in axes if axis.name == FIELD_AXIS), 1)
+    labels = {label for axis in axes if axis.name == FIELD_AXIS for label in axis.labels}
+    if both := labels & {*said.parameter_names, *said.input_names}:
+        raise UserError(
+            f"'{both.pop()}' names a variable of the state, and a parameter or an input."
+        )
     units = [said.units] if isinstance(said.units, str) else said.units or first.units
     if said.units and len(units) not in (1, fields):
         raise UserError(f"`units` must give one unit, or one for each of {fields} field(s).")

@@ -12,7 +12,15 @@ from symred.data.points import POINT_AXIS
 from symred.errors import UserError
 from symred.io.description import GIVEN, ORDER, TIME, TRAJECTORY, Description, TableFormat, by_name
 from symred.io.files import Contents
-from symred.io.labelled import STATE, from_array, from_xarray, is_pandas, is_xarray, labels_of
+from symred.io.labelled import (
+    STATE,
+    from_array,
+    from_xarray,
+    is_pandas,
+    is_xarray,
+    label_names,
+    labels_of,
+)
 from symred.io.picking import FIELD, main_variables, time_dim
 from symred.io.recording import Recording
 from symred.io.sources import Sources
@@ -55,7 +63,11 @@ def sources_of(
     for key in ("parameters", "inputs"):
         controls = by_name(said.get(key))
         numbers |= {name: value for name, value in controls.items() if not isinstance(value, str)}
-        said[key] = {name: GIVEN if name in numbers else value for name, value in controls.items()}
+        # Numbers that the data holds too are read from it as well, and must agree.
+        own = {
+            n: n if n in label_names(as_list(data)[0]) else GIVEN for n in controls if n in numbers
+        }
+        said[key] = controls | own
     variables = [*said["parameters"].values(), *said["inputs"].values()]
     if derivatives is not None:
         rates = [_opened(rate, form) for rate in _one_each(derivatives, runs, "derivatives")]

@@ -17,6 +17,8 @@ from symred.data.layout import delayed, require_count
 from symred.errors import UserError, warn
 from symred.interfaces import Presentation
 from symred.io.clock import times_since_start
+from symred.io.controls import parameters_of
+from symred.io.description import by_name
 from symred.io.further_data import in_the_form_of, recording_for
 from symred.io.states import given_states
 from symred.io.storage import read_model, stored_warnings, write_model
@@ -99,7 +101,8 @@ class Model(ReducedModel):
             steps: How many steps of `dt` to make.
             times: Times since the start, in any order and not negative. Between two steps, a
                 differential equation is integrated and a map is interpolated.
-            parameters: By name, one value for all the starts or one for each.
+            parameters: By name, one value for all the starts or one for each. By default, those
+                that labelled starts carry.
             inputs: By name, a value for each state that is returned: (steps + 1,) for all the
                 starts, or (*batch, steps + 1). With `times`, those must then include 0.
 
@@ -109,7 +112,7 @@ class Model(ReducedModel):
         if (steps is None) == (times is None):
             raise UserError("Give `forecast` either `steps` or `times`.")
         given = given_states(initial, self.layout)
-        code = self.encode(given.array, parameters=parameters)
+        code = self.encode(initial, parameters=parameters)
         if steps is None:
             times = times_since_start(times, self.time_unit)
             return given.label(self._at_times(code, times, inputs), times)
@@ -214,7 +217,7 @@ class Model(ReducedModel):
     ) -> Iterator[Any]:
         """`forecast` in consecutive blocks of time, for one too long to hold in memory."""
         given, total = given_states(initial, self.layout), require_count(steps, "steps") + 1
-        code, lost = self.encode(given.array, parameters=parameters), False
+        code, lost = self.encode(initial, parameters=parameters), False
         drive = self._drive(code, inputs, np.arange(total if self.inputs else 1))
         block = max(1, VALUES_A_BLOCK // (code.element.size * self.layout.size))
         for first in range(0, total, block):
@@ -245,7 +248,7 @@ class Model(ReducedModel):
     def reconstruct(self, states: Any, *, parameters: Named = None) -> Any:
         """Each state as the model sees it: encoded, and decoded again."""
         given = given_states(states, self.layout)
-        return given.label(self.decode(self.encode(given.array, parameters=parameters)), None)
+        return given.label(self.decode(self.encode(states, parameters=parameters)), None)
 
     @torch_defaults()
     def encode(self, states: Any, *, parameters: Named = None) -> Code:
@@ -254,9 +257,10 @@ class Model(ReducedModel):
         `decode(evolve(encode(x), steps))` is `forecast(x, steps)` in its three parts. The code
         keeps the `parameters`, since they may bend the manifold.
         """
-        given, batch = self.layout.read(
-            given_states(states, self.layout).array, self.normalisation.present
-        )
+        labelled = given_states(states, self.layout)
+        given, batch = self.layout.read(labelled.array, self.normalisation.present)
+        unnamed = self.parameters.keys() - by_name(parameters).keys()
+        parameters = parameters_of(states, unnamed, labelled.batch_names) | by_name(parameters)
         normalised = self.normalisation.apply(given)
         code = self.code_of(normalised, parameter_rows(self.control_space, batch, parameters))
         if self.extent and (far := self.extent.far_off(self, normalised, code)).any():

@@ -1,5 +1,6 @@
 """Fitting components to trajectories, one stage after another."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -32,6 +33,8 @@ BITS_A_STEP = 18
 """Rounding a latent changes a typical step by a few parts in a million, far below a fit's error."""
 LARGEST_BASELINE = 24
 """A model of whole fields has thousands of latents, and no simple model is that large."""
+BASELINE_TERMS = 2000
+"""Nor has a simple model more terms than this for each latent."""
 SAMPLE = 2048
 """Steps from which the size of a typical one is taken."""
 
@@ -141,6 +144,10 @@ class Fit:
         chart, reducer, dynamics = self.method.baseline
         size = self.model.dimension + len(self.chart.modes) * (chart != self.method.chart)
         size = min(size, LARGEST_BASELINE // self.data.layout.order)
+        # A quadratic law has about n²/2 terms for n latents, and as many again for each parameter.
+        size = min(
+            size, max(1, math.isqrt(2 * BASELINE_TERMS // (1 + len(self.data.layout.parameters))))
+        )
         basis = BasisSettings(tolerance=0, most_modes=size)
         method = Method(chart, basis, reducer, dynamics, scales=self.method.scales)
         first = Fit(replace(self.data, derivatives=None), self.symmetry, method, Job(self.job.seed))

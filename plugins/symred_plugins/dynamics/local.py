@@ -1,8 +1,9 @@
 """One small network for every point of a periodic grid, where no sparse equation holds."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 import symred
+from symred.data.controls import moved
 from symred.data.grid import Grid
 from symred.data.trajectories import chunk_length, spread
 from symred.job import CPU
@@ -50,7 +52,8 @@ class Local(OnGrid):
 
     Q is a quadratic polynomial, which holds transport, and N is a network that learns the rest. A
     last linear filter, fitted for each wavenumber, damps the scales that they cannot predict. Each
-    step is taken on one standard copy of the state, which makes it commute with the symmetry.
+    step is taken on one standard copy of the state, which makes it commute with the symmetry. Any
+    parameters and inputs are the same at every point, and lead each view.
 
     Example:
         >>> Local.Settings(radius=4, training={"steps": 500}).training.steps
@@ -68,11 +71,13 @@ class Local(OnGrid):
         training: Training = Training(steps=26_000, rate=6e-3)
         """How the network is trained."""
 
+    takes_controls: ClassVar[bool] = True
+
     symmetry: symred.SymmetryGroup | None
     stencils: Stencils
     centre: Tensor
     whitening: Tensor
-    """The inputs are (view - centre) @ whitening."""
+    """After any controls, the inputs are (view - centre) @ whitening."""
     polynomial: QuadraticForms
     network: Network
     unit: Tensor
@@ -100,7 +105,7 @@ class Local(OnGrid):
         """Fit the polynomial by least squares, then train the network, and then fit the filter."""
         basis, rng = data.charted.basis, job.rng("views")
         symmetry = data.chart.symmetry if data.chart.commuting() else None
-        before, after = _pairs(data, symmetry, job)
+        before, after, controls = _pairs(data, symmetry, job)
         radius = settings.radius or _radius(Grid(basis.layout), before)
         stencils = Stencils.of(basis, radius, before)
         before, after = stencils.channels(before), stencils.channels(after)
@@ -110,7 +115,7 @@ class Local(OnGrid):
             levels = roughness * rng.uniform(size=len(before)) ** MOSTLY_QUIET
             white = torch.from_numpy(rng.standard_normal(before.shape, dtype=np.float32))
             before = before + for_each(torch.from_numpy(levels).float(), white) * white
-        samples = _Samples.of(stencils, before, after, rng)
+        samples = _Samples.of(stencils, before, after, controls, rng)
 
         inputs, targets = samples.inputs.to(job.device), samples.targets.to(job.device)
         widths = [inputs.shape[1], *settings.hidden, targets.shape[1]]
@@ -134,19 +139,31 @@ class Local(OnGrid):
             filters=torch.zeros(0),
             box=box_around(before.flatten(2).mT.flatten(0, 1)),
         )
-        return unfiltered.replace(filters=unfiltered._best_filters(before, after))
+        return unfiltered.replace(filters=unfiltered._best_filters(before, after, controls))
 
     def step(self, latents: Tensor) -> tuple[Tensor, Tensor]:
         """The latents (batch, size) one time step on; there are no phases."""
-        states = self.basis.expand(latents)
+        return self.advance(latents, symred.Conditions(dt=math.nan))
+
+    def advance(self, latents: Tensor, conditions: symred.Conditions) -> tuple[Tensor, Tensor]:
+        """`step` under any parameters and inputs."""
+        states, course, space = self.basis.expand(latents), conditions.course, conditions.space
+        controls = latents[:, :0] if course is None else space.features(course).to(latents)
         if not (symmetry := self.symmetry):
-            return self.basis.project(self._later(states)), latents[:, :0]
+            return self.basis.project(self._later(states, controls)), latents[:, :0]
         group, images = symmetry.finite, symmetry.finite.images(states.detach())
         aligned = symmetry.aligned(images.flatten(0, 1)).view(*images.shape[:2], -1)
-        elements = (aligned @ self._template.to(aligned)).argmax(1)
+        scores = aligned @ self._template.to(aligned)
+        if course is not None:
+            # The controls have a say too, since the state alone may be its own image.
+            seen = torch.stack([space.features(course @ m) for m in self._control_action], 1)
+            seen = seen.to(latents)
+            scores = scores + seen.detach() @ torch.arange(seen.shape[2]).to(seen).cos()
+            controls = seen[torch.arange(len(seen)), scores.argmax(1)]
+        elements = scores.argmax(1)
         states = group.act(elements, states)
         phases = symmetry.phase(states.detach())
-        later = symmetry.shift(self._later(symmetry.shift(states, -phases)), phases)
+        later = symmetry.shift(self._later(symmetry.shift(states, -phases), controls), phases)
         return self.basis.project(group.act(group.inverse[elements], later)), latents[:, :0]
 
     def _strays(self, data: symred.LatentData) -> bool:
@@ -159,8 +176,11 @@ class Local(OnGrid):
             for rows, count in ((starts, TRIALS), (charted.runs.starts(0), MOST_SNAPSHOTS))
         )
         largest = BEYOND * sample.flatten(1).norm(dim=1).max()
-        for _ in range(steps):
-            if not ((states := self._later(states)).flatten(1).norm(dim=1) <= largest).all():
+        starts = starts[spread(len(starts), TRIALS)]
+        for step in range(steps):
+            course = charted.courses_from(charted.elements[starts], starts + step)
+            states = self._later(states, data.control_space.features(course).to(states))
+            if not (states.flatten(1).norm(dim=1) <= largest).all():
                 return True
         return False
 
@@ -170,29 +190,39 @@ class Local(OnGrid):
         assert self.symmetry
         return self.symmetry.probes(1).flatten()
 
-    def _later(self, states: Tensor) -> Tensor:
+    @cached_property
+    def _control_action(self) -> Tensor:
+        assert self.symmetry
+        return self.symmetry.control_action(self.symmetry.finite)
+
+    def _later(self, states: Tensor, controls: Tensor) -> Tensor:
         stencils = self.stencils
-        filtered = self._features(stencils.channels(states)) @ torch.view_as_complex(self.filters)
+        filtered = self._features(stencils.channels(states), controls) @ torch.view_as_complex(
+            self.filters
+        )
         channels = stencils.values(filtered[..., 0, :].movedim(-1, 1))
         return stencils.states(channels.movedim(1, -1).clamp(*self.box).movedim(-1, 1))
 
-    def _features(self, channels: Tensor) -> Tensor:
+    def _features(self, channels: Tensor, controls: Tensor) -> Tensor:
         """The modes of the fields and then of their predicted change: (batch, *modes, 1, ·)."""
 
-        def change(fields: Tensor) -> Tensor:
+        def change(fields: Tensor, own: Tensor) -> Tensor:
             inputs = (self.stencils(fields).flatten(0, 1) - self.centre) @ self.whitening
+            inputs = _after_controls(own, inputs)
             values = self.polynomial(inputs[:, :POLYNOMIAL_INPUTS])
             values = values.addcmul(self.network(inputs), self.unit)
             return values.view(len(fields), -1, fields.shape[1]).mT.reshape(fields.shape)
 
-        pieces = channels.split(max(1, VIEWS_AT_ONCE // channels[0, 0].numel()))
-        both = torch.cat([channels, torch.cat([change(piece) for piece in pieces])], 1)
+        size = max(1, VIEWS_AT_ONCE // channels[0, 0].numel())
+        changes = map(change, channels.split(size), controls.split(size))
+        both = torch.cat([channels, torch.cat(list(changes))], 1)
         return self.stencils.modes(both).movedim(1, -1).unsqueeze(-2)
 
-    def _best_filters(self, before: Tensor, after: Tensor) -> Tensor:
+    def _best_filters(self, before: Tensor, after: Tensor, controls: Tensor) -> Tensor:
         """Least squares in each mode by itself."""
         rows = spread(len(before), max(256, 4 * MOST_VIEWS // before[0, 0].numel()))
-        features = self._features(before[rows])[..., 0, :].movedim(0, -2).to(torch.cdouble)
+        features = self._features(before[rows], controls[rows])
+        features = features[..., 0, :].movedim(0, -2).to(torch.cdouble)
         targets = self.stencils.modes(after[rows]).movedim(1, -1).movedim(0, -2).to(torch.cdouble)
         gram = features.mH @ features
         ridge = FAINT * gram.abs().max() * torch.eye(gram.shape[-1])
@@ -217,7 +247,12 @@ class _Samples:
 
     @classmethod
     def of(
-        cls, stencils: Stencils, before: Tensor, after: Tensor, rng: np.random.Generator
+        cls,
+        stencils: Stencils,
+        before: Tensor,
+        after: Tensor,
+        controls: Tensor,
+        rng: np.random.Generator,
     ) -> Self:
         size, views, changes = before[0, 0].numel(), [], []
         count = min(size, max(1, MOST_VIEWS // len(before)))
@@ -228,11 +263,21 @@ class _Samples:
         centre, deviations, axes = principal_axes(inputs := torch.cat(views))
         # Half whitened, weak components can be seen, and their errors are not blown up.
         whitening = (axes / (deviations * deviations[0]).sqrt())[:, : rank(deviations)]
-        inputs, targets = (inputs - centre) @ whitening, torch.cat(changes)
+        inputs, targets = (
+            _after_controls(controls, (inputs - centre) @ whitening),
+            torch.cat(changes),
+        )
         polynomial = _polynomial(leading := inputs[:, :POLYNOMIAL_INPUTS], targets)
         targets = targets - torch.cat([polynomial(rows) for rows in leading.split(VIEWS_AT_ONCE)])
         unit = targets.square().mean(0).sqrt().clamp(min=torch.finfo().tiny)
         return cls(centre, whitening, polynomial, unit, inputs, targets / unit)
+
+
+def _after_controls(controls: Tensor, views: Tensor) -> Tensor:
+    """The views (snapshot × point, input), each after the controls of its snapshot."""
+    if not controls.shape[1]:
+        return views
+    return torch.cat([controls.repeat_interleave(len(views) // len(controls), 0), views], 1)
 
 
 def _jittered(stencils: Stencils, fields: Tensor, rng: np.random.Generator) -> Tensor:
@@ -256,8 +301,8 @@ def _radius(grid: Grid, states: Tensor) -> int:
 
 def _pairs(
     data: symred.LatentData, symmetry: symred.SymmetryGroup | None, job: symred.Job
-) -> tuple[Tensor, Tensor]:
-    """Normalised states one step apart, each pair moved by a random symmetry."""
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Normalised states one step apart and their controls, all moved by random symmetries."""
     charted, rng = data.charted, job.rng("images")
     starts, most = (
         charted.runs.starts(1),
@@ -267,15 +312,17 @@ def _pairs(
     copies = min(8, max(1, most // len(starts))) if symmetry else 1
     starts = starts[spread(len(starts), most)].repeat_interleave(copies)
     before, after = (charted.basis.expand(charted.coordinates[starts + n]) for n in (0, 1))
+    courses = charted.courses_from(charted.elements[starts], starts)
     if not symmetry:
-        return before, after
+        return before, after, data.control_space.features(courses).float()
     elements = torch.from_numpy(rng.integers(len(symmetry.finite), size=len(starts)))
     phases = torch.from_numpy(rng.uniform(0, 2 * torch.pi, (len(starts), len(symmetry.shifts))))
     before, after = (
         symmetry.shift(symmetry.finite.act(elements, states), phases.float())
         for states in (before, after)
     )
-    return before, after
+    courses = moved(symmetry.control_action(symmetry.finite), elements, courses)
+    return before, after, data.control_space.features(courses).float()
 
 
 def _polynomial(inputs: Tensor, targets: Tensor) -> QuadraticForms:

@@ -139,6 +139,11 @@ class Quadratic(symred.Dynamics):
         count = monomials(points[0]).numel()
         degree = space.degree if count * space.terms(controls[0], 2).numel() <= MOST_TERMS else 1
         terms = space.terms(controls, degree)
+        if count * terms.shape[1] > math.comb(MOST_LATENTS + 2, 2):
+            raise symred.UserError(
+                f"With these parameters and inputs, `quadratic` has too many terms for {size} "
+                "latents. Lower reducer.dimension."
+            )
         for weights in [BOOLE] * is_long + [(1.0, 0.0)]:
             moments = list(_moments(data, weights, mean, scale, degree))
             for ridge in ridges:

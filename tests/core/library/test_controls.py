@@ -177,6 +177,11 @@ def test_labels_and_files_give_the_same_model(tmp_path):
     asked = {"parameters": {"mu": 0.4}, "inputs": {"u": u[0]}}
     first, *others = (model.forecast(np.ones(2), LENGTH - 1, **asked) for model in models)
     assert np.allclose(others, first, atol=1e-4)
+    # Labelled starts carry their parameters, and labelled inputs may have their axes in any order.
+    again = models[-1].forecast(labelled.isel(time=0), 3, inputs={"u": labelled["u"][:, :4].T})
+    assert np.allclose(again["x"].transpose("mu", "time"), x[:, :4, 0], atol=1e-4)
+    with pytest.raises(UserError, match="holds its own mu"):
+        fit(labelled, parameters={"mu": DAMPINGS[::-1]}, inputs="u")
     assert max(models[-1].score(labelled)["tracking"]["aligned"].values()) < 1e-2
 
 
@@ -189,6 +194,7 @@ def test_labels_and_files_give_the_same_model(tmp_path):
         ({"inputs": {"u": np.zeros(LENGTH - 1)}}, f"has {LENGTH - 1} for the {LENGTH}"),
         ({"inputs": {"u": np.zeros((3, LENGTH))}}, "there are 2 trajectories"),
         ({"inputs": {"u": TIMES}, "parameters": {"u": 1}}, "both a parameter and an input"),
+        ({"inputs": {"u": TIMES}, "fields": ["u", "v"]}, "names a variable of the state"),
         ({"between_samples": "held"}, "there are none"),
         ({"inputs": {"f": TIMES}, "symmetry": MIRROR}, "input 'u'"),
     ],

@@ -44,3 +44,33 @@ def test_an_uneven_mean_does_not_hide_the_law_of_a_lattice(field_sets):
 def test_walls_are_refused(cells):
     with pytest.raises(symred.UserError, match="'x' is not periodic"):
         symred.fit(cells.data, 0.25, ["time", "x"], dynamics="local")
+
+
+@pytest.mark.filterwarnings("ignore::symred.ModelWarning")
+def test_it_follows_a_diffusivity_and_a_source_that_the_mirror_flips():
+    def heat(diffusivity, seed):
+        rng, k = np.random.default_rng(seed), np.arange(9)
+        modes, source = rng.normal(size=(9, 2)) @ [8, 8j] * (k < 4), rng.normal(size=30)
+        modes = modes * np.exp(-diffusivity * k**2 * 0.1 * np.arange(30)[:, None])
+        return np.fft.irfft(modes) + 0.1 * (source.cumsum() - source)[:, None], source
+
+    values = [0.05, 0.1, 0.2] * 8
+    fields, sources = map(np.array, zip(*map(heat, values, range(24)), strict=True))
+    model = symred.fit(
+        fields,
+        0.1,
+        ["time", "x"],
+        periodic={"x": 2 * np.pi},
+        parameters={"d": values},
+        inputs={"s": sources},
+        symmetry={"translate": ["x"], "generators": [{"sign": -1, "inputs": {"s": -1}}]},
+        dynamics=QUICK,
+    )
+    truth, source = heat(0.15, 99)
+
+    def forecast(start, source):
+        return model.forecast(start, 29, parameters={"d": 0.15}, inputs={"s": source})
+
+    assert abs(forecast(truth[0], source) - truth).max() < 0.02 * abs(truth).max()
+    for start in (truth[0], np.zeros(16)):
+        assert np.allclose(forecast(-start, -source), -forecast(start, source), atol=1e-6)
