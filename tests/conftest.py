@@ -242,6 +242,12 @@ def field_sets():
 
 
 @pytest.fixture(scope="session")
+def mesh_sets():
+    """The module of a planted wake on a mesh."""
+    return SimpleNamespace(**runpy.run_path(str(Path(__file__).parent / "mesh_sets.py")))
+
+
+@pytest.fixture(scope="session")
 def equation_sets():
     """The module that makes and judges the two benchmark sets of small systems."""
     return SimpleNamespace(**runpy.run_path(str(Path(__file__).parent / "equation_sets.py")))

@@ -112,7 +112,7 @@ class _Draft:
         several = len(names) > 1 and bool(main.dims or asked)
         self.system["variable"] = names if several else names[0]
         self.is_complex = main.parts[0].dtype.kind == "c"
-        own, time = main.coordinates.get(time_dim(main) or ""), time_variable(main, variables)
+        own, time = main.coordinates.get(time_dim(main) or TIME), time_variable(main, variables)
         times = own or (Coordinate(_whole(variables[time]), variables[time].unit) if time else None)
         steps = times.values.size if times else None
         axes = self.said.axes or self._axes(main, several, steps, _vectors(variables))

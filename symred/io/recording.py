@@ -1,6 +1,5 @@
 """A user's snapshots as a system: one layout, one time step, and the splits."""
 
-import copy
 import hashlib
 import math
 from collections.abc import Iterator, Mapping
@@ -75,10 +74,9 @@ class Recording(System):
     def with_layout(self, layout: Layout) -> Self:
         if layout == self.layout:
             return self
-        other = copy.copy(self)
+        other, outdated = object.__new__(type(self)), ("fingerprint", "_observables")
+        vars(other).update({key: value for key, value in vars(self).items() if key not in outdated})
         other.layout = layout
-        for derived in ("fingerprint", "_observables"):
-            vars(other).pop(derived, None)
         return other
 
     def check_data(self, settings: DataSettings) -> None:

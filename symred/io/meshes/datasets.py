@@ -57,22 +57,33 @@ def as_one_grid(datasets: Sequence[Any], source: Path) -> Any:
     ]
     if not parts:
         raise UserError(f"{source} holds no values on points or cells.")
+    for part in parts:
+        _require_whole(part, source)
     dimension = max(part.GetMaxSpatialDimension() for part in parts)
     first, *others = (_joined([p]) for p in parts if p.GetMaxSpatialDimension() == dimension)
     if not all(np.array_equal(vertices(first), vertices(other)) for other in others):
         return _joined([first, *others])
+    kinds = (first.POINT, first.CELL)
     for other in others:  # Some solvers write the mesh once for each field.
-        for kind in (first.POINT, first.CELL):
-            for index in range(other.GetAttributes(kind).GetNumberOfArrays()):
-                first.GetAttributes(kind).AddArray(
-                    other.GetAttributes(kind).GetAbstractArray(index)
-                )
+        for own, further in ((first.GetAttributes(k), other.GetAttributes(k)) for k in kinds):
+            for name, values in arrays(further).items():
+                if not np.array_equal(arrays(own).get(name, values), values, equal_nan=True):
+                    raise UserError(f"{source} holds two arrays '{name}' for one mesh and time.")
+                own.AddArray(further.GetArray(name))
     return first
 
 
 def vertices(grid: Any) -> NDArray[Any]:
     """(vertex, 3)"""
     return np.asarray(vtk_to_numpy(grid.GetPoints().GetData()))
+
+
+def connectivity(grid: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The vertices of all the cells in a row, and where each cell starts in that."""
+    if not grid.GetNumberOfCells():
+        return np.zeros(0, int), np.zeros(1, int)
+    cells = grid.GetCells()
+    return vtk_to_numpy(cells.GetConnectivityArray()), vtk_to_numpy(cells.GetOffsetsArray())
 
 
 def arrays(data: Any) -> dict[str, NDArray[Any]]:
@@ -103,7 +114,21 @@ def _leaves(dataset: Any) -> Iterator[Any]:
         blocks.GoToNextItem()
 
 
+def _require_whole(part: Any, source: Path) -> None:
+    """vtk would crash on a cell whose vertex is not there."""
+    if not part.IsA("vtkPointSet"):
+        return
+    surface = part.IsA("vtkPolyData") and (part.GetPolys(), part.GetLines(), part.GetVerts())
+    held = surface or ([part.GetCells()] if part.IsA("vtkUnstructuredGrid") else [])
+    rows = (vtk_to_numpy(cells.GetConnectivityArray()) for cells in held if cells is not None)
+    count, finite = part.GetNumberOfPoints(), np.isfinite(vertices(part)).all()
+    if not finite or any(((row < 0) | (row >= count)).any() for row in rows):
+        raise UserError(f"{source} is damaged: its cells name points that have no position.")
+
+
 def _joined(parts: Sequence[Any]) -> Any:
+    if len(parts) == 1 and parts[0].IsA("vtkUnstructuredGrid"):
+        return parts[0]
     append = vtkAppendFilter()
     for part in parts:
         append.AddInputData(part)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray, vtk_to_numpy
+from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
 from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonDataModel import (
     VTK_LINE,
@@ -22,7 +22,7 @@ from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridReader, vtkXMLUnstructured
 
 from symred.data.points import COORDINATES, POINT_AXIS, Points
 from symred.errors import UserError
-from symred.io.meshes.datasets import arrays, vertices
+from symred.io.meshes.datasets import arrays, connectivity, vertices
 from symred.numerics.simplices import FLAT, sizes
 
 CELL_AXIS = "cell"
@@ -42,7 +42,7 @@ class Cells:
         """The cells of an unstructured grid."""
         bare, digest = vtkUnstructuredGrid(), hashlib.sha256(vertices(grid).tobytes())
         bare.CopyStructure(grid)
-        digest.update(_connectivity(grid)[0].tobytes())
+        digest.update(connectivity(grid)[0].tobytes())
         return cls(digest.hexdigest(), bare)
 
 
@@ -50,9 +50,7 @@ class Cells:
 def points_of(cells: Cells, axis: str) -> Points:
     """The vertices or the cells' centres, without the coordinates that are the same for all."""
     grid, places = cells.grid, vertices(cells.grid).astype(float)
-    members, starts = _connectivity(grid)
-    if not np.isfinite(places).all() or not ((members >= 0) & (members < len(places))).all():
-        raise ValueError("its cells name points that are not there")
+    members, starts = connectivity(grid)
     mesh, (simplices, owners) = _as_bytes(grid), _simplices(grid)
     if not len(simplices):
         if axis == CELL_AXIS:
@@ -103,14 +101,6 @@ def grid_of(points: Points) -> Any:
     return grid
 
 
-def _connectivity(grid: Any) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The vertices of all the cells in a row, and where each cell starts in that."""
-    if not grid.GetNumberOfCells():
-        return np.zeros(0, int), np.zeros(1, int)
-    cells = grid.GetCells()
-    return vtk_to_numpy(cells.GetConnectivityArray()), vtk_to_numpy(cells.GetOffsetsArray())
-
-
 def _simplices(grid: Any) -> tuple[NDArray[Any], NDArray[Any]]:
     """The cells of the highest dimension, cut into simplices; and the cell of each."""
     if not (dimension := grid.GetNumberOfCells() and grid.GetMaxSpatialDimension()):
@@ -122,7 +112,7 @@ def _simplices(grid: Any) -> tuple[NDArray[Any], NDArray[Any]]:
     numbered.GetCellData().AddArray(numbers)
     cutter.SetInputData(numbered)
     cutter.Update()
-    members, starts = _connectivity(cutter.GetOutput())
+    members, starts = connectivity(cutter.GetOutput())
     full = np.flatnonzero(np.diff(starts) == dimension + 1)
     simplices = members[starts[full, None] + np.arange(dimension + 1)]
     return simplices.astype(np.int32), arrays(cutter.GetOutput().GetCellData())[CELL_AXIS][full]

@@ -75,6 +75,8 @@ def _xdmf(path: Path) -> Snapshots:
 
     def grid(index: int) -> Any:
         with reading(path), raising():
+            reader.ClearDataSetCache()  # It would lend one step the arrays of another.
+            reader.Modified()
             reader.UpdateTimeStep(times[index] if times else 0.0)
         return as_one_grid([reader.GetOutputDataObject(0)], path)
 

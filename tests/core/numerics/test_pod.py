@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from symred.numerics.pod import affine_fit, modes_needed, past_ties, pod
+from symred.numerics.pod import affine_fit, modes_needed, past_ties, pod, snapshot_pod
 
 
 @pytest.mark.parametrize("shape", [(200, 12), (12, 200)])
@@ -32,3 +32,12 @@ def test_affine_fit_does_not_depend_on_units():
         inputs, inputs @ torch.tensor([[3e8], [2e-5]], dtype=torch.float64) + 7
     )
     np.testing.assert_allclose([*weight[:, 0], *bias], [3e8, 2e-5, 7])
+
+
+def test_the_method_of_snapshots_gives_the_leading_modes():
+    rows = torch.randn(12, 9000, generator=torch.Generator().manual_seed(0))
+    rows *= 0.5 ** torch.arange(12)[:, None]
+    _, values, vectors = torch.linalg.svd(rows.double(), full_matrices=False)
+    energies, modes = snapshot_pod(rows.split(5), lambda _: 8)
+    assert torch.allclose(energies, values[:8] ** 2, rtol=1e-4)
+    assert torch.allclose((modes * vectors[:8]).sum(1).abs(), torch.ones(8).double(), atol=1e-4)
