@@ -50,7 +50,7 @@ class Patterns:
     @cached_property
     def sample(self) -> Tensor:
         """Points spread over the training data."""
-        return self.of_snapshots(self.bench, self.bench.test.sample_indices(2048))
+        return self.of_snapshots(self.bench, self.bench.test.survey_indices(2048))
 
     @cached_property
     def variance(self) -> float:

@@ -135,7 +135,7 @@ class EvaluationData:
 
     def distances(self, first: Tensor, second: Tensor) -> Tensor:
         """In the data's inner product."""
-        return torch.as_tensor(((first - second) * self.factors).flatten(1).norm(dim=1))
+        return torch.as_tensor((first - second).mul_(self.factors).flatten(1).norm(dim=1))
 
     def aligned_distances(self, moved: Tensor, fixed: Tensor) -> Tensor:
         """The distances once each of `moved` is shifted onto its partner, where that helps.

@@ -56,12 +56,15 @@ class Skill:
         leads = sorted(set(np.geomspace(1, rollouts.steps, LEADS).round().astype(int).tolist()))
         compared = max(1, min(COMPARED_TIME_SCALES * time_scale, max(train.test.runs.lengths) // 3))
         first, sample = bench.test.read(starts), train.sample[spread(len(train.sample), 512)]
-        shuffled = sample[torch.randperm(len(sample), generator=torch.Generator().manual_seed(0))]
-        apart = float(train.distances(sample, shuffled).mean())
-        apart_aligned = float(train.aligned_distances(sample, shuffled).mean())
+        order = torch.randperm(len(sample), generator=torch.Generator().manual_seed(0))
+        apart, apart_aligned = (
+            float(measure(sample, sample[order]).mean())
+            for measure in (train.distances, train.aligned_distances)
+        )
+        centre = sample.mean(0, keepdim=True)
         rivals: dict[str, Callable[[Tensor, int], Tensor]] = {
             "persistence": lambda rows, _: first[rows],
-            "mean": lambda *_: sample.mean(0, keepdim=True),
+            "mean": lambda *_: centre,
         }
         early = {"analogue": _analogues(bench, train, starts, compared)}
         if baseline:
@@ -72,26 +75,27 @@ class Skill:
             clean = (distances.double().square() - bench.noise).clamp(min=0).sqrt() / unit
             return clean.nan_to_num(2, 2).clamp(max=2).mean()
 
+        def distances_at(lead: int, rows: Tensor) -> dict[str, Tensor]:
+            truth = bench.test.read(starts[rows] + lead)
+            forecast = bench.model.states_of(rollouts.path[rows.numpy(), lead])
+            guesses = rivals | early if lead <= compared else rivals
+            found = {
+                name: train.distances(guess(rows, lead), truth) for name, guess in guesses.items()
+            }
+            found["model"] = train.distances(forecast, truth)
+            if bench.symmetry.shifts and apart_aligned > SMALL * apart:
+                found["aligned model"] = train.aligned_distances(forecast, truth)
+                found["aligned persistence"] = train.aligned_distances(first[rows], truth)
+            return found
+
         columns = []
         for lead in leads:
             rows = (bench.test.runs.remaining[starts] >= lead).nonzero()[:, 0]
-            truth = bench.test.read(starts[rows] + lead)
-            forecast = bench.model.states_of(rollouts.path[rows.numpy(), lead])
-            guesses = {
-                name: guess(rows, lead)
-                for name, guess in (rivals | early if lead <= compared else rivals).items()
-            }
+            pieces = [distances_at(lead, chunk) for chunk in bench.test.chunks(rows)]
             column = dict.fromkeys(early, torch.tensor(math.inf, dtype=torch.float64))
-            column |= {
-                n: mean(train.distances(g, truth), apart)
-                for n, g in (guesses | {"model": forecast}).items()
-            }
-            if bench.symmetry.shifts and apart_aligned > SMALL * apart:
-                pairs = {"aligned model": forecast, "aligned persistence": first[rows]}
-                column |= {
-                    n: mean(train.aligned_distances(g, truth), apart_aligned)
-                    for n, g in pairs.items()
-                }
+            for name in pieces[0]:
+                unit = apart_aligned if name.startswith("aligned") else apart
+                column[name] = mean(torch.cat([piece[name] for piece in pieces]), unit)
             columns.append(column)
         return cls(
             leads, {name: torch.stack([c[name] for c in columns]) for name in columns[0]}, compared

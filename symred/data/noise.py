@@ -60,7 +60,7 @@ def estimate_noise(data: Trajectories) -> Tensor:
     while noise fills all alike, so the median direction holds noise alone.
     """
     layout, starts = data.layout, data.runs.starts(ORDERS[-1])
-    starts = starts[spread(len(starts), len(data.sample_indices(WINDOWS)))]
+    starts = starts[spread(len(starts), len(data.survey_indices(WINDOWS)))]
     levels = torch.zeros(layout.size, dtype=torch.float64)
     if len(starts) < WINDOWS_AN_ENTRY:
         return levels.view(layout.shape)

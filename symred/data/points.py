@@ -3,12 +3,14 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from pydantic import model_serializer
+from scipy.sparse import csr_array
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from symred.errors import UserError, unknown
@@ -17,15 +19,10 @@ from symred.numerics.scattered import (
     NEIGHBOURS,
     TARGETS_AT_ONCE,
     interpolated,
-    sparse_matrix,
     stencils,
 )
 from symred.numerics.simplices import triangulated
 from symred.settings import Settings
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-    from scipy.spatial import KDTree
 
 POINT_AXIS, COORDINATES = "point", ("x", "y", "z")
 SAME_POINT_WITHIN = 0.01
@@ -40,9 +37,8 @@ class Points(Settings):
     Example:
         >>> x, y = np.random.default_rng(0).uniform(-1, 1, (2, 500))
         >>> points = Points.scattered({"x": x, "y": y})
-        >>> matrix, inside = points.interpolation([[0.5, 0.2], [3.0, 0.0]])
-        >>> float((matrix @ (x * y))[0].round(5)), inside.tolist()
-        (0.1, [True, False])
+        >>> (points.interpolation([[0.5, 0.2]]) @ (x * y)).round(5)
+        array([0.1])
     """
 
     axis: str = POINT_AXIS
@@ -135,38 +131,25 @@ class Points(Settings):
         vertices = self.positions if self.vertices is None else self.vertices
         return np.asarray(vertices.numpy()[self.simplices.numpy()])
 
-    def interpolation(
-        self, targets: ArrayLike, along: Sequence[int] = ()
-    ) -> tuple["csr_array", NDArray[np.bool_]]:
-        """The sparse matrix (target, point) that interpolates, and which targets are in the domain.
+    def interpolation(self, targets: ArrayLike, along: Sequence[int] = ()) -> csr_array:
+        """The sparse matrix (target, point) that interpolates: cubics exactly, but at a ragged edge.
 
-        It is exact for cubics, except at a ragged edge. The domain is taken to reach about half a
-        cell beyond its boundary. With `along`, the matrix differentiates by those coordinates.
+        With `along`, it differentiates by those coordinates.
         """
-        from scipy.sparse import csr_array
-
         places, positions = np.asarray(targets, float), self.positions.numpy()
-        count = min(NEIGHBOURS[len(self.names)], len(self))
-        columns = np.empty((len(places), count), np.int32)
-        weights, inside = np.empty(columns.shape), np.empty(len(places), bool)
-        for first in range(0, len(places), TARGETS_AT_ONCE):
-            rows = slice(first, first + TARGETS_AT_ONCE)
-            distances, columns[rows] = self._tree.query(places[rows], range(1, count + 1))
-            weights[rows] = stencils(positions[columns[rows]] - places[rows, None], along)
-            inside[rows] = (distances <= self._reach[columns[rows]]).any(1)
-        starts = np.arange(len(places) + 1) * count
-        entries = (weights.ravel(), columns.ravel(), starts)
-        return csr_array(entries, (len(places), len(self))), inside
+        nearest = self._nearest(places)[1]
+        pieces = (
+            slice(first, first + TARGETS_AT_ONCE)
+            for first in range(0, len(places), TARGETS_AT_ONCE)
+        )
+        weights = [
+            stencils(positions[nearest[rows]] - places[rows, None], along) for rows in pieces
+        ]
+        return from_rows(np.concatenate(weights), nearest, len(self))
 
-    def resampling(self, targets: ArrayLike, along: Sequence[int] = ()) -> Tensor:
-        """The matrix of `interpolation`, for `interpolated`."""
-        matrix = self.interpolation(targets, along)[0].tocoo()
-        return sparse_matrix(matrix.coords, matrix.data, matrix.shape)
-
-    def contains(self, targets: NDArray[Any]) -> NDArray[np.bool_]:
+    def contains(self, targets: ArrayLike) -> NDArray[np.bool_]:
         """Which targets are in the domain, which is taken to reach half a cell beyond its edge."""
-        count = min(NEIGHBOURS[len(self.names)], len(self))
-        distances, nearest = self._tree.query(targets, range(1, count + 1))
+        distances, nearest = self._nearest(np.asarray(targets))
         return np.asarray((distances <= self._reach[nearest]).any(1))
 
     def places_of(self, targets: NDArray[Any]) -> NDArray[np.intp]:
@@ -182,6 +165,12 @@ class Points(Settings):
         found = order[slots.clip(max=len(self) - 1)]
         return np.where((slots < len(self)) & (firsts[found] == sites), found, -1)
 
+    def _nearest(self, targets: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The distances and the numbers (target, neighbour) of the points around each target."""
+        count = min(NEIGHBOURS[len(self.names)], len(self))
+        distances, numbers = self._tree.query(targets, range(1, count + 1))
+        return distances, numbers
+
     @model_serializer
     def _summary(self) -> str:
         return self._digest
@@ -194,20 +183,16 @@ class Points(Settings):
         return digest.hexdigest()
 
     @cached_property
-    def _onto_images(self) -> Tensor:
-        return self.own.resampling(self.positions[len(self.own) :].numpy())
+    def _onto_images(self) -> csr_array:
+        return self.own.interpolation(self.positions[len(self.own) :].numpy())
 
     @cached_property
-    def _tree(self) -> "KDTree":
-        from scipy.spatial import KDTree
-
+    def _tree(self) -> KDTree:
         return KDTree(self.positions.numpy())
 
     @cached_property
     def _sites(self) -> tuple[NDArray[Any], NDArray[Any]]:
         """For each point: the first one in the same place, and how far the next place is."""
-        from scipy.spatial import KDTree
-
         sites, firsts, site_of = np.unique(
             self.positions.numpy(), axis=0, return_index=True, return_inverse=True
         )

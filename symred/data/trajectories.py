@@ -141,13 +141,16 @@ class Trajectories:
         yield from indices.split(chunk_length(self.layout))
 
     def sample_indices(self, most: int) -> Tensor:
-        """Snapshots spread evenly over the data: `most`, or fewer if they are large."""
-        return spread(len(self), min(most, max(256, 16 * chunk_length(self.layout))))
+        """Snapshots spread evenly over the data: `most`, or as many as may be held at once."""
+        return spread(len(self), min(most, sample_length(self.layout)))
+
+    def survey_indices(self, most: int) -> Tensor:
+        """The same for work that needs some hundreds, however large they are."""
+        return spread(len(self), min(most, max(256, sample_length(self.layout))))
 
     def sample(self, most: int) -> Tensor:
-        """Such snapshots themselves, and no more than `sample_length`."""
-        indices = self.sample_indices(min(most, sample_length(self.layout)))
-        return torch.cat([self.read(chunk) for chunk in self.chunks(indices)])
+        """The snapshots of `sample_indices`."""
+        return torch.cat([self.read(chunk) for chunk in self.chunks(self.sample_indices(most))])
 
 
 def chunk_length(layout: Layout) -> int:

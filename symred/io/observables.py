@@ -102,7 +102,7 @@ def _directions(
     """Each coordinate along an axis by name: its positions, and the derivative by it."""
     if not (points := axis.points):
         return {axis.name: (_positions(axis), partial(_derivative, axis=axis, dim=dim))}
-    matrix = cache(lambda column: points.own.interpolation(points.positions, [column])[0])
+    matrix = cache(lambda column: points.own.interpolation(points.positions, [column]))
 
     def slope(column: int, values: NDArray[Any]) -> NDArray[Any]:
         rows = np.moveaxis(values, dim, 0)

@@ -77,7 +77,7 @@ def fit_basis(
     normalisation: Normalisation,
 ) -> Basis:
     """Fit to a sample of the patterns; `noise` is the deviation at each of their entries."""
-    indices = data.sample_indices(BASIS_SAMPLE)
+    indices = data.survey_indices(BASIS_SAMPLE)
     patterns = torch.empty(len(indices), *data.layout.shape)
     rates = torch.empty_like(patterns) if data.derivatives else None
     for rows in data.chunks(torch.arange(len(indices))):

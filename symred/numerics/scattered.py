@@ -10,9 +10,11 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from torch import Tensor
+
+from symred.numerics.resampling import sparse_product
 
 DEGREE = 3
 """The error falls as the fourth power of the spacing."""
@@ -25,7 +27,6 @@ RIDGE = 1e-7
 """Sets to zero the terms that the points leave open, as they do on a line or a surface."""
 MOST_GAIN = 6.0
 """A fit that could magnify the values by more, as at a ragged edge, is made one degree lower."""
-TARGETS_AT_ONCE = 4096
 
 
 def stencils(offsets: NDArray[Any], along: Sequence[int] = ()) -> NDArray[Any]:
@@ -51,20 +52,11 @@ def stencils(offsets: NDArray[Any], along: Sequence[int] = ()) -> NDArray[Any]:
     return np.asarray(weights / widths[:, :, list(along)].prod(2))
 
 
-def sparse_matrix(
-    indices: Sequence[NDArray[Any]], entries: NDArray[Any], shape: tuple[int, int]
-) -> Tensor:
-    """From the row and the column of each entry. Entries in one place add up."""
-    places = torch.from_numpy(np.stack(indices)).long().flatten(1)
-    values = torch.from_numpy(entries).flatten()
-    return torch.sparse_coo_tensor(places, values, shape, check_invariants=False).coalesce()
-
-
-def interpolated(matrix: Tensor, values: Tensor, dim: int) -> Tensor:
-    """A sparse matrix (target, point) applied along `dim`, in double precision."""
-    rows = values.movedim(dim, 0)
-    found = torch.sparse.mm(matrix, rows.reshape(len(rows), -1).double())
-    return torch.as_tensor(found.to(values).view(-1, *rows.shape[1:]).movedim(0, dim))
+def interpolated(matrix: csr_array, values: Tensor, dim: int) -> Tensor:
+    """A matrix (target, point) applied along `dim`."""
+    rows = values.movedim(dim, -1)
+    found = sparse_product(matrix, rows.reshape(-1, rows.shape[-1]))
+    return found.view(*rows.shape[:-1], -1).movedim(-1, dim)
 
 
 def _fitted(offsets: NDArray[Any], degree: int, along: Sequence[int]) -> NDArray[Any]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import Delaunay, KDTree
 
 FLAT = 1e-6
 """An extent below this share of the largest is only the rounding of single precision."""
@@ -30,8 +31,6 @@ def triangulated(positions: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         >>> triangulated(np.array([[0.0], [1.0], [3.0]]))[1]
         array([0.5, 1.5, 1. ])
     """
-    from scipy.spatial import Delaunay
-
     sites, firsts, site_of, copies = np.unique(
         positions, axis=0, return_index=True, return_inverse=True, return_counts=True
     )
@@ -54,8 +53,6 @@ def _in_their_own_space(sites: NDArray[Any]) -> NDArray[Any]:
 
 def _without_holes(sites: NDArray[Any], simplices: NDArray[Any]) -> NDArray[Any]:
     """Those whose circumscribed ball, which is empty, is no larger than the spacing explains."""
-    from scipy.spatial import KDTree
-
     edges = sites[simplices[:, 1:]] - sites[simplices[:, :1]]
     solid = abs(np.linalg.det(edges)) > FLAT**2 * np.linalg.norm(edges, axis=2).prod(1)
     simplices, edges = simplices[solid], edges[solid]

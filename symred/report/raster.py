@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from symred.data.layout import Axis, Layout
 from symred.data.points import Points
-from symred.numerics.scattered import interpolated, sparse_matrix
+from symred.numerics.scattered import interpolated
 
 SLACK = 1e-9
 """A pixel on the edge between two cells must not be rounded out of both."""
@@ -78,7 +79,7 @@ def _painting(
     corners: NDArray[Any],
     rows: list[NDArray[Any]],
     level: list[float],
-) -> tuple[Tensor, Tensor]:
+) -> tuple[csr_array, Tensor]:
     """The matrix (pixel, point), and which pixels it covers. Earlier simplices lie on top."""
     edges = corners[:, 1:] - corners[:, :1]
     first, stop = (
@@ -96,8 +97,8 @@ def _painting(
     inside = np.flatnonzero(shares.min(1) >= -SLACK)
     pixels, tops = np.unique((across * len(rows[1]) + up)[inside], return_index=True)
     hits, shares = simplices[pairs[inside[tops]]], shares[inside[tops]]
-    sources = points.simplices if points.owners is None else points.owners[:, None]
-    indices = np.broadcast_arrays(pixels[:, None], sources.numpy()[hits], shares)[:2]
+    held = points.simplices if points.owners is None else points.owners[:, None]
+    targets, sources, _ = np.broadcast_arrays(pixels[:, None], held.numpy()[hits], shares)
     count = len(rows[0]) * len(rows[1])
-    matrix = sparse_matrix(indices, shares, (count, len(points)))
+    matrix = csr_array((shares.ravel(), (targets.ravel(), sources.ravel())), (count, len(points)))
     return matrix, torch.from_numpy(np.isin(np.arange(count), pixels))

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from symred.data.layout import Layout
@@ -74,7 +75,11 @@ def mirrored(layout: Layout, isometry: Isometry, fields: Tensor) -> Tensor:
     """u(m(x)) for a batch of fields u: by a permutation if there is one, or else interpolated."""
     assert layout.points
     dim, rule = layout.dim(layout.points.axis), _rule(layout.points, tuple(map(tuple, isometry)))
-    return interpolated(rule, fields, dim) if rule.is_sparse else fields.index_select(dim, rule)
+    return (
+        fields.index_select(dim, rule)
+        if isinstance(rule, Tensor)
+        else interpolated(rule, fields, dim)
+    )
 
 
 def symmetrised(layout: Layout, isometries: Sequence[Isometry]) -> Layout:
@@ -102,11 +107,11 @@ def _images(points: Points, isometry: Isometry) -> NDArray[Any]:
 
 
 @lru_cache(16)
-def _rule(points: Points, rows: tuple[tuple[float, ...], ...]) -> Tensor:
+def _rule(points: Points, rows: tuple[tuple[float, ...], ...]) -> Tensor | csr_array:
     """A permutation, or a sparse matrix."""
     if (order := _permutation(points, isometry := np.array(rows))) is not None:
         return order
-    return points.resampling(_images(points, isometry))
+    return points.interpolation(_images(points, isometry))
 
 
 def _permutation(points: Points, isometry: Isometry) -> Tensor | None:

@@ -64,20 +64,23 @@ def _listed(path: Path, entries: list[tuple[Any, str]]) -> Snapshots:
 
 def _xdmf(path: Path) -> Snapshots:
     _require_numbers(path, tree := ElementTree.parse(path))
-    reader = vtkXdmfReader()
-    reader.SetFileName(str(path))
-    with raising():
-        reader.UpdateInformation()
-    times = reader.GetOutputInformation(0).Get(vtkStreamingDemandDrivenPipeline.TIME_STEPS())
+
+    def opened() -> Any:
+        reader = vtkXdmfReader()
+        reader.SetFileName(str(path))
+        with raising():
+            reader.UpdateInformation()
+        return reader
+
+    times = opened().GetOutputInformation(0).Get(vtkStreamingDemandDrivenPipeline.TIME_STEPS())
     # Steps without times are only numbered, which must not pass for a time step of one.
     if times and tree.find(".//Time") is None:
         raise UserError(f"{path} gives its snapshots no times. Add a <Time Value=...> to each.")
 
     def grid(index: int) -> Any:
         with reading(path), raising():
-            reader.ClearDataSetCache()  # It would lend one step the arrays of another.
-            reader.Modified()
-            reader.UpdateTimeStep(times[index] if times else 0.0)
+            # A reader that is used again lends each step the arrays of the one that it read first.
+            (reader := opened()).UpdateTimeStep(times[index] if times else 0.0)
         return as_one_grid([reader.GetOutputDataObject(0)], path)
 
     return Snapshots(np.array(times).squeeze() if times else None, grid)

@@ -5,7 +5,9 @@ import pytest
 import xarray
 
 import symred
+from symred.data.layout import Axis, Layout
 from symred.data.points import Points
+from symred.io.observables import observable
 
 SIMPLE = {"reducer": {"name": "pod", "dimension": 2}, "dynamics": "linear"}
 
@@ -25,10 +27,10 @@ def test_interpolation_is_of_fourth_order(dimensions):
     errors = []
     for count in (n**dimensions for n in {1: (30, 60), 2: (20, 40), 3: (8, 16)}[dimensions]):
         points = Points.scattered(cloud(count, dimensions))
-        matrix, inside = points.interpolation(targets)
+        matrix = points.interpolation(targets)
         found = matrix @ np.sin(2 * points.positions.numpy().sum(1))
         errors.append(np.median(abs(found - np.sin(2 * targets.sum(1)))))
-        assert inside.all()
+        assert points.contains(targets).all()
     assert errors[1] < errors[0] / 10
 
 
@@ -36,7 +38,7 @@ def test_derivatives_are_those_of_a_cubic():
     x, y = (rows := cloud(400)).values()
     points = Points.scattered(rows)
     for along, exact in (((0,), 2 * x * y), ((0, 0), 2 * y), ((0, 1), 2 * x)):
-        found = points.interpolation(points.positions, along)[0] @ (x * x * y)
+        found = points.interpolation(points.positions, along) @ (x * x * y)
         assert np.median(abs(found - exact)) < 1e-3
 
 
@@ -45,7 +47,7 @@ def test_a_hole_has_no_weight_and_is_outside():
     kept = np.hypot(x, y) > 0.4
     points = Points.scattered({"x": x[kept], "y": y[kept]})
     assert float(points.weights.sum()) == pytest.approx(4 - np.pi * 0.16, rel=0.04)
-    inside = points.interpolation([[0, 0], [0.2, 0.1], [0.6, 0], [1.2, 0]])[1]
+    inside = points.contains([[0, 0], [0.2, 0.1], [0.6, 0], [1.2, 0]])
     assert inside.tolist() == [False, False, True, False]
 
 
@@ -105,3 +107,12 @@ def test_given_weights_replace_those_of_the_spacing():
 def test_bad_points_are_refused(points, cause):
     with pytest.raises(symred.UserError, match=cause):
         symred.fit(wave(**cloud(50)), 0.1, points=points)
+
+
+def test_a_formula_may_differentiate_on_the_points():
+    x, y = (rows := cloud(2000)).values()
+    points = Points.scattered(rows)
+    fields = Axis(name="field", size=2, labels=("u", "v"))
+    layout = Layout(axes=[fields, Axis(name="point", size=2000, points=points)])
+    spin = observable("spin", "v_x - u_y + x^2", layout, None)
+    assert float(spin(layout.read([-y, x])[0])) == pytest.approx(2 + 1 / 3, abs=0.01)
