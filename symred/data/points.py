@@ -15,12 +15,8 @@ from torch import Tensor
 
 from symred.errors import UserError, unknown
 from symred.fitted import fields_of
-from symred.numerics.scattered import (
-    NEIGHBOURS,
-    TARGETS_AT_ONCE,
-    interpolated,
-    stencils,
-)
+from symred.numerics.resampling import TARGETS_AT_ONCE, from_rows
+from symred.numerics.scattered import NEIGHBOURS, interpolated, stencils
 from symred.numerics.simplices import triangulated
 from symred.settings import Settings
 
@@ -132,7 +128,7 @@ class Points(Settings):
         return np.asarray(vertices.numpy()[self.simplices.numpy()])
 
     def interpolation(self, targets: ArrayLike, along: Sequence[int] = ()) -> csr_array:
-        """The sparse matrix (target, point) that interpolates: cubics exactly, but at a ragged edge.
+        """The sparse matrix (target, point) that interpolates, exactly so for a cubic.
 
         With `along`, it differentiates by those coordinates.
         """
