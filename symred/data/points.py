@@ -57,6 +57,8 @@ class Points(Settings):
     """The bytes of a VTU file that holds the user's own cells, for exports."""
     copies: Tensor | None = None
     """If the user's own points are followed by their mirror images: the map to each copy."""
+    centre: Tensor | None = None
+    """If these are a few of many points: the middle of the whole domain."""
 
     @classmethod
     def scattered(
@@ -143,10 +145,10 @@ class Points(Settings):
         ]
         return from_rows(np.concatenate(weights), nearest, len(self))
 
-    def contains(self, targets: ArrayLike) -> NDArray[np.bool_]:
-        """Which targets are in the domain, which is taken to reach half a cell beyond its edge."""
+    def contains(self, targets: ArrayLike, margin: float = 1) -> NDArray[np.bool_]:
+        """Which targets are in the domain, or within about `margin` half cells of it."""
         distances, nearest = self._nearest(np.asarray(targets))
-        return np.asarray((distances <= self._reach[nearest]).any(1))
+        return np.asarray((distances <= margin * self._reach[nearest]).any(1))
 
     def places_of(self, targets: NDArray[Any]) -> NDArray[np.intp]:
         """The number of the point at each target, or -1 if there is none. None is given twice.

@@ -10,6 +10,7 @@ An isometry x → Ax + b is held as the matrix [[A, b], [0, 1]].
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -27,8 +28,11 @@ Isometry = NDArray[np.float64]
 
 MOST_ISOMETRIES = 48
 """Those of a cube. Mirrors that give more share no fixed point, and never close."""
-MOST_OUTSIDE = 0.005
-"""The share of a domain whose image may lie outside it, as at the ragged edge of random points."""
+RAGGED, FARTHEST = 0.6, 4.0
+"""At the edge of random points, some images miss the domain: up to this share of as many points as
+lie along one side, and by up to so many half cells."""
+GLANCE = 97
+"""Every so-manieth point is tried first, which rules out most mirrors."""
 
 
 def mirror(
@@ -59,6 +63,8 @@ def mirror(
 @lru_cache(4)
 def middle(points: Points) -> NDArray[Any]:
     """Halfway between the domain's ends. If those are ragged, zero counts if it is as good."""
+    if points.centre is not None:
+        return points.centre.numpy()
     corners = points.corners.reshape(-1, len(points.names))
     low, high = corners.min(0), corners.max(0)
     centre, spacing = (low + high) / 2, (high - low) / len(points) ** (1 / len(low))
@@ -84,22 +90,42 @@ def mirrored(layout: Layout, isometry: Isometry, fields: Tensor) -> Tensor:
 
 def symmetrised(layout: Layout, isometries: Sequence[Isometry]) -> Layout:
     """The layout with all the images of its points, and with weights that the isometries keep."""
-    if not (layout.points and isometries):
+    if not (layout.points and isometries) or layout.points.centre is not None:
         return layout
-    own, group = layout.points.own, _closed(isometries)
+    own, group = layout.points.own, closure(isometries)
     copies = group[:1]
     for element in group[1:]:
         if all(_permutation(own, np.linalg.solve(copy, element)) is None for copy in copies):
-            _require_inside(own, element)
             copies.append(element)
-    points = own.replace(
-        positions=torch.from_numpy(np.concatenate([_images(own, copy) for copy in copies])),
-        weights=own.weights.repeat(len(copies)) / len(copies),
-        copies=torch.from_numpy(np.stack(copies)) if copies[1:] else None,
-    )
+    if not all(_keeps_the_domain(own, copy) for copy in copies[1:]):
+        centre = ", ".join(f"{n} = {c:g}" for n, c in zip(own.names, middle(own), strict=True))
+        raise UserError(
+            "The domain is not symmetric: a mirror takes some of its points outside it. Mirrors "
+            f"go through {centre}, unless `about` names another place."
+        )
+    points = copied(own, copies)
     # Symmetric points may still be joined by cells that are not.
     weights = torch.stack([points.weights[_permutation(points, element)] for element in group])
     return layout.on(points.replace(weights=weights.sort(0).values.mean(0)))
+
+
+def copied(points: Points, copies: Sequence[Isometry]) -> Points:
+    """The images of the points under each of `copies`, the first of which is the identity."""
+    return points.replace(
+        positions=torch.from_numpy(np.concatenate([_images(points, copy) for copy in copies])),
+        weights=points.weights.repeat(len(copies)) / len(copies),
+        copies=torch.from_numpy(np.stack(copies)) if copies[1:] else None,
+    )
+
+
+def domain_mirrors(points: Points) -> list[tuple[tuple[str, ...], tuple[str, ...]]]:
+    """The `reflect` and `swap` of each mirror through the middle that keeps the domain."""
+    names, own = points.names, points.own
+    flips = (flip for count in range(len(names) + 1) for flip in combinations(names, count))
+    _, *pairs = product(flips, [(), *combinations(names, 2)])
+    if own.centre is not None:
+        return [pair for pair in pairs if _permutation(points, mirror(own, *pair)) is not None]
+    return [pair for pair in pairs if _keeps_the_domain(own, mirror(own, *pair))]
 
 
 def _images(points: Points, isometry: Isometry) -> NDArray[Any]:
@@ -132,29 +158,21 @@ def _permutation(points: Points, isometry: Isometry) -> Tensor | None:
     return torch.cat(blocks)
 
 
-def _closed(generators: Sequence[Isometry]) -> list[Isometry]:
+def closure(generators: Sequence[Isometry]) -> list[Isometry]:
     """All their products, the identity first."""
     group, slack = [np.eye(len(generators[0]))], 1e-9 * np.abs(generators).max()
     for element in group:  # It grows as it is read.
-        for product in (generator @ element for generator in generators):
-            if not any(np.allclose(product, known, 0, slack) for known in group):
-                group.append(product)
+        for moved in (generator @ element for generator in generators):
+            if not any(np.allclose(moved, known, 0, slack) for known in group):
+                group.append(moved)
         if len(group) > MOST_ISOMETRIES:
             raise UserError("The mirrors share no fixed point. Give them all the same `about`.")
     return group
 
 
-def outside(points: Points, isometry: Isometry) -> float:
-    """The share of the points whose images lie outside the domain."""
-    return float(1 - points.contains(_images(points, isometry)).mean())
-
-
-def _require_inside(points: Points, isometry: Isometry) -> None:
-    if (share := outside(points, isometry)) > MOST_OUTSIDE:
-        centre = ", ".join(
-            f"{n} = {c:g}" for n, c in zip(points.names, middle(points), strict=True)
-        )
-        raise UserError(
-            f"The domain is not symmetric: a mirror takes {share:.1%} of the points outside it. "
-            f"Mirrors go through {centre}, unless `about` names another place."
-        )
+def _keeps_the_domain(points: Points, isometry: Isometry) -> bool:
+    images = _images(points, isometry)
+    if not points.contains(images[::GLANCE], FARTHEST).all():
+        return False
+    outside, side = images[~points.contains(images)], len(images) ** (1 - 1 / len(points.names))
+    return len(outside) <= max(2, RAGGED * side) and bool(points.contains(outside, FARTHEST).all())

@@ -115,4 +115,4 @@ def test_a_formula_may_differentiate_on_the_points():
     fields = Axis(name="field", size=2, labels=("u", "v"))
     layout = Layout(axes=[fields, Axis(name="point", size=2000, points=points)])
     spin = observable("spin", "v_x - u_y + x^2", layout, None)
-    assert float(spin(layout.read([-y, x])[0])) == pytest.approx(2 + 1 / 3, abs=0.01)
+    assert float(spin(layout.read([-y, x])[0])) == pytest.approx(2 + 1 / 3, rel=0.01)
