@@ -1,5 +1,6 @@
 """The parameters and inputs of the training data: their ranges, and what inputs do within steps."""
 
+import math
 from collections.abc import Iterator
 from typing import get_args
 
@@ -12,14 +13,16 @@ from symred.data.trajectories import Trajectories, spread
 from symred.errors import UserError
 from symred.interfaces import Chart
 from symred.numerics.differences import BOOLE
+from symred.numerics.library import Candidates, Library
 from symred.numerics.pod import affine_fit, principal_axes, rank
-from symred.numerics.quadratic_forms import monomials
 
 STRETCHES, LONGEST_STRETCH, COMPONENTS = 4096, 8, 6
 """The regression that tells how an input varies: its rows, the most steps that one spans, and the
 principal components of the state that it explains. They keep it to a fraction of a second."""
-CLEARLY_BETTER = 0.95
-"""An input is smooth unless another kind leaves at most this share of the squared residual."""
+DEGREES, MOST_TERMS = (5, 3, 2), 84
+"""Its polynomial has the highest of these degrees that needs no more terms than a cubic in six."""
+CLEARLY_BETTER = 0.97
+"""The likeliest kind stands unless another leaves at most this share of the squared residual."""
 
 
 def with_controls(charted: ChartedData, chart: Chart, data: Trajectories) -> ChartedData:
@@ -68,11 +71,15 @@ def _settled(charted: ChartedData, name: str) -> ChartedData:
     steps = max(1, min(charted.time_scale // 2, LONGEST_STRETCH))
     misses = {kind: min(_misses(option, steps)) for kind, option in options.items()}
     best = min(misses, key=misses.__getitem__)
-    return options[best if misses[best] <= CLEARLY_BETTER * misses["smooth"] else "smooth"]
+    # An input that mostly repeats its last value is switched, and any other is likely smooth.
+    values = charted.controls_from(0 * charted.elements, torch.arange(len(charted.elements)))
+    repeats = (values[:, space.names.index(name)].diff() == 0).double().mean()
+    likeliest: Between = "held" if repeats > 0.5 else "smooth"
+    return options[best if misses[best] <= CLEARLY_BETTER * misses[likeliest] else likeliest]
 
 
 def _misses(charted: ChartedData, steps: int) -> Iterator[float]:
-    """What a cubic ODE, and then a cubic map, leave of the changes over some steps.
+    """What a polynomial ODE, and then a polynomial map, leave of the changes over some steps.
 
     Each has a term for the mean of each input. That of a held input lags by half a step, which no
     other term can make up for. Summing over several steps averages noise away.
@@ -88,11 +95,14 @@ def _misses(charted: ChartedData, steps: int) -> Iterator[float]:
     mean, deviations, axes = principal_axes(states[:, 0].double())
     points = ((states - mean) @ axes / deviations)[..., : min(COMPONENTS, rank(deviations))]
 
-    terms = torch.cat([monomials(points), points**3], 2)
+    size = points.shape[2]
+    affordable = (d for d in DEGREES if math.comb(size + d, d) <= min(MOST_TERMS, len(starts) / 4))
+    terms = Library.of(Candidates(degree=next(affordable, 1)), size)(points.flatten(0, 1))
+    terms = terms.unflatten(0, points.shape[:2])
     forcing = torch.tensor(BOOLE, dtype=torch.float64) @ space.standardised(courses)
     changes = points[:, -1] - points[:, 0]
     for states_seen in ((terms[:, 1:] + terms[:, :-1]) / 2, terms[:, :-1]):
-        products = (states_seen[..., : 1 + points.shape[2], None] * forcing[:, :, None]).flatten(2)
+        products = (states_seen[..., : 1 + size, None] * forcing[:, :, None]).flatten(2)
         features = torch.cat([states_seen, products], 2).sum(1)
         weight, bias = affine_fit(features, changes)
         left = (features @ weight + bias - changes).square().mean(0)
