@@ -95,8 +95,8 @@ class Points(Settings):
     def __hash__(self) -> int:
         return hash(self._digest)
 
-    def __repr__(self) -> str:
-        return f"Points({len(self)} in {', '.join(self.names)})"
+    def __repr_args__(self) -> list[tuple[str, Any]]:
+        return [("axis", self.axis), ("names", self.names), ("count", len(self))]
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed, and nothing that was derived from the old ones."""

@@ -53,7 +53,7 @@ def field_pictures(evaluation: Evaluation) -> Iterator[Picture]:
     if (fields := len(field_names(layout))) * (1 + layout.complex) > most:
         caption += f" These are the first {most // (1 + layout.complex)} of {fields} variables."
     if layout.spatial and any(np.isnan(view.values).any() for view in shown):
-        caption += " Points without a value are grey."
+        caption += " Places without a value are grey."
     yield Picture("fields.png", "Truth and forecast", caption, comparison(shown, times, layout))
     if len(layout.spatial) > 1:
         caption = f"It shows {shown[0].title}, on the axes and in the colours of the figure above."

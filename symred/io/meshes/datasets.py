@@ -96,7 +96,8 @@ def stored_time(dataset: Any) -> NDArray[Any] | None:
     """The time that a solver or ParaView has noted in a file, if any."""
     times = (
         values.reshape(())
-        for name, values in arrays(dataset.GetFieldData()).items()
+        for part in (dataset, *_leaves(dataset))
+        for name, values in arrays(part.GetFieldData()).items()
         if values.size == 1 and (name == "TimeValue" or time_rank(name) > 1)
     )
     return next(times, None)

@@ -1,5 +1,6 @@
 """A trajectory for ParaView: a .pvd file that lists one .vtu file for each time."""
 
+import html
 import re
 import shutil
 from collections.abc import Iterable, Iterator
@@ -59,7 +60,7 @@ def _holds_only_steps(folder: Path) -> bool:
 
 def _add(data: Any, name: str, values: NDArray[Any]) -> None:
     array = numpy_to_vtk(np.ascontiguousarray(values), deep=True)
-    array.SetName(name)
+    array.SetName(html.escape(name))  # vtk writes it into the XML as it is.
     data.AddArray(array)
 
 

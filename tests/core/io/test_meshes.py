@@ -190,8 +190,10 @@ def test_an_export_replaces_nothing_but_an_earlier_one(tmp_path):
 @pytest.mark.parametrize("name", ["out.pvd", "out.nc"])
 def test_scattered_points_are_exported_with_their_positions(tmp_path, name):
     x, y = np.random.default_rng(0).random((2, 30))
-    np.savez("a.npz", u=np.arange(STEPS)[:, None] * x, xy=np.c_[x, y])
-    system, states = opened("a.npz", points="xy", axes=["time", "point"], dt=0.5)
+    np.savez("a.npz", **{"<u> & v": np.arange(STEPS)[:, None] * x}, xy=np.c_[x, y])
+    system, states = opened(
+        "a.npz", variable="<u> & v", points="xy", axes=["time", "point"], dt=0.5
+    )
     Export(system.layout, (), STEPS, 0.5, states.dtype).write(
         tmp_path / name, [(0, 0, states[None])]
     )
