@@ -64,14 +64,15 @@ def estimate_noise(data: Trajectories) -> Tensor:
     levels = torch.zeros(layout.size, dtype=torch.float64)
     if len(starts) < WINDOWS_AN_ENTRY:
         return levels.view(layout.shape)
-    fields, most = layout.entries_by_field(), min(ENTRIES, len(starts) // WINDOWS_AN_ENTRY)
-    watched = fields[:, spread(fields.shape[1], most)]
+    fields = layout.entries_by_field()
+    watched = fields[:, _watched(fields.shape[1], len(starts))]
 
     def seen(step: int) -> Tensor:
         return torch.cat([data.read(c + step).flatten(1)[:, watched] for c in data.chunks(starts)])
 
     windows = torch.stack([seen(step) for step in range(ORDERS[-1] + 1)]).double()
     for entries, field in zip(fields, windows.unbind(2), strict=True):
+        field = field[:, :, field.isfinite().all(0).all(0).all(1) | (field.shape[2] == 1)].flatten(1, 2)
         levels[entries] = _level(field[..., field.std((0, 1)) > 0])
     return levels.view(layout.shape)
 
@@ -79,6 +80,18 @@ def estimate_noise(data: Trajectories) -> Tensor:
 def share_of(levels: Tensor, data: Trajectories) -> float:
     """Noise levels in the measure of `with_noise`."""
     return float(levels.square().mean().sqrt()) / _size(data) if levels.any() else 0.0
+
+
+def _watched(entries: int, windows: int) -> Tensor:
+    """The places (patch, entry) to look at in a field. Each patch gives windows of its own.
+
+    A short recording of a large field makes up for its length with patches of neighbours.
+    """
+    most, width = min(ENTRIES, windows // WINDOWS_AN_ENTRY), 2 * WIDE
+    patches = min(entries // width, math.ceil(WINDOWS / windows))
+    if most >= WIDE or patches * windows < width * WINDOWS_AN_ENTRY:
+        return spread(entries, most)[None]
+    return width * spread(entries // width, patches)[:, None] + torch.arange(width)
 
 
 def _size(data: Trajectories) -> float:

@@ -57,3 +57,13 @@ def test_noisy_data_has_no_exact_derivatives():
     )
     assert noisy.fit.charted.derivatives is None
     assert clean.fit.charted.derivatives is not None
+
+
+@pytest.mark.parametrize("level", [0.0, 0.05])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_short_recording_of_a_large_field_shows_its_noise(level, seed):
+    t, x = 0.1 * np.arange(30)[:, None], np.linspace(0, 20, 2000)
+    values = np.sin(x - t) + level * np.random.default_rng(seed).standard_normal((30, 2000))
+    layout = symred.Layout(axes=[symred.Axis(name="x", size=2000)])
+    data = symred.Trajectories.of(layout, [torch.from_numpy(values)], 0.1)
+    assert estimate_noise(data).numpy() == pytest.approx(level, rel=0.1)
