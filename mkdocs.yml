@@ -23,6 +23,7 @@ nav:
   - Go further:
       - Choosing components: choosing-components.md
       - Rotations and open domains: moving-frames.md
+      - Meshes and scattered points: meshes.md
       - Equations: equations.md
       - One law for every point: fields.md
       - SINDy autoencoders: sindy-autoencoders.md
