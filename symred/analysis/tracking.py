@@ -14,6 +14,8 @@ CURVE_POINTS = 20
 """Times on the plotted curve. Each costs a decoding of every forecast."""
 AT_REST = 1e-3
 """A spread under this share of a wider one is none, and no measure for an error."""
+ASTRAY = 2.0
+"""What a forecast of the baseline counts at most, so that one that diverges leaves it a score."""
 MOST_VALUES, SAMPLE = 16, 2000
 """The values of the parameters that get their own scores, spread from the least to the largest; and
 the snapshots that give the spread at each, to about two percent."""
@@ -44,6 +46,8 @@ def track(bench: EvaluationData, baseline: ReducedModel | None) -> Tracking:
     errors = {
         n: table / (apart if n == "unaligned" else aligned_apart) for n, table in errors.items()
     }
+    if baseline:
+        errors["baseline"] = errors["baseline"].nan_to_num(ASTRAY, ASTRAY).clamp(max=ASTRAY)
     curves = {name: table.mean(0) for name, table in errors.items()}
 
     shown = torch.ones(len(starts), dtype=torch.bool)

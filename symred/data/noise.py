@@ -72,7 +72,9 @@ def estimate_noise(data: Trajectories) -> Tensor:
 
     windows = torch.stack([seen(step) for step in range(ORDERS[-1] + 1)]).double()
     for entries, field in zip(fields, windows.unbind(2), strict=True):
-        field = field[:, :, field.isfinite().all(0).all(0).all(1) | (field.shape[2] == 1)].flatten(1, 2)
+        field = field[:, :, field.isfinite().all(0).all(0).all(1) | (field.shape[2] == 1)].flatten(
+            1, 2
+        )
         levels[entries] = _level(field[..., field.std((0, 1)) > 0])
     return levels.view(layout.shape)
 

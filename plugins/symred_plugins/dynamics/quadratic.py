@@ -15,7 +15,7 @@ from symred.numerics.differences import BOOLE
 from symred.numerics.quadratic_forms import QuadraticForms, monomials, on_monomials
 from symred.symmetry.averaging import group_mean
 
-RIDGES = (1e-14, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4, 1e-2)
+RIDGES = (1e-16, 1e-14, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4, 1e-2)
 """From what rounding asks for, to a penalty that leaves only the leading modes."""
 MOST_LATENTS = 96
 """The fit solves for 4,753 coefficients of each latent at this size, which takes about a minute."""
