@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         check,
         find_branches,
         find_orbits,
+        find_symmetry,
         fit,
         load,
         reduce,
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from symred.library.scores import Scores
     from symred.model import Autoencoder, Code
     from symred.settings import Settings
+    from symred.symmetry.detection.found import FoundSymmetry
 
 __all__ = [
     "Autoencoder",
@@ -71,6 +73,7 @@ __all__ = [
     "Evidence",
     "Finding",
     "Fitted",
+    "FoundSymmetry",
     "Indicator",
     "Job",
     "JointPdf",
@@ -95,6 +98,7 @@ __all__ = [
     "check",
     "find_branches",
     "find_orbits",
+    "find_symmetry",
     "fit",
     "hook",
     "load",
@@ -111,6 +115,7 @@ _HOMES = (
     "data.trajectories",
     "data.charted",
     "data.layout",
+    "symmetry.detection.found",
     "interfaces",
     "model",
     "library.model",

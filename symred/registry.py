@@ -90,6 +90,14 @@ class Hooks:
         """
         raise NotImplementedError
 
+    @_hookspec
+    def symred_law(self, data: "Trajectories", thorough: bool) -> Any:
+        """For recorded data without a solver, a `LawWitness` to judge symmetries by; or else None.
+
+        Unless it is to be `thorough`, it should take about a second. The first plugin wins.
+        """
+        raise NotImplementedError
+
 
 class Registry:
     """Everything that the plugins offer. A faulty plugin is noted in `problems` and left out."""
@@ -181,6 +189,11 @@ class Registry:
         """The system that some plugin finds behind the data, or None."""
         offers = (offer for _, m in self._managers for offer in m.hook.symred_solver(data=data))
         return next(offers, None)
+
+    def law_behind(self, data: "Trajectories", thorough: bool) -> Any:
+        """The equations that some plugin offers as a witness of the data's symmetry, or None."""
+        offers = (m.hook.symred_law(data=data, thorough=thorough) for _, m in self._managers)
+        return next((offer for own in offers for offer in own), None)
 
     def load(self, kind: str, name: str) -> Any:
         """The class registered under `name`."""

@@ -9,6 +9,7 @@ import symred
 if TYPE_CHECKING:
     from symred.data.layout import Layout
     from symred.data.trajectories import Trajectories
+    from symred.symmetry.detection.law import LawWitness
 
 FEW_VARIABLES = 6
 """Up to this many variables, a state needs no reduction, and cubic equations are quick to
@@ -115,3 +116,11 @@ def symred_solver(data: "Trajectories") -> "symred.System | None":
     from symred_plugins.sindy.fields.system import solver_behind
 
     return solver_behind(data)
+
+
+@symred.hook
+def symred_law(data: "Trajectories", thorough: bool) -> "LawWitness | None":
+    """Sparse equations of a few variables or of a ring, or ones that fields nearly obey."""
+    from symred_plugins.sindy.witness import law_behind
+
+    return law_behind(data, thorough)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from symred.app.config.auto import is_auto, symmetry_of
 from symred.app.config.resolve import make_system, resolve, resolve_chart
 from symred.app.config.sources import override
 from symred.errors import warn
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from symred.io.recording import Recording
     from symred.library.branches import Branches
     from symred.library.reduction import Reduction
+    from symred.symmetry.detection.found import FoundSymmetry
 
 
 def system(name: str, /, **settings: Any) -> Any:
@@ -107,7 +109,7 @@ def fit(
             and one row for each trajectory; or names likewise.
         between_samples: Whether the inputs are "held", "linear" or "smooth" from one sample to the
             next, for all or by name. By default it is settled from the data.
-        symmetry: A `[symmetry]` section, such as `{"translate": ["x"]}`.
+        symmetry: A `[symmetry]` section, such as `{"translate": ["x"]}`; or "auto", to find it.
         derivatives: The exact time derivatives, laid out as the trajectories are.
         order: At 2, a state is a value and its rate of change.
         delays: For data that shows only a part of the state: the snapshots in one state.
@@ -188,6 +190,7 @@ def reduce(
     """
     from symred.io.objects import recording_of
     from symred.io.timing import WHOLE
+    from symred.library.fitting import announce
     from symred.library.reduction import fit_reduction
 
     said = _described(axes, periodic, coordinates, fields, units) | {"points": points}
@@ -196,9 +199,60 @@ def reduce(
         recording = recording_of(
             data, said | {"dt": 1, "time": False, "order": 1}, None, None, weights
         )
+        if is_auto(symmetry):
+            described = {key: said[key] for key in ("points", "parameters", "inputs")}
+            described |= {"periodic": periodic, "coordinates": coordinates, "weights": weights}
+            symmetry = find_symmetry(
+                data, dt, axes, times=times, fields=fields, order=1, **described
+            )
+            announce([symmetry.headline])
         group, choice = resolve_chart(recording, symmetry, chart)
         trajectories = recording.with_layout(group.layout).record(DataSettings(), WHOLE, Job())
         return fit_reduction(data, recording.settings.axes, trajectories, group, choice, Job(seed))
+
+
+def find_symmetry(
+    data: Any,
+    dt: float | None = None,
+    axes: Sequence[str] | None = None,
+    *,
+    times: Any = None,
+    periodic: Mapping[str, float] | None = None,
+    coordinates: Mapping[str, Any] | None = None,
+    points: Any = None,
+    weights: Any = None,
+    fields: Sequence[str] | None = None,
+    units: str | Sequence[str] | None = None,
+    parameters: Any = None,
+    inputs: Any = None,
+    between_samples: str | Mapping[str, str] | None = None,
+    order: int | None = None,
+) -> "FoundSymmetry":
+    """Find the symmetry of the dynamics behind some snapshots.
+
+    Every map that a `[symmetry]` section can declare is a candidate, and is confirmed, refuted or
+    left undecided. The arguments mean what they do in `fit`, but evenly spaced snapshots need no
+    `dt`.
+
+    Example:
+        >>> front = system("kuramoto-sivashinsky")
+        >>> data = front.simulate(front.starts(1, np.random.default_rng(0))[0], 600, 0.25)[200:]
+        >>> group = find_symmetry(data, axes=["time", "x"], periodic={"x": 22.0})
+        >>> group.order, [candidate.name for candidate in group.used]
+        (2, ['any shift along x', 'u(x) → -u(-x)'])
+    """
+    from symred.io.objects import recording_of
+    from symred.io.timing import UnknownStep
+
+    said = _described(axes, periodic, coordinates, fields, units)
+    said |= {"points": points, "order": order, "held_out": 0}
+    said |= {"parameters": parameters, "inputs": inputs, "between_samples": between_samples}
+    with torch_defaults():
+        try:
+            recording = recording_of(data, said | {"dt": dt}, None, times, weights)
+        except UnknownStep:
+            recording = recording_of(data, said | {"dt": 1}, None, times, weights)
+        return symmetry_of(recording, DataSettings())
 
 
 def _described(

@@ -3,8 +3,11 @@
 from abc import abstractmethod
 from typing import Any, ClassVar, Self
 
+from symred.errors import UserError
 from symred.interfaces.component import Component
 from symred.interfaces.source import DataSource
+from symred.symmetry.detection.found import FoundSymmetry
+from symred.symmetry.detection.judge import Judge
 from symred.symmetry.group import Symmetry
 
 
@@ -29,3 +32,8 @@ class SymmetryGroup(Symmetry, Component):
     @abstractmethod
     def build(cls, settings: Any, system: DataSource) -> Self:
         """The symmetry that these settings describe, on the states of `system`."""
+
+    @classmethod
+    def search(cls, system: DataSource, judge: Judge) -> FoundSymmetry:
+        """Among all that its settings can describe, the symmetry that the `judge` confirms."""
+        raise UserError(f"The symmetry {cls.__name__} cannot be found from data. Declare it.")

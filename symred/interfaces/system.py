@@ -23,7 +23,13 @@ from symred.interfaces.source import DataSource
 from symred.job import Job, threads_for, torch_defaults
 from symred.machine import require_memory
 from symred.numerics.ode import jvp
+from symred.symmetry.detection.law import LawWitness
 from symred.symmetry.group import Symmetry
+
+WITNESS_VALUES = 192
+"""The numbers at which equations are compared with their images: two fields, or 64 small states."""
+SOLVER_PRECISION = 1e-3
+"""Aliasing and adaptive steps break a symmetry of a solver by about this share of the rates."""
 
 
 class System(DataSource, Presentation, Component):
@@ -72,6 +78,25 @@ class System(DataSource, Presentation, Component):
     def proofs(self, symmetry: Symmetry) -> Sequence[Finding]:
         """What the system can prove or refute about a declared symmetry by its own means."""
         return ()
+
+    def witness(self, dt: float) -> LawWitness | None:
+        """Its solver's equations, to judge symmetries by; None unless snapshots are states."""
+        if not ((solver := self.solver) and solver.restartable) or self.layout.controls:
+            return None
+
+        def rates(states: Tensor, _: Tensor) -> Tensor:
+            inner = solver.infer(states)
+            if not solver.has_derivative:
+                return solver.observe(next(solver.march(inner, dt))) - states
+            # A state that no inner one shows, such as a wrong image of a video, counts as moved.
+            seen, slopes = jvp(solver.observe, inner, solver.derivative(inner))
+            return slopes + (seen - states) / dt
+
+        count = max(2, WITNESS_VALUES // self.layout.size)
+        starts = solver.starts(count, np.random.default_rng(0)).double()
+        return LawWitness(
+            self.layout, rates, solver.observe(starts), starts.new_zeros(count, 0), SOLVER_PRECISION
+        )
 
     def observables(self, states: Tensor) -> dict[str, Tensor]:
         """By default, the mean and the root mean square of each state."""

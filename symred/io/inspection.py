@@ -1,7 +1,7 @@
 """What `symred inspect` prints: a file's contents as comments, then a config to start from."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,11 +34,15 @@ SAMPLE = 32
 
 
 def survey(
-    patterns: Sequence[str], settings: Mapping[str, Any] | None = None, shown: Sequence[str] = ()
+    patterns: Sequence[str],
+    settings: Mapping[str, Any] | None = None,
+    shown: Sequence[str] = (),
+    advice: Callable[[dict[str, Any]], Iterable[str]] = lambda _: (),
 ) -> str:
     """A config for these files or globs, from the first file and from `settings` of `[system]`.
 
-    `shown` are the patterns as the config is to name them.
+    `shown` are the patterns as the config is to name them. The `advice` on its `[system]` section
+    ends it, as comments.
     """
     files = [path for pattern in patterns for path in matching(pattern)]
     said, paths = Description.parse(settings or {}, "system"), list(shown or patterns)
@@ -52,11 +56,12 @@ def survey(
     if len(listing) > MOST_LISTED:
         listing[MOST_LISTED:] = [f"  and {len(listing) - MOST_LISTED} more"]
     first = f", the first of {len(files)} files," * (len(files) > 1)
+    system = draft.system | dict(settings or {})
     parts = [
         _comment([f"{files[0].name}{first} holds:", *listing]),
         _comment(f"QUESTION: {question}" for question in draft.questions),
-        tomli_w.dumps({"system": draft.system | dict(settings or {})}),
-        _comment(draft.hints()),
+        tomli_w.dumps({"system": system}),
+        _comment(advice(system | {"path": list(patterns)})),
     ]
     return "\n".join(part for part in parts if part)
 
@@ -67,7 +72,6 @@ class _Draft:
     files: int
     system: dict[str, Any]
     questions: list[str] = field(default_factory=list)
-    is_complex: bool = False
 
     def fill_from_table(self, table: Table, source: str) -> list[str]:
         """Returns what each column is taken for."""
@@ -81,7 +85,6 @@ class _Draft:
 
         wide = len(roles.state) > FEW_FIELDS and not any(names)
         self.system["axes"] = [TIME, "x" if wide else FIELD]
-        self.is_complex = any(columns[i].values.dtype.kind == "c" for i in roles.state)
         if roles.trajectory:
             self.system["trajectory"] = named(roles.trajectory)
         if times:
@@ -111,7 +114,6 @@ class _Draft:
             )
         several = len(names) > 1 and bool(main.dims or asked)
         self.system["variable"] = names if several else names[0]
-        self.is_complex = main.parts[0].dtype.kind == "c"
         own, time = main.coordinates.get(time_dim(main) or TIME), time_variable(main, variables)
         times = own or (Coordinate(_whole(variables[time]), variables[time].unit) if time else None)
         steps = times.values.size if times else None
@@ -128,18 +130,6 @@ class _Draft:
             self._fill_periods(main, axes, _vectors(variables))
         notes += [_describe_mesh(main.mesh)] if main.mesh else []
         return [*(_describe(*item) for item in variables.items()), *(f"  {n}" for n in notes)]
-
-    def hints(self) -> Iterator[str]:
-        yield "QUESTION: Has the system a symmetry? These lines only show how one is written."
-        yield "Declare one that the physics has, and test it with `symred check`:"
-        yield "[symmetry]"
-        spatial = [a for a in self.system["axes"] if a not in (TIME, TRAJECTORY, FIELD, "?")]
-        if periodic := list(self.system.get("periodic", ())):
-            yield f"translate = {periodic}".replace("'", '"')
-        reflect = f'reflect = ["{spatial[0]}"], ' if spatial else ""
-        yield f"generators = [{{ {reflect}sign = -1 }}]"
-        if self.is_complex:
-            yield "phase = true"
 
     def _axes(
         self, main: Variable, several: bool, steps: int | None, vectors: dict[str, NDArray[Any]]

@@ -24,6 +24,10 @@ FEWEST_VALUES = 4
 Pieces = list[tuple[Series, range]]
 
 
+class UnknownStep(UserError):
+    """Neither the data nor the user gives the time between snapshots."""
+
+
 def time_step(every: Sequence[Series], said: Description) -> tuple[float, str]:
     """The one step between the snapshots, and its unit: "" if the data names none."""
     moving = [series for series in every if series.length > 1]
@@ -35,7 +39,7 @@ def time_step(every: Sequence[Series], said: Description) -> tuple[float, str]:
         timed = [(s, times) for s, times in timed if times.unit or not is_counter(times.values)]
     if not timed or (len(timed) < len(moving) and not said.dt):
         if not said.dt:
-            raise UserError(
+            raise UnknownStep(
                 "The time between snapshots is not known. Give `dt`, or name the variable or "
                 "column of times in `time`."
             )

@@ -48,8 +48,7 @@ def fit_model(
     fit = Fit(data, symmetry, method, job)
     upheld(group_checks(symmetry))
     announce(fit.notes())
-    solver = found.solver if found else None
-    confirmed = confirms(upheld(data_checks(data, symmetry, fit.normalisation, solver)))
+    confirmed = confirms(upheld(data_checks(data, symmetry, found)))
     return judged(fit, test, confirmed, summary, Presentation(), found)[0]
 
 

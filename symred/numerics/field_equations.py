@@ -47,6 +47,8 @@ class FieldEquations(Fitted):
     """(wave, field, 2): the real and imaginary parts of each a."""
     residual: float = 0.0
     """The share of the time derivative's mean square that is neither explained nor noise."""
+    unseen: float = 0.0
+    """The share of it that a term which they lack could hold, for all that the data shows."""
     doubts: list[str] = []
     """Why the equations are only approximate: none if they are identified."""
     rivals: list["FieldEquations"] = []

@@ -69,13 +69,17 @@ class Symmetry(Fitted):
         return matrices
 
     @cached_property
-    def finite(self) -> FiniteGroup:
-        """The finite part, acting on whole states."""
-        maps = {
+    def maps(self) -> dict[str, Map]:
+        """The generators, acting on whole states."""
+        return {
             name: self._on_states(self._normalised(generator))
             for name, generator in self.generators().items()
         }
-        return FiniteGroup(maps, self._random_states(1))
+
+    @cached_property
+    def finite(self) -> FiniteGroup:
+        """The finite part."""
+        return FiniteGroup(self.maps, self._random_states(1))
 
     @cached_property
     def actions(self) -> list[ContinuousAction]:

@@ -8,6 +8,8 @@ from torch import Tensor
 
 import symred
 from symred.symmetry.actions import PHASE_ROTATION, ROTATION, Turning
+from symred.symmetry.detection.found import FoundSymmetry
+from symred.symmetry.detection.judge import Judge
 from symred.symmetry.finite_group import Map
 from symred.symmetry.mirrors import symmetrised
 from symred_plugins.groups.generator import Generator
@@ -66,3 +68,9 @@ class Generated(symred.SymmetryGroup):
             raise symred.UserError(f"Two generators share a name: {', '.join(names)}.")
         maps = (partial(generator.apply, self.layout) for generator in self.declared)
         return dict(zip(names, maps, strict=True))
+
+    @classmethod
+    def search(cls, system: symred.DataSource, judge: Judge) -> FoundSymmetry:
+        from symred_plugins.groups.search.search import Search
+
+        return Search(judge, lambda table: cls.build(cls.Settings.parse(table), system)).found()

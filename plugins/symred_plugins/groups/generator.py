@@ -34,6 +34,8 @@ class Generator(symred.Settings):
     """For each field, the one whose values it takes: by index from 0, or by name."""
     matrix: list[list[float]] | None = None
     """Applied to the fields at each point or, at the state's size, to the flattened state."""
+    conjugate: bool = False
+    """Whether to take the complex conjugate."""
     sign: Sign | list[Sign] = 1
     """One, or one for each field."""
     center: float | list[float] = 0.0
@@ -88,6 +90,8 @@ class Generator(symred.Settings):
                 raise symred.UserError(f"Cannot swap {self.swap}: their sizes or periods differ.")
         if layout.complex and np.any(self.center):
             raise symred.UserError("`center` is for real fields only.")
+        if self.conjugate and not layout.complex:
+            raise symred.UserError("`conjugate` is for complex fields only.")
         fields = _field_count(layout)
         for key in ("permute", "sign", "center"):
             if isinstance(value := getattr(self, key), list) and len(value) != fields:
@@ -120,6 +124,8 @@ class Generator(symred.Settings):
             )
         if self.matrix:
             fields = self._multiply(layout, fields)
+        if self.conjugate:
+            fields = fields * fields.new_tensor([1, -1])
         return self._for_each_field(layout, self.sign, fields) * fields + center
 
     def isometry(self, layout: Layout) -> Isometry | None:

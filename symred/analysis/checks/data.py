@@ -1,50 +1,40 @@
 """Whether a declared symmetry fits the dynamics that the data shows."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, partial
 
-from symred.analysis.checks.polynomial_equation import PolynomialEquation
-from symred.analysis.checks.recurrence import Recurrences
-from symred.analysis.checks.symmetry import commutation_errors
-from symred.data.normalisation import Normalisation
 from symred.data.trajectories import Trajectories
-from symred.errors import UserError
-from symred.interfaces import Finding, Solver, SymmetryGroup
+from symred.interfaces import Finding, SymmetryGroup, System
+from symred.registry import installed
+from symred.symmetry.detection.judge import Judge
+from symred.symmetry.detection.judgement import Judgement
 
-OBEYED, BROKEN = 0.01, 0.1
-"""Shares of a step's change by which a found equation may fail to commute with a true symmetry,
-since its coefficients are estimates; and by which it refutes one. Between them it cannot tell."""
+SUPPORTED, BROKEN = 0.2, 0.1
+"""A symmetry that the user vouches for needs less proof than one that is found: the data must only
+show that it is no wrong map, which would be broken by 100%. Nor is one refused for a slight flaw,
+which a model may well leave out, but only if it is clearly broken by this much."""
 
 
 def data_checks(
-    recorded: Trajectories,
-    declared: SymmetryGroup,
-    normalisation: Normalisation,
-    found: Solver | None = None,
+    data: Trajectories, declared: SymmetryGroup, found: System | None = None
 ) -> Iterator[Finding]:
     """One finding for each shift and each generator.
 
-    Equations that were `found` behind the data decide, however far its images lie from it. Without
-    them, recurrences do, and for a few variables a polynomial equation.
+    Equations that were `found` behind the data decide first, and then its recurrences. Only where
+    those cannot tell are other equations sought.
     """
-    data, symmetry = normalisation.of(recorded), declared.normalised(normalisation)
-    recurrences, polynomial = Recurrences(data, symmetry), PolynomialEquation(recorded)
-    errors: dict[str, float] = {}
-    with suppress(UserError):  # The solver may give up on images that no true state is like.
-        errors = commutation_errors(found, declared, recorded.dt) if found else {}
+    first = Judge(data, found.witness(data.dt) if found else None, SUPPORTED)
+    second = cache(lambda: replace(first, law=installed().law_behind(data, thorough=False)))
 
-    def by_equation(name: str) -> Finding | None:
-        if name not in errors or not (errors[name] <= OBEYED or errors[name] >= BROKEN):
-            return None
-        detail = f"the data's own equation commutes with it to {errors[name]:.1e} of a step"
-        return Finding(f"The data obeys {name}", errors[name] <= OBEYED, detail)
+    def finding(name: str, ask: Callable[[Judge], Judgement]) -> Finding:
+        said = ask(first)
+        if said.status == "undecided" and not found and second().law:
+            said = ask(second())
+        holds = {"confirmed": True, "refuted": False if said.broken >= BROKEN else None}
+        return Finding(f"The data obeys {name}", holds.get(said.status), said.detail)
 
-    for column, name in enumerate(action.label for action in symmetry.actions):
-        yield by_equation(name) or recurrences.of_shift(f"The data obeys {name}", column)
-    for name, act in symmetry.finite.generators.items():
-        finding = by_equation(name) or recurrences.of_generator(f"The data obeys {name}", act)
-        if finding.holds is not False:
-            finding = (
-                polynomial.of_generator(finding.law, declared.finite.generators[name]) or finding
-            )
-        yield finding
+    for column, action in enumerate(declared.actions):
+        yield finding(action.label, partial(Judge.of_action, symmetry=declared, column=column))
+    for name in declared.maps:
+        yield finding(name, partial(Judge.of_generator, symmetry=declared, name=name))

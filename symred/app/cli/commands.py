@@ -196,6 +196,7 @@ def inspect(
     assignments: Assignments = None,
 ) -> None:
     """Show what a data file holds, as a config to start from: redirect it to a .toml file."""
+    from symred.app.config.suggestion import suggestion
     from symred.io.files import as_glob
     from symred.io.inspection import survey
 
@@ -204,7 +205,7 @@ def inspect(
     patterns = as_glob(files)
     shown = [path_from(config.parent, p) for p in patterns] if (config := _redirected_to()) else ()
     # A config is UTF-8, whatever the terminal's encoding.
-    typer.echo(survey(patterns, settings, shown).encode(), nl=False)
+    typer.echo(survey(patterns, settings, shown, suggestion).encode(), nl=False)
 
 
 def _redirected_to() -> Path | None:
@@ -213,6 +214,17 @@ def _redirected_to() -> Path | None:
 
     targets = (Path(file.path) for file in psutil.Process().open_files() if file.fd == 1)
     return next((target for target in targets if target.suffix == ".toml"), None)
+
+
+@app.command()
+def symmetry(config: Source, assignments: Assignments = None, plugins: Plugins = None) -> None:
+    """Find the symmetry of a config's training data, and print it as a section to paste."""
+    from symred.app.cli.display import show_symmetry
+    from symred.app.config.auto import symmetry_of
+    from symred.app.config.resolve import resolve
+
+    setup = resolve(config, parse_assignments(assignments or []), False, plugins or ())
+    show_symmetry(symmetry_of(setup.system, setup.config.data))
 
 
 @app.command()

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from symred.app.studies.plan import PlannedRun
     from symred.interfaces import Finding, SymmetryGroup
     from symred.library.scores import Scores
+    from symred.symmetry.detection.found import FoundSymmetry
 
 console = Console(markup=False, highlight=False, emoji=False)
 
@@ -40,6 +41,11 @@ def show_findings(findings: Iterable["Finding"]) -> None:
             Text.assemble((f"{mark:<8}", colour), f"{finding.law}: {finding.detail}"),
             soft_wrap=True,
         )
+
+
+def show_symmetry(found: "FoundSymmetry") -> None:
+    """The candidates that matter most, and then the section that declares the confirmed ones."""
+    console.print(found, "", found.section, sep="\n", soft_wrap=True)
 
 
 def show_plan(runs: Iterable["PlannedRun"]) -> None:

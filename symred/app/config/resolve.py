@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import torch
 
+from symred.app.config.auto import is_auto, symmetry_of
 from symred.app.config.schema import Config
 from symred.app.config.sources import Table, anchored, merge, override, read_source
 from symred.app.config.sweep import Sweep
@@ -32,7 +33,7 @@ class ResolvedConfig:
     system: System
     symmetry: SymmetryGroup
     unused: list[str]
-    """Sentences on settings that have no effect."""
+    """Sentences on settings that have no effect, and on a symmetry that was found."""
     shown: System
     """The system as the user gave it. It is `system`, unless that reads a copy of their arrays, or
     sweeps its settings."""
@@ -124,9 +125,15 @@ def resolve(
     nameless = {k: v for k, v in given.items() if isinstance(v, Mapping) and "name" not in v}
     layers = [installed().defaults(system.layout), system.defaults(), nameless, table]
     layers, unused = _suiting_the_dynamics(layers, system)
-    config = Config.parse(reduce(merge, layers))
+    merged, own_kind = reduce(merge, layers), layers[0]["symmetry"]
+    to_find = is_auto(merged["symmetry"])
+    config = Config.parse(merged | ({"symmetry": own_kind} if to_find else {}))
     swept = system if config.data.parameters else None
     system = Sweep(swept, config.data) if swept else system
+    if to_find and fits:
+        found = symmetry_of(system, config.data)
+        config = Config.parse(merged | {"symmetry": merge(own_kind, found.table)})
+        unused.append(found.headline)
     symmetry = config.symmetry.component.build(config.symmetry.settings, system)
     symmetry.phase_action(symmetry.finite)
     system = system.with_layout(symmetry.layout)

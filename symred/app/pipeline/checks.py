@@ -13,6 +13,7 @@ from symred.app.config.resolve import ResolvedConfig
 from symred.app.pipeline.stages import Pipeline
 from symred.interfaces import Finding
 from symred.job import torch_defaults
+from symred.library.detection import left_out, search_symmetry
 from symred.library.fitting import announce
 
 REHEARSAL_SNAPSHOTS, REHEARSAL_LENGTH, REHEARSAL_STEPS = 2000, 250, 3
@@ -24,8 +25,8 @@ def symmetry_findings(pipeline: Pipeline) -> Iterator[Finding]:
     system, symmetry, dt = pipeline.setup.system, pipeline.setup.symmetry, pipeline.config.data.dt
     yield from (proofs := system.proofs(symmetry))
     if not system.solver:
-        solver = None if symmetry.is_trivial else pipeline.solver
-        yield from data_checks(pipeline.train, symmetry, pipeline.fit.normalisation, solver)
+        found = None if symmetry.is_trivial else pipeline.found
+        yield from data_checks(pipeline.train, symmetry, found)
     elif dt and not proofs:
         yield from stepper_checks(system.solver, symmetry, dt)
 
@@ -34,6 +35,18 @@ def require_symmetry(pipeline: Pipeline) -> bool:
     """Refuse a symmetry that is no group, or is refuted. Returns whether it is confirmed."""
     upheld(group_checks(pipeline.setup.symmetry))
     return confirms(upheld(symmetry_findings(pipeline)))
+
+
+def unused_symmetry(pipeline: Pipeline) -> list[str]:
+    """A sentence on any symmetry that a quick look confirms, and that the config leaves out."""
+    system, data = pipeline.setup.system, pipeline.train
+    found = search_symmetry(system, data, system if system.solver else pipeline.found, False)
+    names = [one.name for one in left_out(found, pipeline.setup.symmetry, system, data)]
+    sentence = (
+        f"The data has a symmetry that this run leaves out: {'; '.join(names)}. A model that uses "
+        'it needs less data. Set symmetry = "auto", or see `symred symmetry`.'
+    )
+    return [sentence] * bool(names)
 
 
 @torch_defaults()

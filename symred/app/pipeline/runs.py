@@ -10,7 +10,7 @@ from torch import nn
 from symred.analysis.evaluation import evaluate
 from symred.app.config.resolve import ResolvedConfig
 from symred.app.pipeline.ahead import working_ahead
-from symred.app.pipeline.checks import require_symmetry
+from symred.app.pipeline.checks import require_symmetry, unused_symmetry
 from symred.app.pipeline.folders import CONFIG, METRICS, config_text, free_folder, require_free
 from symred.app.pipeline.stages import Pipeline
 from symred.atomic import write_text
@@ -45,7 +45,7 @@ def execute(setup: ResolvedConfig, out: Path | None, name: str) -> Run:
     if not setup.system.solver:
         pipeline.trajectories("test")  # A fault in these should show before the training.
     with working_ahead(pipeline):
-        announce(notes := pipeline.notes())
+        announce(notes := [*pipeline.notes(), *unused_symmetry(pipeline)])
         pipeline.seconds["data"] = time.perf_counter() - started
         _ = pipeline.fit.model
 

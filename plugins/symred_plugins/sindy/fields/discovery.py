@@ -35,6 +35,9 @@ STEP_ERROR = 3e-6
 """Of one step's change. Over a hundred steps of chaos, that stays near 1e-4 of the state."""
 CHEAP_STEPS = 3e-8, 4
 """Clean data gets the error of its own rounding, as far as four steps reach."""
+DEGREE, HIGHEST = 3, 6
+NEARLY = 0.1
+"""Equations that may miss this share of the rates still say something about a symmetry."""
 STARTS = 8
 MOST_RIVALS = 3
 
@@ -54,8 +57,8 @@ def discover(
     data: Trajectories,
     rng: np.random.Generator,
     symmetries: Symmetries | None = None,
-    degree: int = 3,
-    highest: int = 6,
+    degree: int = DEGREE,
+    highest: int = HIGHEST,
     lattice: bool | None = None,
     exact_only: bool = False,
 ) -> Found | None:
@@ -64,6 +67,28 @@ def discover(
     They are differential, or those of a `lattice`; by default, whichever fit better. With
     `exact_only`, the result is None unless they are identified.
     """
+    best = _best_attempt(data, rng, symmetries or Symmetries(), degree, highest, lattice)
+    if exact_only and not best.leaves_only_noise:
+        return None
+    found = best.found()
+    return found if found.equations.identified or not exact_only else None
+
+
+def sketch(data: Trajectories, rng: np.random.Generator) -> Found | None:
+    """Equations that miss little of the rates, even if more than noise, with their rivals. They
+    are not fitted to be integrated."""
+    best = _best_attempt(data, rng, Symmetries(), DEGREE, HIGHEST, None)
+    return best.sketch() if best.unseen <= NEARLY**2 else None
+
+
+def _best_attempt(
+    data: Trajectories,
+    rng: np.random.Generator,
+    symmetries: Symmetries,
+    degree: int,
+    highest: int,
+    lattice: bool | None,
+) -> "_Attempt":
     record = Record.of(data, Grid.of(data.layout, "pde"))
     beyond, attempts = record.beyond_two_thirds, []
     for on_lattice in [beyond > ROUGH, beyond <= ROUGH] if lattice is None else [lattice]:
@@ -72,15 +97,11 @@ def discover(
         atoms = (
             lattice_atoms(grid, degree) if on_lattice else differential_atoms(grid, degree, highest)
         )
-        attempts.append(_Attempt(record.on(grid), atoms, symmetries or Symmetries(), rng))
+        attempts.append(_Attempt(record.on(grid), atoms, symmetries, rng))
         # A lattice can only imitate the derivatives of a smooth field.
         if attempts[-1].leaves_only_noise or beyond < RESOLVED:
             break
-    best = min(attempts, key=lambda attempt: (not attempt.leaves_only_noise, attempt.residual))
-    if exact_only and not best.leaves_only_noise:
-        return None
-    found = best.found()
-    return found if found.equations.identified or not exact_only else None
+    return min(attempts, key=lambda attempt: (not attempt.leaves_only_noise, attempt.residual))
 
 
 @dataclass(frozen=True)
@@ -94,8 +115,10 @@ class _Attempt:
 
     def found(self) -> Found:
         record, equations = self.record, self._equations(self._best)
-        modes = record.modes[spread(len(record.modes), STARTS), 0] * record.is_signal
-        noise = max(share for _, share in self._shares) * (record.tolerated == 1)
+        modes, noise = (
+            self._starts,
+            max(share for _, share in self._shares) * (record.tolerated == 1),
+        )
         tolerance = max(STEP_ERROR, 1e-3 * math.sqrt(noise), 0.01 * math.sqrt(self.residual))
         doubts, rivals = self._doubts()
         integrator = Integrator(equations, record.grid)
@@ -106,9 +129,24 @@ class _Attempt:
         elif record.tolerated > 1 and self.residual < 0.01:
             substeps = max(substeps, integrator.substeps_for(modes, record.dt, *CHEAP_STEPS))
             equations = polished(equations, self._directions(), record, substeps)
-        equations = equations.replace(residual=self.residual, doubts=doubts, rivals=rivals)
+        equations = equations.replace(
+            residual=self.residual, unseen=self.unseen, doubts=doubts, rivals=rivals
+        )
         starts = Integrator(equations, record.grid).semilinear.to_grid(modes)
         return Found(equations.without_unused(), record.grid, substeps, starts)
+
+    def sketch(self) -> Found:
+        doubts = ["They may leave more than noise."]
+        equations = self._equations(self._best).without_unused()
+        equations = equations.replace(unseen=self.unseen, doubts=doubts, rivals=self._rivals())
+        grid = self.record.grid
+        return Found(
+            equations, grid, 1, Integrator(equations, grid).semilinear.to_grid(self._starts)
+        )
+
+    @property
+    def unseen(self) -> float:
+        return max(r.unseen(best) for r, best in zip(self._regressions, self._best, strict=True))
 
     @property
     def residual(self) -> float:
@@ -125,7 +163,19 @@ class _Attempt:
             if max(noise for _, noise in self._shares) > MOST_NOISE:
                 return ["The snapshots are too noisy, or too far apart in time, to show a law."], []
             return ["They leave more than noise, so they are not the law of these fields."], []
-        doubts, rivals = [], []
+        fits = zip(self.record.grid.names, self._regressions, self._best, strict=True)
+        doubts = [
+            f"The data does not pin down every coefficient of {name}."
+            for name, regression, best in fits
+            if (regression.relative_errors(best) > PINNED).any()
+        ]
+        rivals = self._rivals()
+        return doubts + ["Other equations of like size fit the data as well."] * bool(
+            rivals
+        ), rivals
+
+    def _rivals(self) -> list[FieldEquations]:
+        rivals = []
         for field, (regression, best) in enumerate(zip(self._regressions, self._best, strict=True)):
             spans = [
                 frozenset(np.flatnonzero(column).tolist()) for column in self._weights[field].T
@@ -133,11 +183,12 @@ class _Attempt:
             for rival in rivals_of(regression, best, spans)[:MOST_RIVALS]:
                 subsets = [*self._best[:field], rival, *self._best[field + 1 :]]
                 rivals.append(self._equations(subsets).without_unused())
-            if (regression.relative_errors(best) > PINNED).any():
-                name = self.record.grid.names[field]
-                doubts.append(f"The data does not pin down every coefficient of {name}.")
-        doubts += ["Other equations of like size fit the data as well."] * bool(rivals)
-        return doubts, rivals[:MOST_RIVALS]
+        return rivals[:MOST_RIVALS]
+
+    @property
+    def _starts(self) -> Tensor:
+        record = self.record
+        return record.modes[spread(len(record.modes), STARTS), 0] * record.is_signal
 
     def _equations(self, subsets: Sequence[Subset]) -> FieldEquations:
         grid, rows, pairs = (

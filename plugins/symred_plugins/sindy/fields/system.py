@@ -1,11 +1,11 @@
 """Found equations as a system of their own: a solver for data that came without one."""
 
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -14,7 +14,13 @@ from torch import Tensor
 
 import symred
 from symred.data.grid import Grid
+from symred.numerics.field_equations import FieldEquations
+from symred.symmetry.detection.law import LawWitness, Rates
+from symred_plugins.sindy.fields.record import SHORTEST
 from symred_plugins.sindy.fields.stepping import Integrator
+
+if TYPE_CHECKING:
+    from symred_plugins.sindy.fields.discovery import Found
 
 TRANSIENT_STEPS = 400
 """Steps in which drawn starts reach the attractor, and part from the states that they came from."""
@@ -22,6 +28,9 @@ NUDGE = 0.1
 """How far each mode of a drawn start lies from that of a true state, in radians of its phase."""
 LARGEST_SEARCHED, MOST_FIELDS = 1 << 16, 3
 """An equation is sought unasked only where that takes a few seconds."""
+LEAST_ERROR, FITTED_ERROR = 3e-4, 0.15
+"""The rates are off by the error of the data's solver, and by this share of what a missing term
+could hold: a coefficient is measured far better than a residual is."""
 
 
 class FoundSystem(symred.SimulatedSystem):
@@ -107,6 +116,27 @@ class FoundSystem(symred.SimulatedSystem):
     def derivative(self, inner: Tensor) -> Tensor:
         return self.integrator.semilinear.derivative(inner).to(inner)
 
+    def witness(self, dt: float) -> LawWitness:
+        """On true states, and with the errors that the data's noise leaves in the equations."""
+        equations, grid = self.integrator.equations, self.integrator.grid
+        is_own, unseen = self.original == grid, equations.unseen**0.5
+        states = self.states if is_own else self.starts(len(self.states), np.random.default_rng(0))
+
+        def rates(of: FieldEquations) -> Rates:
+            derivative = Integrator(of, grid).semilinear.derivative
+            return lambda at, _: derivative(at)
+
+        return LawWitness(
+            self.layout,
+            rates(equations),
+            states,
+            states.new_zeros(len(states), 0),
+            precision=LEAST_ERROR + FITTED_ERROR * unseen,
+            rivals=[rates(rival) for rival in equations.rivals],
+            unexplained=unseen,
+            may_refute=equations.identified,
+        )
+
     @cached_property
     def _nearest_modes(self) -> tuple[Tensor, Tensor]:
         from scipy.spatial import KDTree
@@ -122,15 +152,28 @@ class FoundSystem(symred.SimulatedSystem):
 
 def solver_behind(data: symred.Trajectories) -> FoundSystem | None:
     """The identified equations of fields on a periodic grid, if the data has any."""
-    layout = data.layout
-    if Grid.unsuitable(layout) or layout.size > LARGEST_SEARCHED:
-        return None
     from symred_plugins.sindy.fields.discovery import discover
-    from symred_plugins.sindy.fields.record import SHORTEST
 
+    return _behind(data, partial(discover, exact_only=True))
+
+
+def sketch_behind(data: symred.Trajectories) -> FoundSystem | None:
+    """Equations that nearly hold, as those of data from a coarse solver do."""
+    from symred_plugins.sindy.fields.discovery import sketch
+
+    return _behind(data, sketch)
+
+
+def _behind(
+    data: symred.Trajectories,
+    search: Callable[[symred.Trajectories, np.random.Generator], "Found | None"],
+) -> FoundSystem | None:
+    layout = data.layout
+    if Grid.unsuitable(layout) or layout.size > LARGEST_SEARCHED or layout.controls:
+        return None
     complete = data.read(torch.arange(1)).isfinite().all() and not data.samples
     if not complete or len(Grid(layout).names) > MOST_FIELDS or max(data.runs.lengths) < SHORTEST:
         return None
-    if not (found := discover(data, np.random.default_rng(0), exact_only=True)):
+    if not (found := search(data, np.random.default_rng(0))):
         return None
     return FoundSystem.of(Integrator(found.equations, found.grid), found.starts, data.dt)

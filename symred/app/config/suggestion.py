@@ -1,0 +1,39 @@
+"""What `symred inspect` says about the symmetry of the data that it has drafted a config for."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from symred.app.config.auto import symmetry_of
+from symred.app.config.resolve import make_system
+from symred.app.config.sources import Table, anchored
+from symred.errors import UserError
+from symred.interfaces import DataSettings, System
+
+MOST_VALUES, FEWEST_SNAPSHOTS = 1 << 22, 64
+"""A first look reads this much of the data, and passes over states so large that it is fewer."""
+LATER = "Once this config is right, `symred symmetry` on it looks more closely."
+
+
+def suggestion(section: Table) -> Iterator[str]:
+    """Lines on the symmetry that a quick search confirms, for a `[system]` section."""
+    try:
+        system = make_system(anchored({"system": section}, Path())["system"])
+        if (snapshots := MOST_VALUES // system.layout.size) < FEWEST_SNAPSHOTS:
+            raise UserError("The states are too large for a quick look.")
+        found = symmetry_of(system, _at_most(snapshots, system), thorough=False)
+    except UserError:
+        yield from ("The symmetry has not been sought.", LATER)
+        return
+    yield found.headline
+    if found.used:
+        yield from ("To use it, uncomment these lines:", *found.section.splitlines())
+    if found.undecided:
+        yield LATER
+
+
+def _at_most(snapshots: int, system: System) -> DataSettings:
+    try:
+        system.check_data(settings := DataSettings(snapshots=snapshots))
+    except UserError:  # The data has fewer.
+        return DataSettings()
+    return settings

@@ -1,0 +1,1 @@
+"""Whether a map is a symmetry of the dynamics that some data shows."""
