@@ -115,10 +115,8 @@ class _Attempt:
 
     def found(self) -> Found:
         record, equations = self.record, self._equations(self._best)
-        modes, noise = (
-            self._starts,
-            max(share for _, share in self._shares) * (record.tolerated == 1),
-        )
+        modes = self._starts
+        noise = max(share for _, share in self._shares) * (record.tolerated == 1)
         tolerance = max(STEP_ERROR, 1e-3 * math.sqrt(noise), 0.01 * math.sqrt(self.residual))
         doubts, rivals = self._doubts()
         integrator = Integrator(equations, record.grid)
@@ -139,10 +137,8 @@ class _Attempt:
         doubts = ["They may leave more than noise."]
         equations = self._equations(self._best).without_unused()
         equations = equations.replace(unseen=self.unseen, doubts=doubts, rivals=self._rivals())
-        grid = self.record.grid
-        return Found(
-            equations, grid, 1, Integrator(equations, grid).semilinear.to_grid(self._starts)
-        )
+        starts = Integrator(equations, self.record.grid).semilinear.to_grid(self._starts)
+        return Found(equations, self.record.grid, 1, starts)
 
     @property
     def unseen(self) -> float:
@@ -170,9 +166,8 @@ class _Attempt:
             if (regression.relative_errors(best) > PINNED).any()
         ]
         rivals = self._rivals()
-        return doubts + ["Other equations of like size fit the data as well."] * bool(
-            rivals
-        ), rivals
+        doubts += ["Other equations of like size fit the data as well."] * bool(rivals)
+        return doubts, rivals
 
     def _rivals(self) -> list[FieldEquations]:
         rivals = []
