@@ -107,7 +107,7 @@ def _directions(
     def slope(column: int, values: NDArray[Any]) -> NDArray[Any]:
         rows = np.moveaxis(values, dim, 0)
         found = matrix(column) @ rows.reshape(len(rows), -1)[: len(points.own)]
-        return np.moveaxis(found.reshape(rows.shape), 0, dim)
+        return np.moveaxis(np.asarray(found).reshape(rows.shape), 0, dim)
 
     rows = enumerate(zip(points.names, points.positions.numpy().T, strict=True))
     return {name: (row, partial(slope, column)) for column, (name, row) in rows}

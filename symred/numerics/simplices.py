@@ -48,7 +48,7 @@ def _in_their_own_space(sites: NDArray[Any]) -> NDArray[Any]:
     sites = sites - sites.mean(0)
     _, extents, directions = np.linalg.svd(sites, full_matrices=False)
     spanned = extents > FLAT * extents[0]
-    return sites if spanned.sum() == sites.shape[1] else sites @ directions[spanned].T
+    return sites if spanned.sum() == sites.shape[1] else np.asarray(sites @ directions[spanned].T)
 
 
 def _without_holes(sites: NDArray[Any], simplices: NDArray[Any]) -> NDArray[Any]:

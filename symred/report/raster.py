@@ -57,7 +57,8 @@ def rastered(
 
     def painted(states: Tensor) -> Tensor:
         flat = interpolated(matrix, states.narrow(dim, 0, len(points)), dim).movedim(dim, -1)
-        return flat.where(covered, torch.nan).movedim(-1, dim).unflatten(dim, tuple(map(len, rows)))
+        image: Tensor = flat.where(covered, torch.nan).unflatten(-1, tuple(map(len, rows)))
+        return image.movedim((-2, -1), (dim - 1, dim))
 
     return _with_axes(layout, grid), painted, words
 
@@ -82,10 +83,9 @@ def _painting(
 ) -> tuple[csr_array, Tensor]:
     """The matrix (pixel, point), and which pixels it covers. Earlier simplices lie on top."""
     edges = corners[:, 1:] - corners[:, :1]
-    first, stop = (
-        np.stack([np.searchsorted(row, ends[:, i], side) for i, row in enumerate(rows)])
-        for ends, side in ((corners.min(1), "left"), (corners.max(1), "right"))
-    )
+    low, high = corners.min(1).T, corners.max(1).T
+    first = np.stack([row.searchsorted(low[i]) for i, row in enumerate(rows)])
+    stop = np.stack([row.searchsorted(high[i], "right") for i, row in enumerate(rows)])
     # Each simplex is paired with the pixels of the rectangle around it.
     counts = (stop - first).prod(0) * (np.linalg.det(edges) != 0)
     pairs = np.repeat(np.arange(len(corners)), counts)

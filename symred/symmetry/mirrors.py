@@ -24,7 +24,7 @@ from symred.data.points import Points
 from symred.errors import UserError
 from symred.numerics.scattered import interpolated
 
-Isometry = NDArray[np.float64]
+Isometry = NDArray[Any]
 
 MOST_ISOMETRIES = 48
 """Those of a cube. Mirrors that give more share no fixed point, and never close."""
@@ -70,7 +70,7 @@ def middle(points: Points) -> NDArray[Any]:
     centre, spacing = (low + high) / 2, (high - low) / len(points) ** (1 / len(low))
     for i in np.flatnonzero(abs(centre) < spacing):
         flip = np.eye(len(centre) + 1)
-        flip[i, [i, -1]] = -1, 2 * centre[i]
+        flip[i, i], flip[i, -1] = -1, 2 * centre[i]
         straight = min((corners[:, i] == end).mean() for end in (low[i], high[i]))
         if straight * len(points) < 2 and _permutation(points, flip) is None:
             centre[i] = 0

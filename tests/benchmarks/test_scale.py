@@ -144,3 +144,17 @@ def test_help_and_list_come_at_once():
         seconds, printed = least(Path(sys.executable).with_name("symred"), argument)
         print(f"\nsymred {argument}: {seconds / importing:.2f} of importing torch (goal 0.3)")
         assert all(word in printed for word in words)
+
+
+def test_a_wake_on_a_mesh_of_100_000_points(mesh_sets, tmp_path, timed):
+    """From the files to a report, by the config that `inspect` writes."""
+    mesh_sets.write_wake(tmp_path, *mesh_sets.channel(100_000), 300)
+    inspect = [sys.executable, "-m", "symred", "inspect", "wake_*.vtu", "--set", "system.dt=0.25"]
+    config = subprocess.run(inspect, cwd=tmp_path, capture_output=True, check=True).stdout
+    (tmp_path / "wake.toml").write_bytes(config)
+    total, gigabytes = timed("run", tmp_path / "wake.toml", "--out", tmp_path / "run")
+    metrics = json.loads((tmp_path / "run" / "metrics.json").read_text())
+    print(f"\nA wake on 100,000 points: {total:.0f} s in {gigabytes:.2f} GB")
+    assert gigabytes <= 2
+    assert metrics["equivariance"]["interpolated"]["error"] < 1e-3
+    assert not metrics["verdict"]["warnings"]

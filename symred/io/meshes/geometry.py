@@ -72,11 +72,9 @@ def points_of(cells: Cells, axis: str) -> Points:
         simplices, owners = _lowest_faces(places[:, flat], simplices, owners)
     at_cells = {"vertices": places[:, kept], "owners": owners} if axis == CELL_AXIS else {}
     numbers = {"positions": positions[:, kept], "weights": weights, "simplices": simplices}
-    return Points(
-        axis=axis,
-        names=tuple(COORDINATES[i] for i in kept),
-        mesh=mesh,
-        **{name: torch.from_numpy(values.copy()) for name, values in (numbers | at_cells).items()},
+    tensors = {name: torch.from_numpy(array.copy()) for name, array in (numbers | at_cells).items()}
+    return Points.parse(
+        {"axis": axis, "names": [COORDINATES[i] for i in kept], "mesh": mesh} | tensors
     )
 
 
