@@ -24,6 +24,7 @@ nav:
       - Choosing components: choosing-components.md
       - Rotations and open domains: moving-frames.md
       - Meshes and scattered points: meshes.md
+      - Parameters and inputs: parameters.md
       - Equations: equations.md
       - One law for every point: fields.md
       - SINDy autoencoders: sindy-autoencoders.md
