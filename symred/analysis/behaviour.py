@@ -23,6 +23,8 @@ FROZEN = 0.01
 """A forecast has frozen if its late variance is under this share of its truth's."""
 NEGLIGIBLE = 1e-3
 """A variance under this share of all the data's is no motion to speak of."""
+ABOVE_BLUR = 25
+"""A steady pattern seems to vary by the error of interpolation, which is to count for little."""
 UNLIKE = 0.25
 """Distributions differ if, beyond what sampling explains, values must move by this share of the
 data's deviation to turn one into the other. Halving an oscillation's amplitude takes 0.5."""
@@ -56,7 +58,14 @@ class Patterns:
     def variance(self) -> float:
         """Of the patterns; for a wave that only travels, a small part of that of the states."""
         whole = float((self.bench.sample * self.bench.factors).var(0).sum())
-        return max(float(self.sample.var(0).sum()), NEGLIGIBLE * whole)
+        unresolved = min(ABOVE_BLUR * self.blur, whole / 2)
+        return max(float(self.sample.var(0).sum()), NEGLIGIBLE * whole, unresolved)
+
+    @cached_property
+    def blur(self) -> float:
+        """The squared error that interpolation adds to the mean pattern."""
+        parts = self.bench.model.in_precision(torch.float64)
+        return parts.chart.blur(parts.basis.expand(torch.zeros(1, parts.basis.size).double())[0])
 
     @cached_property
     def axes(self) -> Tensor:
@@ -103,7 +112,7 @@ class Behaviour:
             points.var(1, correction=0).sum(1) if len(points) else points[:, 0, 0]
             for points in (truth, model)
         )
-        floor = NEGLIGIBLE * patterns.variance + 2 * bench.noise
+        floor = NEGLIGIBLE * patterns.variance + 2 * (bench.noise + patterns.blur)
         # Where quiet spells come at random, the truth is as often the one that is caught in one.
         froze = ((own < FROZEN * true) & (true > floor)).sum() - (
             (true < FROZEN * own) & (own > floor)

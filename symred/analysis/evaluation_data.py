@@ -183,12 +183,15 @@ class EvaluationData:
         columns: list[Tensor] = []
         for states in chunks:
             aligned, chart = states, self.model.in_precision(states.dtype).chart
+            phases = self.symmetry.phase(states).double().nan_to_num()
             if chart.indicator:
                 followed = chart.follow(states.nan_to_num(0, 0, 0), followed).nan_to_num()
+                # A pattern that repeats has no first mode to take a phase from.
+                phases = followed if self.symmetry.turning and chart.modes else phases
                 aligned = chart.symmetry.shift(states, -followed)
             observed = self.observables(states)
             parts = (
-                self.symmetry.phase(states).double().nan_to_num(),
+                phases,
                 deepest(chart.depths(aligned)),
                 *observed.values(),
             )

@@ -57,7 +57,7 @@ def summary_rows(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     kinds = {
         "finite": "finite group",
         "interpolated": "interpolated mirrors",
-        "continuous": "shifts",
+        "continuous": "continuous symmetries",
     }
     for kind, found in metrics["equivariance"].items():
         yield (

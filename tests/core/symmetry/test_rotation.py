@@ -154,3 +154,11 @@ def test_the_law_of_turning_variables_holds_at_angles_that_the_data_lacks():
 def test_what_cannot_be_turned_is_refused(moving, options, cause):
     with pytest.raises(symred.UserError, match=cause):
         symred.fit(arms(*moving.square(24), 1), 0.1, GRID, **LINEAR | options)
+
+
+def test_errors_of_interpolation_are_no_coordinates_and_no_fault(moving):
+    x, y = moving.square(28)
+    data = np.exp(-3 * (x**2 + y**2)) * (arms(x, y, 2) - 20)
+    model = symred.fit(data, 0.1, GRID, symmetry=ROTATE, reducer="pod", dynamics="linear")
+    assert model.dimension <= 2
+    assert not model.verdict.warnings
