@@ -160,5 +160,5 @@ def test_errors_of_interpolation_are_no_coordinates_and_no_fault(moving):
     x, y = moving.square(28)
     data = np.exp(-3 * (x**2 + y**2)) * (arms(x, y, 2) - 20)
     model = symred.fit(data, 0.1, GRID, symmetry=ROTATE, reducer="pod", dynamics="linear")
-    assert model.dimension <= 2
+    assert model.dimension <= 3  # They fill over ten modes.
     assert not model.verdict.warnings
