@@ -95,7 +95,7 @@ def symred_studies() -> list[Path]:
 @symred.hook
 def symred_defaults(layout: "Layout") -> dict[str, Any]:
     """Equations for a few variables, and an autoencoder with a neural ODE for anything larger."""
-    few = layout.size <= FEW_VARIABLES * layout.order
+    few = layout.size <= FEW_VARIABLES * layout.order or layout.past
     return {
         "symmetry": "generated",
         "chart": "fundamental",

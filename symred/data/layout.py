@@ -119,6 +119,8 @@ class Layout(Settings):
     """The names of the constants that differ from run to run."""
     inputs: tuple[str, ...] = ()
     """The names of the forcings that vary in time."""
+    past: int = 0
+    """If not 0, the fields are one output and then each input: now, and so many samples back."""
 
     @property
     def controls(self) -> tuple[str, ...]:
@@ -188,6 +190,14 @@ class Layout(Settings):
         axes = tuple(axis.model_copy(update=changes) if axis.points else axis for axis in self.axes)
         return self.model_copy(update={"axes": axes})
 
+    def as_measured(self) -> "Layout":
+        """Of the output alone, if the state holds `past` samples too; and else the same."""
+        if not self.past:
+            return self
+        field = Axis(name=FIELD_AXIS, size=1, labels=self.axes[0].labels[:1])
+        units = self.units[:1] if any(self.units) else ()
+        return self.model_copy(update={"axes": (field,), "units": units, "past": 0})
+
     def resized(self, points: Mapping[str, int], periods: Mapping[str, float]) -> "Layout":
         """The layout of another grid: other numbers of points, or lengths, along periodic axes."""
         for name in (*points, *periods):
@@ -237,6 +247,7 @@ class Layout(Settings):
         """
         array = as_numbers(states)
         shape = self.user_shape
+        array = array[None] if not array.ndim and shape == (1,) else array
         batch = array.shape[: max(0, array.ndim - len(shape))]
         if array.shape[len(batch) :] != shape:
             raise UserError(

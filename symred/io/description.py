@@ -91,6 +91,9 @@ class Description(Settings):
     first, along a leading axis."""
     lag: PositiveFloat | None = None
     """The time between those; by default, it follows the data's autocorrelation."""
+    past: int | None = Field(default=None, ge=0, le=32)
+    """For one output with inputs: a state holds the present and so many earlier samples of each. By
+    default, validation chooses between such states and those of `order` 1 and 2."""
     stride: PositiveInt = 1
     """Use every so-manieth snapshot."""
     held_out: float = Field(default=0.2, ge=0, le=0.9)
@@ -165,6 +168,8 @@ class Description(Settings):
             raise UserError('An axis named "order" holds value and rate, so set order = 2.')
         if self.delays > 1 and (self.order == 2 or "delay" in axes):
             raise UserError('`delays` goes with neither order = 2 nor an axis "delay".')
+        if self.past and (self.order == 2 or self.delays > 1 or self.derivative is not None):
+            raise UserError("`past` goes with none of order = 2, `delays` and `derivative`.")
         if self.lag and self.delays == 1:
             raise UserError("`lag` is the time between delays, so set `delays` too.")
         if [] in (self.variable, self.derivative, self.time, self.trajectory):

@@ -35,9 +35,10 @@ def recording_for(
     `controls` in the training data, and the value of each that was `constant` there.
     """
     first, delays = as_list(data)[0], layout.axes[0] if layout.axes[0].lag else None
-    axes = [axis for axis in layout.axes if not axis.lag]
+    axes = [axis for axis in layout.as_measured().axes if not axis.lag]
     said: dict[str, Any] = {"order": layout.order, "time_unit": layout.time_unit or None}
     said |= {"delays": delays.size, "lag": delays.lag} if delays else {}
+    said |= {"past": layout.past} if layout.past else {}
     said |= _controls_of(first, layout, reading)
     if not (is_xarray(first) or is_pandas(first)):
         said["axes"] = _axes_of(as_numbers(first).shape, axes, layout.order, reading.get("axes"))
@@ -46,7 +47,7 @@ def recording_for(
         held = first.keys() if getattr(first, "ndim", 0) != 1 else ()
         said["variable"] = list(labels) if labels and set(labels) <= set(held) else None
 
-    sources = _Matched(sources_of(data, said, derivatives, times), layout)
+    sources = _Matched(sources_of(data, said, derivatives, times), layout.as_measured())
     timed = any(s.times and (s.times.unit or not is_counter(s.times.values)) for s in sources.found)
     changes = {"dt": None if timed else reading["dt"], "held_out": 0}
     recording = Recording(sources.said.model_copy(update=changes), sources)
@@ -72,7 +73,7 @@ def in_the_form_of(data: Any, states: Sequence[NDArray[Any]], recording: Recordi
 
 
 def _shaped(like: Any, states: NDArray[Any], axes: Sequence[str] | None, layout: Layout) -> Any:
-    if layout.order == 2 and ORDER not in (axes or getattr(like, "dims", ())):
+    if layout.past or (layout.order == 2 and ORDER not in (axes or getattr(like, "dims", ()))):
         return states
     if is_xarray(like) or is_pandas(like):
         given = given_states(like, layout)

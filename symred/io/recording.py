@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from symred.data.controls import Between
 from symred.data.layout import Layout
 from symred.data.samples import Samples
 from symred.data.store import Store
@@ -20,6 +21,7 @@ from symred.errors import UserError
 from symred.interfaces import DataSettings, Plan, System
 from symred.io.completion import Slopes, default_lag, excerpt, swings, with_delays
 from symred.io.description import ORDER, Description
+from symred.io.hidden_state import MOST_SAMPLES, HiddenState, Validation, with_past
 from symred.io.irregular import Interpolation, Measured, irregularity, usual_step
 from symred.io.layouts import layout_of, masked
 from symred.io.locating import weighted
@@ -54,6 +56,12 @@ class Recording(System):
         found = self._interpolated() if self.irregularity else self.given
         self.snapshots = self._series = masked(found, self._notes)
         """The series in even steps, without delays."""
+        self._hidden = self._hidden_state()
+        if past := self._hidden and self._hidden.past:
+            plain = layout_of(self._series, sources.picked(sources.names[0]), settings, "", [])
+            name, inputs = (*plain.axes[0].labels, "y")[0], settings.input_names
+            self.given = [with_past(series, past, name, inputs) for series in self.given]
+            self._series = [with_past(series, past, name, inputs) for series in self._series]
         if settings.delays > 1:
             lag = self._lag_in_steps()
             self._series = [with_delays(s, settings.delays, lag, self.step) for s in self._series]
@@ -61,7 +69,11 @@ class Recording(System):
     @cached_property
     def layout(self) -> Layout:
         said, picked = self.settings, self.sources.picked(self.sources.names[0])
+        if self._hidden and self._hidden.past:  # The series are named and have their units.
+            said = said.model_copy(update={"fields": None, "units": None})
         layout = layout_of(self._series, picked, said, self._time_unit, self._notes)
+        if self._hidden:
+            return layout.model_copy(update=vars(self._hidden))
         if layout.points and said.weights is not None:
             given = self._given_weights
             axes = [weighted(a, np.ones(a.size) if given is None else given) for a in layout.axes]
@@ -70,6 +82,25 @@ class Recording(System):
             return layout
         self._notes.append("One variable cannot oscillate by itself, so its rate joins the state.")
         return layout.model_copy(update={"order": 2})
+
+    def _hidden_state(self) -> HiddenState | None:
+        """For one output with inputs: the state that is asked for, or that validation chooses."""
+        said, first = self.settings, self.snapshots[0]
+        if said.past:
+            return HiddenState(past=said.past)
+        settled = said.order or said.delays > 1 or said.past == 0 or said.derivative is not None
+        if settled or not said.input_names or math.prod(first.shape) > 1:
+            return None
+        pieces = select(self.snapshots, self.step, said, DataSettings(), "train")[0]
+        series, rows = max(pieces, key=lambda piece: len(piece[1]))
+        rows = rows[:MOST_SAMPLES]
+        if np.iscomplexobj(output := series.checked(0, rows[-1] + 1, False)):
+            return None
+        inputs = np.stack([series.controls[name][rows] for name in said.input_names], 1)
+        validation = Validation(output.ravel()[rows].astype(float), inputs)
+        if found := validation.choice(maps=not self.irregularity and said.stride == 1):
+            self._notes.append(f"Free runs on held-back data chose the state: {found}.")
+        return found
 
     def with_layout(self, layout: Layout) -> Self:
         if layout == self.layout:
@@ -183,7 +214,10 @@ class Recording(System):
         if not self.layout.controls:
             return data
         controls = np.concatenate([series.control_rows[rows] for series, rows in pieces])
-        return replace(data, controls=torch.from_numpy(controls), between=self.settings.between)
+        # A state of past samples takes in each input's value at the end of a step.
+        ends: dict[str, Between] = dict.fromkeys(self.layout.inputs, "linear")
+        between = ends if self.layout.past else self.settings.between
+        return replace(data, controls=torch.from_numpy(controls), between=between)
 
     def whole(self, dt: float, present: Tensor | None = None) -> Trajectories:
         """All the snapshots in memory, `dt` apart, for a model that has values where `present`."""
@@ -200,6 +234,13 @@ class Recording(System):
         pieces = [
             s.alone(rows) if isinstance(s, Interpolation) else (s, rows) for s, rows in pieces
         ]
+        if past := self.layout.past:
+            if any(rows.step > 1 for _, rows in pieces):
+                raise UserError(
+                    "A state of past samples steps from one sample to the next, so it takes no "
+                    "longer dt or stride. Set system.order or system.past = 0 instead."
+                )
+            pieces = [(s, rows[max(0, past - rows.start) :]) for s, rows in pieces]
         if split != "train" and self._estimates_rates:
             past = len(self._slopes.backward) - 1
             pieces = [
@@ -302,6 +343,8 @@ class Recording(System):
     def _variables(self) -> list[str]:
         """A name for each entry of a state, if it has few."""
         layout = self.layout
+        if layout.past:
+            return [layout.axes[0].labels[0]]
         if layout.size > FEW_FIELDS or layout.complex or self._series[0].present is not None:
             return []
         labels = layout.axes[0].labels if len(layout.axes) == 1 else ()

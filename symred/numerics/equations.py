@@ -125,7 +125,9 @@ class Equations(Fitted):
 
     def next_latents(self, latents: Tensor, controls: Tensor | None = None) -> Tensor:
         """One step of a map."""
-        return self.latents_of(self.field(self.variables_of(latents), controls)).to(latents)
+        return self.latents_of(self.field(self.variables_of(latents), controls) + self._base).to(
+            latents
+        )
 
     def wrapped(self, latents: Tensor) -> Tensor:
         """The latents with each angle brought back into its turn."""
@@ -157,10 +159,13 @@ class Equations(Fitted):
             )
 
         terms = self.library.symbolic(variables, lambda value: sympy.Float(value, digits))
-        return [
+        sides = [
             sympy.Add(*(scaled(c, term) for c, term in zip(column, terms, strict=True) if c))
             for column in self.coefficients.T.tolist()
         ]
+        if not self._base.any():
+            return sides
+        return [side + base for side, base in zip(sides, self._base.tolist(), strict=True)]
 
     def symbolic(self) -> list[Any]:
         """One `sympy.Eq` for each equation, in functions of t or, for a map, of n."""
@@ -190,6 +195,12 @@ class Equations(Fitted):
     def size(self) -> int:
         """The number of a state's entries."""
         return self.order * len(self.names)
+
+    @property
+    def _base(self) -> Tensor:
+        """A map gives the next state as it takes this one: measured from the library's centre."""
+        centre = self.library.centre
+        return centre[: self.size] if self.discrete and centre is not None else torch.zeros(1)
 
     @property
     def phase_names(self) -> list[str]:

@@ -1,6 +1,5 @@
 """Sparse identification of nonlinear dynamics (Brunton, Proctor and Kutz 2016)."""
 
-from dataclasses import replace
 from functools import partial
 from typing import ClassVar, Self
 
@@ -19,6 +18,7 @@ from symred.numerics.equations import Equations, in_variables
 from symred.numerics.ode import advance
 from symred_plugins.sindy.laws.families import DEFAULT_TERMS, Terms
 from symred_plugins.sindy.libraries import affordable
+from symred_plugins.sindy.past import Past
 from symred_plugins.sindy.regression import Optimizer
 
 
@@ -66,6 +66,8 @@ class Sindy(symred.Dynamics):
     substeps: int
     """The Runge-Kutta steps in `dt`."""
     control_space: ControlSpace = ControlSpace()
+    """That of the equations, with what each input does between samples."""
+    past: Past | None = None
 
     @classmethod
     def check(cls, settings: Settings, plan: symred.Plan) -> None:
@@ -84,13 +86,15 @@ class Sindy(symred.Dynamics):
 
         # Trial laws overflow as a matter of course, and their matrices are too small for threads.
         with threads_for(0), threadpool_limits(1), np.errstate(all="ignore"):
-            equations, substeps, space = Problem(settings, data).solved()
+            problem = Problem(settings, data)
+            equations, substeps, space = problem.solved()
         return cls(
             equations=equations,
             dt=data.dt,
             substeps=substeps,
             control_space=space,
-            between=space.between,
+            past=problem.past,
+            between={} if problem.past else space.between,
         )
 
     def step(self, latents: Tensor) -> tuple[Tensor, Tensor]:
@@ -100,6 +104,8 @@ class Sindy(symred.Dynamics):
         equations, size = self.equations, latents.shape[1]
         state = torch.nn.functional.pad(latents, (0, len(equations.phase_names)))
         controls = None if conditions.course is None else conditions.course[:, 0]
+        if self.past:
+            return self.past.stepped(equations, latents, conditions.at(1.0)), state[:, size:]
         if equations.discrete:
             return equations.next_latents(latents, controls), state[:, size:]
         substeps = max(1, int(np.ceil(self.substeps * abs(conditions.fraction))))
@@ -115,13 +121,21 @@ class Sindy(symred.Dynamics):
     def estimate(self, samples: Samples) -> Tensor:
         from symred_plugins.sindy.likelihood.smoothing import smoothed_states
 
-        equations = self.equations
-        values = in_variables(samples.values, equations.origin, equations.unit)
+        equations, past = self.equations, self.past
+        scaling = (past.origin, past.unit) if past else (equations.origin, equations.unit)
+        run = samples.through(lambda latents: in_variables(latents, *scaling))
+        # The first samples lack a past, and stay as they were measured.
+        skipped = past.count - 1 if past else 0
+        if past and len(run.times) < skipped + 2 * past.count:
+            raise symred.UserError(f"This state needs {skipped + 2 * past.count} samples or more.")
+        run = past.split(run)[skipped:] if past else run
         with np.errstate(all="ignore"):
-            states = smoothed_states(
-                equations, replace(samples, values=values), self.dt, self.control_space
-            )
-        return equations.wrapped(equations.latents_of(torch.from_numpy(states)))
+            states = smoothed_states(equations, run, self.dt, self.control_space, bool(past))
+        latents = samples.values.nan_to_num()
+        latents[skipped:, : equations.size] = equations.wrapped(
+            equations.latents_of(torch.from_numpy(states))
+        )
+        return latents
 
     def _clocked_rates(self, conditions: Conditions, state: Tensor) -> Tensor:
         """For a state whose last entry is the share of the step that has passed."""

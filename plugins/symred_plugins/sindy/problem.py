@@ -21,6 +21,7 @@ from symred_plugins.sindy.choice.evidence import SOLVER_ERROR, Evidence
 from symred_plugins.sindy.choice.identification import identify, on_all, proposals, started
 from symred_plugins.sindy.choice.proposals import propose
 from symred_plugins.sindy.laws.dictionary import Dictionary
+from symred_plugins.sindy.laws.families import DEFAULT_TERMS, POLYNOMIALS
 from symred_plugins.sindy.laws.law import Entry, Law
 from symred_plugins.sindy.laws.symmetry import Symmetry
 from symred_plugins.sindy.laws.translation import entries_of
@@ -28,6 +29,7 @@ from symred_plugins.sindy.laws.wishes import Reader, Wishes
 from symred_plugins.sindy.libraries import affordable
 from symred_plugins.sindy.likelihood.increments import Increments
 from symred_plugins.sindy.measurements.record import Record
+from symred_plugins.sindy.past import Past
 from symred_plugins.sindy.weak_form import WeakForm
 
 if TYPE_CHECKING:
@@ -73,21 +75,25 @@ class Problem:
         same = len(whole) == len(dictionary.record) and not reducer.equations
         fitted = search if same else on_all(search, whole)
         phases = self._phases(dictionary)
-        equations = described(Evidence(search, fitted), reducer.names(), phases, self._shifts)
+        equations = described(Evidence(search, fitted), self._names, phases, self._shifts)
         doubts = [
             *(equations.doubts or ()),
             *((reducer.equations and reducer.equations.doubts) or ()),
         ]
-        equations = equations.replace(origin=reducer.origin, unit=reducer.unit, doubts=doubts)
+        count = len(self._names)
+        origin, unit = (None if t is None else t[:count] for t in (reducer.origin, reducer.unit))
+        equations = equations.replace(origin=origin, unit=unit, doubts=doubts)
         return equations, fitted.likelihood.substeps_in(self.data.dt, fitted.best), whole.space
 
     def _flow_or_map(self) -> Option:
         """A flow, unless a map misses by less than half as much."""
         record, wanted = self._undriven, self.settings.discrete
         regular = record.even and self.data.order == 1 and not (self._shifts or self.settings.known)
-        if wanted and not regular:
-            raise symred.UserError("A map needs even times, and a chart without phases.")
-        if wanted:
+        if wanted is False and self.past:
+            raise symred.UserError("A state of past samples makes a map. Set `order` to 1 or 2.")
+        if (wanted or self.past) and not regular:
+            raise symred.UserError("A map needs even times, no `known` and a chart without phases.")
+        if wanted or self.past:
             return self._map()
         flow = self._flow()
         if wanted is None and regular and record.coarse and record.time_scale <= COARSE:
@@ -96,9 +102,10 @@ class Problem:
         return flow
 
     def _map(self) -> Option:
-        space = self.data.control_space
+        space = self.past.space if self.past else self.data.control_space
         held = space.replace(between=dict.fromkeys(space.inputs, "held"))
-        return self._option(self._undriven.driven(self._runs, held).as_map())
+        record = self._undriven.driven(self._runs, held).as_map()
+        return self._option(replace(record, lagged=bool(self.past)))
 
     def _flow(self) -> Option:
         """With each input held, linear or smooth between samples, whichever lets paths fit best."""
@@ -123,6 +130,9 @@ class Problem:
         wishes, libraries = self._wishes, self.settings.libraries
         if record.centre.any():
             wishes = wishes.about(record.centre)
+        if self.past:
+            wishes = self.past.with_shifts(wishes)
+            libraries = POLYNOMIALS if libraries == DEFAULT_TERMS else libraries
         if self.data.reducer.equations:
             record = replace(record, precision=LEARNED_PRECISION)
         whole = Dictionary(record, libraries, wishes, self._symmetry(record))
@@ -137,6 +147,8 @@ class Problem:
         if self.data.charted.derivatives is not None and not record.discrete:
             exact = self._increments(record, lambda windows: windows.derivatives)
             laws.append(propose(exact, dictionary, (), widely=True))
+        if self.past:
+            laws.append(dictionary.nearest(self.past.linear_law(record)))
         if (given := self.data.reducer.equations) and not record.discrete:
             laws.insert(0, dictionary.nearest(entries_of(given)))
         return laws
@@ -167,15 +179,18 @@ class Problem:
         if not (commuting := self.data.charted.commuting):
             return None
         action = self.data.reducer.latent_action(commuting).to(torch.float64)
-        corners = torch.cat([torch.zeros(1, record.size), torch.eye(record.size)]).double()
+        size = action.matrices.shape[1]
+        corners = torch.cat([torch.zeros(1, size), torch.eye(size)]).double()
         zero, *axes = self._variables(corners).numpy()
         units = (np.array(axes) - zero).diagonal()
         matrices = action.matrices.numpy() * units / units[:, None]
         offsets = action.offsets.numpy() * units
         if count := len(record.space.names):
             pairs = zip(matrices, np.asarray(self.data.charted.commuting_controls), strict=True)
-            matrices = np.stack([block_diag(*pair) for pair in pairs])
-            offsets, zero = np.pad(offsets, ((0, 0), (0, count))), np.pad(zero, (0, count))
+            blocks = (self.past.acting(*pair) if self.past else pair for pair in pairs)
+            matrices = np.stack([block_diag(*own) for own in blocks])
+            offsets = np.pad(offsets[:, : record.size], ((0, 0), (0, count)))
+            zero = np.pad(zero[: record.size], (0, count))
         zero = zero - record.centre
         return Symmetry(record, matrices, zero + offsets - zero @ matrices)
 
@@ -184,7 +199,12 @@ class Problem:
 
     @cached_property
     def _undriven(self) -> Record:
-        return Record.of(self._runs, self.data.order)
+        record = Record.of(self._runs, self.data.order)
+        if not self.past:
+            return record
+        # The output's past is measured from the same centre as the output.
+        centre = np.full(self.past.count, record.centre[0])
+        return Record.of(self._runs, centre=centre, turns=0 * centre)
 
     @cached_property
     def _runs(self) -> list[Samples]:
@@ -194,7 +214,21 @@ class Problem:
         if (count := sum(len(run.times) for run in runs)) > MOST_FITTED:
             runs = [run[i : i + PIECE] for run in runs for i in range(0, len(run.times), PIECE)]
             runs = [runs[i] for i in spread(len(runs), len(runs) * MOST_FITTED // count)]
-        return runs
+        return [*map(self.past.split, runs)] if self.past else runs
+
+    @cached_property
+    def past(self) -> Past | None:
+        """How the latents hold the past of an output and its inputs, if they do."""
+        reducer, past = self.data.reducer, self.data.charted.basis.layout.past
+        if not past or reducer.compressed:
+            return None
+        units = {"origin": reducer.origin, "unit": reducer.unit}
+        return Past(count=past + 1, names=reducer.names(), given=self.data.control_space, **units)
+
+    @property
+    def _names(self) -> list[str]:
+        """Of the variables that have equations."""
+        return self.data.reducer.names()[: self.past.count if self.past else None]
 
     @cached_property
     def _windows(self) -> WeakForm:
@@ -207,13 +241,8 @@ class Problem:
 
     @cached_property
     def _wishes(self) -> Wishes:
-        given = self.settings
-        reader = Reader(
-            self.data.reducer.names(),
-            self.data.order,
-            given.constants,
-            self.data.control_space.names,
-        )
+        given, space = self.settings, self.past.space if self.past else self.data.control_space
+        reader = Reader(self._names, self.data.order, given.constants, space.names)
         return reader.wishes(given.terms, given.required, given.forbidden, given.known)
 
     @property

@@ -253,3 +253,5 @@ DEFAULT_TERMS = [
         for f in ("quotients", "hill", "powers", "exponentials", "sigmoids", "waves")
     ),
 ]
+POLYNOMIALS = [Terms(degree=1), Terms(degree=2), Terms(degree=3)]
+"""The default for a map of past samples, in which no function would be a law of nature."""

@@ -21,6 +21,8 @@ from symred_plugins.sindy.measurements.record import Record
 
 SHORTEST, LONGER = 4, 3
 """The fewest samples that outnumber a start well, and the factor by which stretches grow."""
+LAGGED = 12
+"""A start of past outputs is free to fit as many samples, so its stretches are this much longer."""
 MOST_GROWTH = 100.0
 """Over a stretch on which errors grow more, χ² is too far from quadratic."""
 STABLE_ANGLE = 1.5
@@ -54,6 +56,7 @@ class Paths(Likelihood):
     def of(cls, record: Record) -> Self:
         """In stretches of one time scale, with the noise that the record shows by itself."""
         length = max(SHORTEST, record.time_scale)
+        length = max(length, record.size) * LAGGED if record.lagged else length
         return cls(record, length, record.pieces(length), *beforehand(record))
 
     def evaluate(self, law: Law, like: Fit | None = None) -> Fit:

@@ -1,5 +1,7 @@
 """The states that best explain a series, under equations that are given."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from symred.data.controls import ControlSpace
@@ -14,7 +16,7 @@ from symred_plugins.sindy.measurements.record import Record
 
 
 def smoothed_states(
-    equations: Equations, samples: Samples, dt: float, space: ControlSpace
+    equations: Equations, samples: Samples, dt: float, space: ControlSpace, lagged: bool
 ) -> Array:
     """The equations' variables (time, variable) on the longest paths that miss only by noise."""
     size, given = equations.size, equations.library.centre
@@ -27,7 +29,7 @@ def smoothed_states(
         centre[:size],
         np.zeros(size) if equations.turns is None else equations.turns.double().numpy(),
     ).driven([samples], space, centre[size:])
-    record = record.as_map() if equations.discrete else record
+    record = replace(record.as_map(), lagged=lagged) if equations.discrete else record
     law = Law((), np.zeros(0), (*entries_of(equations), *rates_known(size, equations.order)))
     paths, fit = Paths.of(record).resolving(law)
     paths, fit = paths.calibrated(paths.refined(fit))

@@ -56,6 +56,8 @@ class Record:
     discrete: bool = False
     precision: float = PRECISION
     controls: Controls | None = None
+    lagged: bool = False
+    """Whether the state's later variables are only the past of its first."""
 
     @classmethod
     def of(
@@ -129,7 +131,7 @@ class Record:
     @cached_property
     def measured(self) -> Array:
         """Which values count. At order 2 the rates do not: most were derived from the values."""
-        counted = np.arange(len(self.centre)) < self.size // self.order
+        counted = np.arange(len(self.centre)) < (1 if self.lagged else self.size // self.order)
         return np.asarray(np.isfinite(self.values) & counted)
 
     @cached_property
