@@ -18,7 +18,7 @@ from torch.nn.functional import pad
 from symred.analysis.branches.point import PERIOD_WEIGHT, SHIFT_WEIGHT, Place, Point
 from symred.analysis.orbits.linearisation import Linearisation
 from symred.analysis.orbits.newton import NUDGE, parameter_columns
-from symred.analysis.orbits.search import EXACT, IN_MODEL
+from symred.analysis.orbits.search import EXACT
 
 CLOSED = 1e-11
 """The relative residual that is aimed at. Where corrections stall, a looser one is accepted."""
@@ -121,26 +121,25 @@ class LinearisedPlace:
         moves, rows = moves[:, moving], len(matrix)
         phases = pad(-moves.T, (0, moves.shape[1]))
         fixed = torch.cat([torch.cat([-matrix[:, :rows], moves], 1), phases])
-        multipliers = self.disturbances()[0]
+        time, shifts = self.linear.parameter_columns[0, 0, :-1].tensor_split([1])
+        across = time - time @ torch.linalg.pinv(shifts, atol=AT_REST) @ shifts
         return Point(
             place.family,
             place.guess,
             place.value,
             tangent=tangent / tangent.norm(),
             bases=self.better_bases,
-            multipliers=multipliers,
+            multipliers=self._multipliers(),
+            travel=float(across.norm()) * PERIOD_WEIGHT * place.guess.segments**1.5,
             orientation=float(torch.linalg.slogdet(fixed)[0]),
         )
 
-    def disturbances(self) -> tuple[Tensor, Tensor]:
-        """The multipliers across the orbit and its shifts, largest first, and their eigenvectors
-        (multiplier, size) at the first node."""
-        bases, monodromy = self.linear.bases[0, 0], self.linear.monodromy[0]
-        neutral = bases @ self.linear.parameter_columns[0, 0, :-1].T
+    def _multipliers(self) -> Tensor:
+        """Those of disturbances across the orbit and its shifts, largest first."""
+        neutral = self.linear.bases[0, 0] @ self.linear.parameter_columns[0, 0, :-1].T
         across = torch.linalg.svd(neutral)[0][:, int(self._neutral[1].sum()) :]
-        values, vectors = torch.linalg.eig(across.T @ monodromy @ across)
-        order = values.abs().argsort(descending=True)
-        return values[order], vectors.T[order] @ (across.T @ bases).to(vectors)
+        values: Tensor = torch.linalg.eigvals(across.T @ self.linear.monodromy[0] @ across)
+        return values[values.abs().argsort(descending=True)]
 
     @cached_property
     def _neutral(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -153,11 +152,13 @@ class LinearisedPlace:
 
 def corrected(predicted: Place, normal: Tensor, bases: Tensor, heading: Tensor) -> Point | None:
     """The solution in the plane through `predicted` with this unit `normal`, if one is near."""
-    place, start, miss = predicted, predicted.vector, torch.inf
+    best, start, least = predicted, predicted.vector, torch.inf
+    accepted = max(EXACT, predicted.family.roughness)
     for _ in range(LINEARISATIONS):
-        linearised = LinearisedPlace.of(place, bases)
+        linearised = LinearisedPlace.of(place := best, bases)
         bases, residuals = linearised.better_bases, linearised.residuals
         if not (miss := float(residuals.norm())) > CLOSED:
+            least = miss
             break
         inverse = torch.linalg.pinv(linearised.bordered(normal), rtol=SINGULAR)
         for correction in range(CORRECTIONS):
@@ -166,18 +167,17 @@ def corrected(predicted: Place, normal: Tensor, bases: Tensor, heading: Tensor) 
             known[-1] = normal @ (place.vector - start)
             vector = place.vector + linearised.lifted(-inverse @ known, residuals)
             if not (vector - start).norm() < LONGEST_CORRECTION:
-                return None
+                break
             place = place.moved_to(vector)
             residuals = (place.arrivals() - place.guess.nodes.flatten(2)) / place.unit
             before, miss = miss, float(residuals.norm())
+            best, least = (place, miss) if miss < least else (best, least)
             # The first correction of the damped directions disturbs the others once more.
             if not miss > CLOSED or (correction and miss > USEFUL * before):
                 break
-        if not miss > EXACT:
+        if best is predicted or least <= max(EXACT, accepted / 10):
             break
-    if not miss <= (EXACT if place.family.smooth else IN_MODEL):
-        return None
-    return LinearisedPlace.of(place, bases).enlarged().point(heading)
+    return LinearisedPlace.of(best, bases).enlarged().point(heading) if least <= accepted else None
 
 
 def _orthonormal(vectors: Tensor) -> Tensor:

@@ -25,9 +25,9 @@ from symred.numerics.flow import Flow
 
 STARTS, TRIAL_STEPS = 8, 200
 """The runs that are simulated at one value, and the steps of those that only give the scales."""
-STEP_ERROR, ROUGH_ERROR = 3e-7, 1e-4
+STEP_ERROR, ROUGH_ERROR = 1e-6, 1e-4
 """The relative error that a solver may make over one step of the data. Bifurcations then lie within
-about 1e-5 of where they are in the equations. The second error is allowed in first guesses."""
+about 1e-4 of where they are in the equations. The second error is allowed in first guesses."""
 FINEST_STEP = 400
 """The most steps of a solver in one of the data. A system that needs more is too stiff."""
 RUNAWAY = 10
@@ -168,10 +168,19 @@ class Family:
         equations = self.model and self.model.dynamics.equations
         return bool(equations and equations.discrete)
 
-    @property
-    def smooth(self) -> bool:
-        """Whether the flows are. A model's jumps a little wherever it changes chart."""
-        return not self.model or len(self.model.chart.group) == 1
+    @cached_property
+    def roughness(self) -> float:
+        """The share of `size` by which the flows may jump, so that no orbit closes any better.
+
+        A model that changes chart decodes and encodes its state, which moves it a little.
+        """
+        if not self.model or len(self.model.chart.group) == 1:
+            return 0.0
+        flow = self.flow_at(sum(self.between) / 2)
+        states = bounded_runs(flow, self.starts, self.dt, TRIAL_STEPS)[:, TRIAL_STEPS // 2 :]
+        states = states.flatten(0, 1) if len(states) else self.starts
+        again = next(flow.march(states))(torch.arange(len(states)))
+        return float((again - states).flatten(1).norm(dim=1).median()) / self.size
 
     @cached_property
     def size(self) -> float:

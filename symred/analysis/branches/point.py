@@ -90,6 +90,8 @@ class Point(Place):
     """The least damped directions (node, direction, size) at each node."""
     multipliers: Tensor
     """The Floquet multipliers, largest first, without the neutral ones of time and the shifts."""
+    travel: float
+    """About how far the state moves in a period but for any shift, over the states' size."""
     orientation: float
     """The sign of the equations' determinant at a fixed value. It flips where a real multiplier
     passes 1."""

@@ -9,8 +9,8 @@ from symred.analysis.branches.family import Family
 from symred.analysis.branches.point import Place, Point
 from symred.analysis.branches.seeds import closed_at, guesses_at
 from symred.analysis.branches.switching import offshoots
-from symred.analysis.branches.tracing import FIRST_STEP, Crossing, Trace, at_value
-from symred.analysis.orbits.search import SAME_IN_MODEL, SAME_IN_SOLVER
+from symred.analysis.branches.tracing import BLUR, FIRST_STEP, LOST, Crossing, Trace, at_value
+from symred.analysis.orbits.search import SAME_IN_SOLVER
 from symred.job import progress
 
 SHARES = (0.03, 0.29, 0.53, 0.76, 0.98)
@@ -76,14 +76,19 @@ class BranchSearch:
             yield from (([seed], "") for seed in found)
 
     def _follow(self, start: list[Point], origin: str) -> None:
-        back = Trace([replace(start[0], tangent=-start[0].tangent)], end=origin)
+        back = Trace([replace(start[0], tangent=-start[0].tangent)])
         traces = back, (forth := Trace(start))
-        first = forth.points[-1]
-        forth.follow(lambda a, b: self._passes(a, b, first))
-        if forth.end == "closes on itself":
-            back.end = forth.end
-        if not back.end:
-            back.follow(lambda a, b: False)
+        first, closed = start[-1], "closes on itself"
+        loose = [c.points[i] for c in self.curves for i in (0, -1) if c.ends[i] == LOST]
+
+        def arrives(before: Point, last: Point) -> str:
+            if len(forth.points) > 3 and not forth.end and self._passes(before, last, first):
+                return closed
+            return "joins a branch" * any(self._passes(before, last, end) for end in loose)
+
+        forth.follow(arrives)
+        back.end = closed if forth.end == closed else origin
+        back.follow(arrives)
         before = [replace(point, tangent=-point.tangent) for point in back.points[:0:-1]]
         self.curves.append(Curve(before + forth.points, (back.end, forth.end)))
         for trace in traces:
@@ -98,7 +103,8 @@ class BranchSearch:
     def _note(self, crossing: Crossing) -> None:
         point = crossing.point
         for other in (known.point for known, _ in self.crossings):
-            near = abs(other.value - point.value) < SAME_VALUE * self.family.span
+            apart = abs(other.value - point.value) / self.family.span
+            near = apart < SAME_VALUE + BLUR * self.family.roughness
             if near and self._alike(other, point, NEARBY / 5):
                 return
         kind, starts = offshoots(crossing)
@@ -120,8 +126,8 @@ class BranchSearch:
             if abs(own - (a + b) / 2) > abs(a - b) + NEARBY * scale:
                 return False
         point = at_value(first, second, place.value)
-        within = SAME_IN_SOLVER if self.family.smooth else SAME_IN_MODEL
-        return bool(point and self._alike(point, place, within))
+        return bool(point and self._alike(point, place, SAME_IN_SOLVER))
 
     def _alike(self, first: Place, second: Place, within: float) -> bool:
+        within += BLUR * self.family.roughness
         return first.summary[0].coincides_with(second.summary[0], within, self.family.size)

@@ -47,7 +47,8 @@ def closed_at(family: Family, value: float, guesses: list[ShootingGuesses]) -> l
     """The distinct solutions that the guesses lead to, heading towards greater values."""
     flow, size = family.rough_at(value), family.symmetry.layout.size
     newton = Newton(flow, flow, family.symmetry, min(size, family.directions), family.size)
-    closer = OrbitCloser(newton, family.dt, tolerance=IN_MODEL, within=SAME_IN_MODEL)
+    tolerance, within = max(IN_MODEL, family.roughness), max(SAME_IN_MODEL, 3 * family.roughness)
+    closer = OrbitCloser(newton, family.dt, tolerance=tolerance, within=within)
     # Over a long time, the flow itself damps most of a large state's directions.
     time = family.dt * (1 if family.few_variables else STEPS_A_SEGMENT)
     seeds = []

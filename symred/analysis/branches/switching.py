@@ -12,7 +12,7 @@ from torch.nn.functional import pad
 from symred.analysis.branches.corrector import AT_REST, LinearisedPlace
 from symred.analysis.branches.family import Family
 from symred.analysis.branches.point import Place, Point
-from symred.analysis.branches.tracing import FIRST_STEP, Crossing, Kind, stepped
+from symred.analysis.branches.tracing import BLUR, FIRST_STEP, Crossing, Kind, stepped
 from symred.analysis.orbits.recurrences import segments_for
 from symred.analysis.orbits.shooting import ShootingGuesses, shift_directions
 
@@ -37,11 +37,11 @@ def offshoots(crossing: Crossing) -> tuple[Kind, list[list[Point]]]:
         starts = list(_cycles(crossing))
     else:
         return kind, []
-    steps = (
-        (start, stepped(start, FIRST_STEP) or stepped(start, FIRST_STEP / 4)) for start in starts
-    )
+    length = max(FIRST_STEP, BLUR * point.family.roughness)
     pairs = [
-        [replace(start, multipliers=first.multipliers), first] for start, first in steps if first
+        [replace(start, multipliers=first.multipliers), first]
+        for start in starts
+        if (first := stepped(start, length) or stepped(start, length / 4))
     ]
     sides = {first.value > point.value for _, first in pairs[:2]}
     return "transcritical" if crossing.kind == "pitchfork" and len(sides) == 2 else kind, pairs

@@ -1,5 +1,6 @@
 """Pseudo-arclength continuation of one branch, and the points on it where stability changes."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -19,9 +20,13 @@ Kind = Literal["fold", "pitchfork", "transcritical", "hopf", "period-doubling", 
 # values decide how smooth a diagram looks and how near two bifurcations may lie and still both be
 # seen, but not where one is located.
 FIRST_STEP, LONGEST_STEP, SHORTEST_STEP = 0.01, 0.05, 2e-4
-STRAIGHT, BENT = 0.99, 0.94
-"""Cosines between two tangents: above the first the step grows, and below the second it fails."""
+BLUR = 10
+"""Where a flow jumps, solutions are uncertain by about so many jumps, and no step is shorter."""
+STRAIGHT, BENT, ASTRAY = 0.99, 0.94, 0.5
+"""Cosines between two tangents: above the first the step grows, below the second it shrinks, and
+below the third it has left the branch."""
 MOST_POINTS = 400
+LOST = "Newton fails"
 FARTHEST, LONGEST_PERIOD, MOST_UNSTABLE = 30, 5, 1e5
 """A branch is left once it is so many times larger than typical states, once its period has grown
 so many times, or once a multiplier is so large that finite differences lose the others."""
@@ -60,40 +65,43 @@ class Trace:
     junction: Place | None = None
     """Where it ends on a branch of more symmetry or of a shorter period, if it does."""
 
-    def follow(self, returns: Callable[[Point, Point], bool]) -> None:
-        """Go on to the branch's end. `returns` tells whether a step passes its first point."""
-        step, period = FIRST_STEP, float(self.points[0].guess.period)
-        while not (self.end or self._ends(period)):
+    def follow(self, arrives: Callable[[Point, Point], str]) -> None:
+        """Go on to the branch's end. `arrives` says why a step is the last, if it is."""
+        first = self.points[0]
+        blur = BLUR * first.family.roughness
+        shortest = min(max(SHORTEST_STEP, blur), LONGEST_STEP / 2)
+        step = max(FIRST_STEP, shortest)
+        while not self.end:
             last = self.points[-1]
             point = stepped(last, step)
-            bend = float(point.tangent @ last.tangent) if point else -1.0
-            if step > SHORTEST_STEP and not (point and bend > BENT and _plain(last, point, step)):
-                step /= 2
+            bend = _bend(last, point)
+            if step > shortest and not (point and bend > BENT and _plain(last, point, step)):
+                step = max(step / 2, shortest)
                 continue
-            # A model's flow jumps where it changes chart, and a long step may get across that.
-            if not (point := point or stepped(last, FIRST_STEP)):
-                self.end = "Newton fails"
+            if bend < ASTRAY:  # A long step may get across a jump in the flow.
+                point = stepped(last, max(FIRST_STEP, 2 * step))
+            if not point or _bend(last, point) < ASTRAY:
+                self.end = LOST
                 break
             self._add(last, point)
-            if len(self.points) > 3 and returns(last, self.points[-1]):
-                self.end = "closes on itself"
+            self.end = self.end or arrives(last, self.points[-1]) or self._limit()
             # Large states may change by more, but the value may not.
-            room = min(
-                1 + float(point.guess.nodes.norm()) / point.unit, 1 / (abs(point.slope) or 1)
-            )
+            size = 1 + float(point.guess.nodes.norm()) / point.unit
+            room = size / max(1, size * abs(point.slope))
             step = min(room * LONGEST_STEP, step * (1.6 if bend > STRAIGHT else 1))
 
-    def _ends(self, first_period: float) -> str:
-        last = self.points[-1]
-        if len(self.points) >= MOST_POINTS:
-            self.end = f"{MOST_POINTS} points"
-        elif last.guess.nodes.norm() > FARTHEST * last.unit:
-            self.end = "state diverges"
-        elif last.guess.period > LONGEST_PERIOD * first_period:
-            self.end = "period diverges"
-        elif not last.steady and (last.multipliers.abs() > MOST_UNSTABLE).any():
-            self.end = "too unstable"
-        return self.end
+    def _limit(self) -> str:
+        """Why the last point is as far as the branch can be followed, if it is."""
+        first, before, last = self.points[0], *self.points[-2:]
+        faint = math.tau * BLUR * last.family.roughness
+        limits = {
+            f"{MOST_POINTS} points": len(self.points) >= MOST_POINTS,
+            "state diverges": last.guess.nodes.norm() > FARTHEST * last.unit,
+            "period diverges": last.guess.period > LONGEST_PERIOD * first.guess.period,
+            "too unstable": not last.steady and (last.multipliers.abs() > MOST_UNSTABLE).any(),
+            "too faint": not last.steady and last.travel < min(faint, before.travel),
+        }
+        return next((reason for reason, reached in limits.items() if reached), "")
 
     def _add(self, last: Point, point: Point) -> None:
         """Add the point, and before it whatever lies between it and the last."""
@@ -166,12 +174,17 @@ def located(first: Point, second: Point, test: Callable[[Point], float]) -> Poin
             seen[share] = point
         return test(seen[share])
 
+    within = LOCATED_WITHIN + first.family.roughness / float((second.vector - first.vector).norm())
     if test(first) * test(second) < 0:
         with suppress(ArithmeticError):
-            brentq(tested, 0, 1, xtol=LOCATED_WITHIN, maxiter=12, disp=False)
+            brentq(tested, 0, 1, xtol=within, maxiter=12, disp=False)
     share = min(seen, key=lambda share: abs(test(seen[share])))
     # Where two branches cross, the equations have two tangents, and the cubic's is this branch's.
     return replace(seen[share], tangent=on_cubic(first, second, share)[1])
+
+
+def _bend(last: Point, point: Point | None) -> float:
+    return float(point.tangent @ last.tangent) if point else -1.0
 
 
 def _plain(last: Point, point: Point, step: float) -> bool:

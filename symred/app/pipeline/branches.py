@@ -24,6 +24,10 @@ from symred.library.model import Model
 from symred.report.branches import add_branches
 from symred.report.page import PAGE
 
+ROUGH = (
+    "The model jumps by {:.1%} of a state where it changes chart. Faint orbits, and bifurcations "
+    "that lie close together, may be its own: compare with the solver, if there is one."
+)
 FILE, OWN_PAGE = "branches.nc", "branches.html"
 
 
@@ -130,6 +134,8 @@ class Request:
             search = BranchSearch(family.with_kept_symmetry(), self.most)
             if len(search.family.symmetry.finite) < len(family.symmetry.finite):
                 notes = [*notes, "At these values, a part of the declared symmetry does not hold."]
+            if jump := search.family.roughness:
+                notes = [*notes, ROUGH.format(jump)]
             search.run()
             return Branches.of(search, notes)
 
