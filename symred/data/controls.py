@@ -109,7 +109,7 @@ class ControlSpace(Fitted):
     def standardised(self, values: Tensor) -> Tensor:
         """The `varying` columns of values (..., control), with each range moved onto [-1, 1]."""
         middle, half = self._middle_and_half.to(values.device)
-        return (values[..., self.varying].double() - middle) / half
+        return values[..., self.varying].double().sub(middle).div(half)
 
     def features(self, course: Tensor) -> Tensor:
         """What a map over a whole step reads of its course (batch, node, control).

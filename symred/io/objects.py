@@ -59,7 +59,7 @@ def sources_of(
     runs = [_opened(run, form) for run in as_list(data)]
     several, first, said = is_list(data), runs[0], dict(said)
     extras: list[Variables] = [{} for _ in runs]
-    numbers = {}
+    numbers: dict[str, Any] = {}
     for key in ("parameters", "inputs"):
         controls = by_name(said.get(key))
         numbers |= {name: value for name, value in controls.items() if not isinstance(value, str)}

@@ -53,7 +53,13 @@ def test_the_start(tmp_path):
 @pytest.mark.manual
 @pytest.mark.parametrize(
     ("page", "expected"),
-    [("python", SOUND), ("equations", "identified"), ("fields", "identified"), ("meshes", SOUND)],
+    [
+        ("python", SOUND),
+        ("equations", "identified"),
+        ("fields", "identified"),
+        ("meshes", SOUND),
+        ("parameters", "test interpolation"),
+    ],
 )
 def test_the_blocks_of_a_page_run_in_order(page, expected, tmp_path):
     assert expected in printed_by(python_of(f"docs/{page}.md"), tmp_path)

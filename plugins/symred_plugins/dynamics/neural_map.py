@@ -121,7 +121,7 @@ class NeuralMap(Neural):
 
     def advance(self, latents: Tensor, conditions: symred.Conditions) -> tuple[Tensor, Tensor]:
         """`step` under any parameters and inputs."""
-        order, inputs, controls = self.basis.layout.order, latents, latents[:, :0]
+        order, inputs, controls = self.basis.layout.order, latents, None
         if (course := conditions.course) is not None:
             inputs = torch.cat([latents, conditions.space.features(course).to(latents)], 1)
             controls = course[:, 0]
@@ -130,7 +130,8 @@ class NeuralMap(Neural):
         moved = states + (self.network(inputs) @ self.directions).view_as(states)
         patterns, drift = self.chart.align(moved, near=latents.new_zeros(1, len(self.chart.modes)))
         both = torch.cat([coordinates, self.basis.project(patterns)])
-        before, after = self.reducer.encode_state(both, order, controls.repeat(2, 1)).chunk(2)
+        controls = None if controls is None else controls.repeat(2, 1)
+        before, after = self.reducer.encode_state(both, order, controls).chunk(2)
         return (latents + after - before).clamp(self.box[0], self.box[1]), drift
 
 
