@@ -1,5 +1,6 @@
 """The cores and the memory that this process may use, which can be far less than the host has."""
 
+import ctypes
 import os
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import psutil
 from symred.errors import UserError
 
 CONTROL_GROUPS, MEMBERSHIPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+SLACK = 200_000_000
+"""Bytes. The temporaries of one chunk of states take less, and so are not returned each time."""
 
 
 def available_cores() -> int:
@@ -30,6 +33,31 @@ def require_memory(size: int, what: str) -> None:
             f"{what} needs {size / 1e9:,.1f} GB of memory, and this process may use "
             f"{total / 1e9:,.1f} GB. Ask for less at a time."
         )
+
+
+class Heap:
+    """Gives freed memory back to the system, once much of it may have piled up.
+
+    Small results that are kept between large temporaries cut the heap of the GNU C library into
+    gaps, which it neither uses again nor returns. A pass over large states would grow by gigabytes.
+    """
+
+    def __init__(self) -> None:
+        self._trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if os.name == "posix" else None
+        self._least = 0
+
+    def tidy(self) -> None:
+        """Call it between two pieces of work."""
+        if not self._trim:
+            return
+        if (used := psutil.Process().memory_info().rss) > self._least + SLACK:
+            self._trim(0)
+            self._least = psutil.Process().memory_info().rss
+        else:
+            self._least = min(self._least, used)
+
+
+HEAP = Heap()
 
 
 def _slurm(variable: str) -> int:

@@ -11,6 +11,7 @@ from torch import Tensor
 from symred.data.controls import Between
 from symred.data.layout import Layout
 from symred.data.samples import Samples
+from symred.machine import HEAP
 
 Reader = Callable[[Tensor], Tensor]
 
@@ -138,7 +139,10 @@ class Trajectories:
     def chunks(self, indices: Tensor | None = None) -> Iterator[Tensor]:
         """The `indices`, by default all, in pieces whose snapshots fit in a processor's cache."""
         indices = torch.arange(len(self)) if indices is None else indices
-        yield from indices.split(chunk_length(self.layout))
+        for count, chunk in enumerate(indices.split(chunk_length(self.layout))):
+            if count:
+                HEAP.tidy()
+            yield chunk
 
     def sample_indices(self, most: int) -> Tensor:
         """Snapshots spread evenly over the data: `most`, or as many as may be held at once."""

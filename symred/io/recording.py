@@ -165,8 +165,8 @@ class Recording(System):
     def observables(self, states: Tensor) -> dict[str, Tensor]:
         """The user's own; and then a few variables stand for themselves."""
         own = {name: measure(states) for name, measure in self._observables.items()}
-        variables = zip(self._variables, states.flatten(1).T, strict=False)
-        return own | {name: values for name, values in variables if name not in own}
+        flat, variables = states.flatten(1), enumerate(self._variables)
+        return own | {name: flat[:, column] for column, name in variables if name not in own}
 
     @cached_property
     def fingerprint(self) -> list[str]:

@@ -25,6 +25,7 @@ from symred.symmetry.actions import (
     Turning,
 )
 from symred.symmetry.finite_group import FiniteGroup, Map
+from symred.symmetry.mirrors import Isometry
 from symred.symmetry.slices import Mode, phases_of
 
 NUDGE = 0.01
@@ -50,6 +51,13 @@ class Symmetry(Fitted):
     @abstractmethod
     def generators(self) -> Mapping[str, Map]:
         """Named affine maps of a batch of states (at order 2, of their values alone)."""
+
+    def isometries(self) -> list[Isometry] | None:
+        """How the generators move scattered points; None if that is not known.
+
+        With them, the symmetry of a large mesh can be tested at a few of its points.
+        """
+        return None
 
     def control_maps(self) -> Mapping[str, Tensor]:
         """For each generator that moves parameters or inputs, its matrix on rows of those.

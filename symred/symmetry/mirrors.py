@@ -8,9 +8,9 @@ is read. On that larger set each mirror is again an exact permutation.
 An isometry x → Ax + b is held as the matrix [[A, b], [0, 1]].
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import combinations, product
+from itertools import combinations, islice, product
 from typing import Any
 
 import numpy as np
@@ -72,7 +72,7 @@ def middle(points: Points) -> NDArray[Any]:
         flip = np.eye(len(centre) + 1)
         flip[i, i], flip[i, -1] = -1, 2 * centre[i]
         straight = min((corners[:, i] == end).mean() for end in (low[i], high[i]))
-        if straight * len(points) < 2 and _permutation(points, flip) is None:
+        if straight * len(points) < 2 and not permutes(points, flip):
             centre[i] = 0
     return np.asarray(centre)
 
@@ -95,7 +95,7 @@ def symmetrised(layout: Layout, isometries: Sequence[Isometry]) -> Layout:
     own, group = layout.points.own, closure(isometries)
     copies = group[:1]
     for element in group[1:]:
-        if all(_permutation(own, np.linalg.solve(copy, element)) is None for copy in copies):
+        if not any(permutes(own, np.linalg.solve(copy, element)) for copy in copies):
             copies.append(element)
     if not all(_keeps_the_domain(own, copy) for copy in copies[1:]):
         centre = ", ".join(f"{n} = {c:g}" for n, c in zip(own.names, middle(own), strict=True))
@@ -118,14 +118,23 @@ def copied(points: Points, copies: Sequence[Isometry]) -> Points:
     )
 
 
-def domain_mirrors(points: Points) -> list[tuple[tuple[str, ...], tuple[str, ...]]]:
-    """The `reflect` and `swap` of each mirror through the middle that keeps the domain."""
-    names, own = points.names, points.own
+def mirror_names(points: Points) -> Iterator[tuple[tuple[str, ...], tuple[str, ...]]]:
+    """Every `reflect` and `swap` of the coordinates, but the identity."""
+    names = points.names
     flips = (flip for count in range(len(names) + 1) for flip in combinations(names, count))
-    _, *pairs = product(flips, [(), *combinations(names, 2)])
-    if own.centre is not None:
-        return [pair for pair in pairs if _permutation(points, mirror(own, *pair)) is not None]
-    return [pair for pair in pairs if _keeps_the_domain(own, mirror(own, *pair))]
+    return islice(product(flips, [(), *combinations(names, 2)]), 1, None)
+
+
+@lru_cache(1)
+def domain_mirrors(points: Points) -> list[Isometry]:
+    """The mirrors through the middle that keep the domain."""
+    every = (mirror(points, *names) for names in mirror_names(points))
+    return [isometry for isometry in every if _keeps_the_domain(points, isometry)]
+
+
+def permutes(points: Points, isometry: Isometry) -> bool:
+    """Whether it maps the points onto each other."""
+    return _permutation(points, isometry) is not None
 
 
 def _images(points: Points, isometry: Isometry) -> NDArray[Any]:

@@ -10,22 +10,29 @@ from torch import Tensor
 from symred.data.points import Points
 from symred.data.trajectories import Trajectories
 from symred.numerics.scattered import interpolated
-from symred.symmetry.mirrors import Isometry, closure, copied, middle
+from symred.symmetry.mirrors import Isometry, closure, copied, domain_mirrors, middle
 
-KEPT = 3000
-"""Points in all. A mean over so many is good to about 2%."""
+DRAWN, MOST_POINTS = 700, 6000
+"""The points that are drawn, and those with all their images. A mean over the first is good to
+about 4%, and a disc has enough of the second to be rotated."""
 
 
-def thinned(data: Trajectories, isometries: Sequence[Isometry]) -> Trajectories:
-    """The data at some points, drawn by their weights, and at all the images of those."""
-    assert data.layout.points
+def thinned(data: Trajectories, isometries: Sequence[Isometry] | None = None) -> Trajectories:
+    """The data at some points, drawn by their weights, and at all the images of those.
+
+    By default the `isometries` are all the mirrors of the domain. Data on a grid stays as it is.
+    """
+    if not data.layout.points:
+        return data
     own, dim = data.layout.points.own, data.layout.dim(data.layout.points.axis)
+    isometries = domain_mirrors(own) if isometries is None else isometries
     group = closure([np.eye(len(own.names) + 1), *isometries])
-    shares = (own.weights / own.weights.sum()).numpy()
-    draws = np.random.default_rng(0).choice(len(own), KEPT // len(group), p=shares)
-    chosen, counts = np.unique(draws, return_counts=True)
+    chosen, shares = np.arange(len(own)), (own.weights / own.weights.sum()).numpy()
+    if len(own) > (count := min(DRAWN, MOST_POINTS // len(group))):
+        draws = np.random.default_rng(0).choice(chosen, count, p=shares)
+        chosen, shares = np.unique(draws, return_counts=True)
     few = Points.scattered(dict(zip(own.names, own.positions[chosen].T, strict=True)), own.axis)
-    few = few.replace(weights=torch.from_numpy(counts).double(), centre=torch.tensor(middle(own)))
+    few = few.replace(weights=torch.from_numpy(shares).double(), centre=torch.tensor(middle(own)))
     points = copied(few, group)
     matrix = own.interpolation(points.positions)
     used = np.unique(matrix.indices)

@@ -11,7 +11,7 @@ from symred.symmetry.actions import PHASE_ROTATION, ROTATION, Turning
 from symred.symmetry.detection.found import FoundSymmetry
 from symred.symmetry.detection.judge import Judge
 from symred.symmetry.finite_group import Map
-from symred.symmetry.mirrors import symmetrised
+from symred.symmetry.mirrors import Isometry, symmetrised
 from symred_plugins.groups.generator import Generator
 
 
@@ -54,9 +54,12 @@ class Generated(symred.SymmetryGroup):
                 generator.check(layout)
             except symred.UserError as error:
                 raise symred.UserError(f"symmetry.generators.{index}: {error}") from None
-        moves = (generator.isometry(layout) for generator in chosen.generators or ())
-        layout = symmetrised(layout, [move for move in moves if move is not None])
-        return cls(layout=layout, shifts=shifts, turning=turning, declared=chosen.generators or [])
+        group = cls(layout=layout, shifts=shifts, turning=turning, declared=chosen.generators or [])
+        return group.replace(layout=symmetrised(layout, group.isometries()))
+
+    def isometries(self) -> list[Isometry]:
+        moves = (generator.isometry(self.layout) for generator in self.declared)
+        return [move for move in moves if move is not None]
 
     def control_maps(self) -> Mapping[str, Tensor]:
         named = zip(self.generators(), self.declared, strict=False)

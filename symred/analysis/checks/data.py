@@ -9,6 +9,7 @@ from symred.interfaces import Finding, SymmetryGroup, System
 from symred.registry import installed
 from symred.symmetry.detection.judge import Judge
 from symred.symmetry.detection.judgement import Judgement
+from symred.symmetry.thinning import thinned
 
 SUPPORTED, BROKEN = 0.2, 0.1
 """A symmetry that the user vouches for needs less proof than one that is found: the data must only
@@ -24,6 +25,11 @@ def data_checks(
     Equations that were `found` behind the data decide first, and then its recurrences. Only where
     those cannot tell are other equations sought.
     """
+    isometries = declared.isometries()
+    # A rotation interpolates, and so needs all the points.
+    if data.layout.points and isometries is not None and not (found or declared.shifts):
+        data = thinned(data, isometries)
+        declared = declared.replace(layout=data.layout)
     first = Judge(data, found.witness(data.dt) if found else None, SUPPORTED)
     second = cache(lambda: replace(first, law=installed().law_behind(data, thorough=False)))
 

@@ -11,6 +11,8 @@ from symred.interfaces import DataSettings, System
 
 MOST_VALUES, FEWEST_SNAPSHOTS = 1 << 22, 64
 """A first look reads this much of the data, and passes over states so large that it is fewer."""
+MESH_SNAPSHOTS = 400
+"""A mesh is judged at a few of its points, so only the time to read it counts."""
 LATER = "Once this config is right, `symred symmetry` on it looks more closely."
 
 
@@ -18,7 +20,8 @@ def suggestion(section: Table) -> Iterator[str]:
     """Lines on the symmetry that a quick search confirms, for a `[system]` section."""
     try:
         system = make_system(anchored({"system": section}, Path())["system"])
-        if (snapshots := MOST_VALUES // system.layout.size) < FEWEST_SNAPSHOTS:
+        snapshots = MESH_SNAPSHOTS if system.layout.points else MOST_VALUES // system.layout.size
+        if snapshots < FEWEST_SNAPSHOTS:
             raise UserError("The states are too large for a quick look.")
         found = symmetry_of(system, _at_most(snapshots, system), thorough=False)
     except UserError:

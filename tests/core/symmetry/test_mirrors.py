@@ -103,3 +103,11 @@ def test_a_reduction_restores_the_data_on_its_own_points(mesh_sets):
     assert np.allclose(reduced.restore(), data)
     # Half a period later, the wake is its own mirror image.
     assert (reduced.pattern[10:] - reduced.pattern[:-10]).std() < 0.02 * data.std(0).mean()
+
+
+def test_the_mirror_of_a_wake_is_found(mesh_sets):
+    points = mesh_sets.channel(5000)[0] + [0, 1]
+    data = np.stack([mesh_sets.wake(points - [0, 1], 0.25 * step, 1)[:2] for step in range(200)])
+    found = symred.find_symmetry(data, axes=AXES, points=points)
+    assert found.table["generators"] == [{"name": "R", "reflect": ["y"], "sign": [1, -1]}]
+    assert "(x, 2 - y)" in found.headline

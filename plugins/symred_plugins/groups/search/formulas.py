@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from symred.data.layout import FIELD_AXIS, Layout
 from symred.numerics.equations import latent_names
+from symred.symmetry.mirrors import middle
 from symred_plugins.groups.generator import Generator
 from symred_plugins.groups.search.affine import matrix_of
 
@@ -52,6 +53,11 @@ def _arguments(generator: Generator, layout: Layout) -> tuple[str, str]:
     """The coordinates, and those whose values they take."""
     moved = {}
     for axis in layout.spatial:
+        if points := axis.points:
+            for name, centre in zip(points.names, middle(points.own).round(9), strict=True):
+                mirrored = name in generator.reflect
+                moved[name] = _sum([-1 if mirrored else 1], [name], 2 * centre * mirrored)
+            continue
         first, *_, last = axis.coordinates or (0.0, 0.0)
         offset = generator.shift.get(axis.name, 0) * math.copysign(axis.period or 0, last - first)
         if mirrored := axis.name in generator.reflect:

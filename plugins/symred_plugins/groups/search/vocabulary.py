@@ -13,6 +13,7 @@ from torch import Tensor
 
 import symred
 from symred.symmetry.detection.law import LawWitness
+from symred.symmetry.mirrors import mirror, mirror_names, permutes
 from symred_plugins.groups.generator import Generator
 from symred_plugins.groups.search.moments import Moments
 
@@ -44,7 +45,7 @@ class Vocabulary:
 
     def __iter__(self) -> Iterator[list[Generator]]:
         """Each map in its versions: with its shift rounded, and as it was measured."""
-        for move, change in product(self._moves(), self._changes()):
+        for move, change in product(self._all_moves(), self._changes()):
             for shift in self._shifts(Generator(**move, **change)) if self._pinned else [{}]:
                 rounded = self._rounded(shift)
                 versions = [rounded, shift][: 1 + (rounded != shift)]
@@ -52,6 +53,14 @@ class Vocabulary:
                     yield [Generator(**move, **change, **flips, shift=own) for own in versions]
         for axis in self._pinned:  # The one shift of a lattice, which no profile shows.
             yield [Generator(shift={axis.name: 1 / axis.size})]
+
+    def _all_moves(self) -> Iterator[Table]:
+        """Those of the axes, and the mirrors that map any scattered points onto each other."""
+        yield from self._moves()
+        if points := self.moments.layout.points:
+            for reflect, swap in mirror_names(points):
+                if permutes(points, mirror(points, reflect, swap)):
+                    yield {"reflect": list(reflect), "swap": swap or None}
 
     def _moves(self) -> Iterator[Table]:
         """Each choice of axes to mirror, with each pair to swap."""
