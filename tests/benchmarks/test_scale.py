@@ -1,6 +1,7 @@
 """Much data, large states and large groups, from files and through the command line."""
 
 import json
+import re
 import subprocess
 import sys
 import time
@@ -147,11 +148,12 @@ def test_help_and_list_come_at_once():
 
 
 def test_a_wake_on_a_mesh_of_100_000_points(mesh_sets, tmp_path, timed):
-    """From the files to a report, by the config that `inspect` writes."""
+    """From the files to a report, by the config and the mirror that `inspect` suggests."""
     mesh_sets.write_wake(tmp_path, *mesh_sets.channel(100_000), 300)
     inspect = [sys.executable, "-m", "symred", "inspect", "wake_*.vtu", "--set", "system.dt=0.25"]
     config = subprocess.run(inspect, cwd=tmp_path, capture_output=True, check=True).stdout
-    (tmp_path / "wake.toml").write_bytes(config)
+    advice = re.compile(rb"^# (?=\[symmetry|translate|generators)", re.MULTILINE)
+    (tmp_path / "wake.toml").write_bytes(advice.sub(b"", config))
     total, gigabytes = timed("run", tmp_path / "wake.toml", "--out", tmp_path / "run")
     metrics = json.loads((tmp_path / "run" / "metrics.json").read_text())
     print(f"\nA wake on 100,000 points: {total:.0f} s in {gigabytes:.2f} GB")

@@ -130,7 +130,10 @@ class Search:
             tried.append(_Tried(generator, self.judge.of_generator(group, *group.maps)))
             if tried[-1].holds:
                 return tried[-1]
-        return min(tried, key=lambda t: (t.judgement.status == "refuted", t.judgement.broken))
+        # Rounded, so that of versions that are as good the plainest is taken.
+        return min(
+            tried, key=lambda t: (t.judgement.status == "refuted", round(t.judgement.broken, 3))
+        )
 
     def _about_one_centre(self, tried: list[_Tried]) -> list[_Tried]:
         """Only maps that hold one point fixed form a finite group, so the confirmed ones share
