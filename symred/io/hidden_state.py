@@ -153,9 +153,8 @@ def with_past(series: Series, past: int, name: str, inputs: tuple[str, ...]) -> 
     output = series.read(0, series.length, False).reshape(-1)
     columns = np.stack([output, *(series.controls[own] for own in inputs)], 1)
     states = lagged(columns, range(past + 1)).reshape(series.length, -1)
-    labels = [
-        f"{own}_{back}" if back else own for own in (name, *inputs) for back in range(past + 1)
-    ]
+    labels = [f"{own}_{back}" for own in (name, *inputs) for back in range(past + 1)]
+    labels[0] = name
     return replace(
         series,
         axes=(Axis(name=FIELD_AXIS, size=len(labels), labels=tuple(labels)),),

@@ -59,16 +59,19 @@ class OutputError:
                 poles = np.full(order, 1 - min(0.5, 50 / memory) if iteration else 0.1, complex)
             columns = np.c_[known, regressors(poles)]
             filtered = lfilter([1], np.poly(poles).real, columns, axis=0)
+            if not abs(filtered).max() < 1e100:  # Rounding has pushed a multiple pole outside.
+                continue
             sizes = np.linalg.norm(filtered[fitted, 1:], axis=0) + 1e-300
             solution = np.linalg.lstsq(filtered[fitted, 1:] / sizes, filtered[fitted, 0])[0] / sizes
             poles = np.roots(np.r_[1, -solution[:order]]).astype(complex)
             radii = np.maximum(abs(poles), 1e-6)
             poles *= np.minimum(np.minimum(radii, 1 / radii), 1 - 1 / memory) / radii
             errors = lfilter([1], np.poly(poles).real, columns[:, 0] - columns[:, 1:] @ solution)
+            errors = np.nan_to_num(errors, nan=1e100).clip(-1e100, 1e100)
             found.append(
                 cls(solution[:order], solution[2 * order], solution[2 * order + 1 :], errors)
             )
-        return min(found, key=lambda fit: float(np.linalg.norm(fit.errors[fitted])))
+        return min(found, key=lambda fit: float(np.square(fit.errors[fitted]).sum()))
 
 
 def lagged(values: NDArray[Any], lags: range) -> NDArray[Any]:

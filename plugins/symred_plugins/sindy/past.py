@@ -1,6 +1,6 @@
 """One output as a map of its own past and of the inputs', which is known as a NARX model.
 
-    y[n+1] = f(y, y_1, …, u_next, u, u_1, …)
+    y[n+1] = f(y, y_1, …, u_next, u_0, u_1, …)
 
 Here y_1 is the output one sample back. The latents hold the past of both. To the search, the past
 outputs are variables whose equations are known, and the past inputs are further inputs.

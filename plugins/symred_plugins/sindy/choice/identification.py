@@ -23,6 +23,8 @@ VISIBLE = 3e-4
 it lie the small faults of any instrument."""
 WORTH_TERMS = 0.75
 """A law of many terms is harder to read and more apt to diverge, so it must miss this much less."""
+FREE_RUN = 50
+"""In time scales. Even a lightly damped oscillator forgets its start in some eight cycles."""
 FEW_VARIABLES = 6
 """Functions other than powers are a last resort only up to this many: more are modal amplitudes."""
 CHEAP, COSTLY = 6e8, 2e10
@@ -68,7 +70,7 @@ def identify(dictionary: Dictionary, laws: Sequence[Law]) -> Improvement[Paths]:
                 _widen(best)
     if best.explains and not best.settled:  # Its rivals have not been tried yet.
         _widen(best)
-    return _simplified(best)
+    return _running_freely(_simplified(best))
 
 
 def _followed(search: Improvement[Paths]) -> Improvement[Paths]:
@@ -93,6 +95,22 @@ def _followed(search: Improvement[Paths]) -> Improvement[Paths]:
         widened = not _rescued(search, first)
     if not (widened or search.likelihood.approximating):
         _widen(search)
+    return search
+
+
+def _running_freely(search: Improvement[Paths]) -> Improvement[Paths]:
+    """An inexact law with inputs, improved on stretches long enough to forget their starts.
+
+    Inputs hold such a system on its course, so what counts is the error of a long, free run.
+    """
+    dictionary, record = search.dictionary, search.dictionary.record
+    while record.space.inputs and not search.explains:
+        enough = search.likelihood.length >= FREE_RUN * record.time_scale
+        if enough or not (found := search.likelihood.lengthened(search.best)):
+            break
+        search = Improvement(found[0], dictionary, found[1])
+        search.calibrate()
+        search.improve(dictionary.plain, rounds=2)
     return search
 
 
