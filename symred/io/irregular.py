@@ -93,6 +93,10 @@ class Measured:
         rows = np.arange(math.ceil(min(first, last + step) / step - 0.05), last / step + 0.05)
         arrays = [interpolated(self.times, array, step * rows) for array in self.arrays]
 
+        # As changes from the first row, so that a parameter stays exactly constant.
+        changes = self.controls - self.controls[:1]
+        controls = interpolated(self.times, changes, step * rows) + self.controls[:1].sum(0)
+
         def read(start: int, stop: int, rates: bool) -> NDArray[Any]:
             return arrays[rates][start:stop]
 
@@ -100,10 +104,7 @@ class Measured:
             "length": len(rows),
             "times": None,
             "read": read,
-            "controls": {
-                name: np.interp(step * rows, self.times, values) if len(rows) else rows
-                for name, values in zip(self.series.controls, self.controls.T, strict=True)
-            },
+            "controls": dict(zip(self.series.controls, controls.T, strict=True)),
         }
         return Interpolation(**fields, measured=self, grid=step * rows, step=step)
 

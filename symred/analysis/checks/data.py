@@ -15,6 +15,7 @@ SUPPORTED, BROKEN = 0.2, 0.1
 """A symmetry that the user vouches for needs less proof than one that is found: the data must only
 show that it is no wrong map, which would be broken by 100%. Nor is one refused for a slight flaw,
 which a model may well leave out, but only if it is clearly broken by this much."""
+UNMOVED = "if it changes a parameter or an input too, say so, as in inputs = {u = -1}"
 
 
 def data_checks(
@@ -43,4 +44,7 @@ def data_checks(
     for column, action in enumerate(declared.actions):
         yield finding(action.label, partial(Judge.of_action, symmetry=declared, column=column))
     for name in declared.maps:
-        yield finding(name, partial(Judge.of_generator, symmetry=declared, name=name))
+        own = finding(name, partial(Judge.of_generator, symmetry=declared, name=name))
+        if own.holds is False and data.layout.controls and name not in declared.control_maps():
+            own = replace(own, detail=f"{own.detail}; {UNMOVED}")
+        yield own

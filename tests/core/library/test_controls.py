@@ -13,6 +13,7 @@ from scipy.signal import lsim
 
 import symred
 from symred import ModelWarning, UserError
+from symred.data.controls import ControlSpace
 
 DT, LENGTH, DAMPINGS = 0.1, 120, [0.1, 0.2, 0.3, 0.5]
 TIMES = DT * np.arange(LENGTH)
@@ -79,6 +80,38 @@ def test_the_data_says_how_an_input_varies(kind, dynamics):
     assert model.control_space.between == {"u": kind}
     forecast = model.forecast(truth[0], LENGTH - 1, inputs={"u": other})
     assert abs(forecast - truth).max() < 0.01 * abs(truth).max()
+
+
+@pytest.mark.parametrize("name", ["neural-ode", "neural-map"])
+def test_a_network_learns_what_the_controls_do(name):
+    dampings = [0.2, 0.6, 1.0] * 3
+    x, u = zip(*(forced("held", i, mu) for i, mu in enumerate(dampings)), strict=True)
+    dynamics = {"name": name, "hidden": [32], "training": {"steps": 400}}
+    model = fit(list(x), dynamics, parameters={"mu": dampings}, inputs={"u": list(u)})
+    truth, other = forced("held", 20, 0.8)
+    right, wrong = (
+        abs(
+            model.forecast(truth[0], LENGTH - 1, parameters={"mu": mu}, inputs={"u": other}) - truth
+        ).max()
+        for mu in (0.8, 0.2)
+    )
+    assert right < 0.05 * abs(truth).max() < wrong / 4
+
+
+def test_a_mirror_that_forgets_the_force_is_refuted():
+    x, u = forced("held", 0)
+    with pytest.raises(UserError, match="changes a parameter or an input too"):
+        fit(x, inputs={"u": u}, symmetry={"generators": [{"sign": -1}]})
+
+
+def test_interpolation_means_the_convex_hull_in_any_units():
+    units, rng = np.array([1e-6, 1e4]), np.random.default_rng(0)
+    corners = torch.from_numpy(np.array([[1, 1], [2, 1], [1, 2]]) * units)
+    layout = symred.Layout(axes=[symred.Axis(name="field", size=1)], parameters=("a", "b"))
+    space = ControlSpace.of(layout, corners, {})
+    for point in rng.uniform(0.8, 2.2, (200, 2)):
+        inside = point.min() > 1 and point.sum() < 3
+        assert space.place(point * units) == ("interpolation" if inside else "extrapolation")
 
 
 def test_a_stated_kind_is_kept():
