@@ -136,13 +136,8 @@ class Points(Settings):
         """
         places, positions = np.asarray(targets, float), self.positions.numpy()
         nearest = self._nearest(places)[1]
-        pieces = (
-            slice(first, first + TARGETS_AT_ONCE)
-            for first in range(0, len(places), TARGETS_AT_ONCE)
-        )
-        weights = [
-            stencils(positions[nearest[rows]] - places[rows, None], along) for rows in pieces
-        ]
+        pieces = np.array_split(np.arange(len(places)), 1 + len(places) // TARGETS_AT_ONCE)
+        weights = [stencils(positions[nearest[i]] - places[i, None], along) for i in pieces]
         return from_rows(np.concatenate(weights), nearest, len(self))
 
     def contains(self, targets: ArrayLike, margin: float = 1) -> NDArray[np.bool_]:

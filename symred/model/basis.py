@@ -66,8 +66,8 @@ def basis_of(
     edge = (1 + (len(mean) / len(patterns)) ** 0.5) ** 2  # Marchenko and Pastur (1967).
 
     def worth_forming(energies: Tensor) -> int:
-        audible = int((energies > edge * len(patterns) * variances.mean()).sum())
-        return max(1, min(room, audible, modes_needed(energies, settings.tolerance / SPARE)))
+        clear = int((energies > edge * len(patterns) * variances.mean()).sum())
+        return max(1, min(room, clear, modes_needed(energies, settings.tolerance / SPARE)))
 
     def decomposed(
         blocks: Iterable[Tensor], count: Callable[[Tensor], int]

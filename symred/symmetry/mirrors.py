@@ -71,8 +71,10 @@ def middle(points: Points) -> NDArray[Any]:
     for i in np.flatnonzero(abs(centre) < spacing):
         flip = np.eye(len(centre) + 1)
         flip[i, i], flip[i, -1] = -1, 2 * centre[i]
-        straight = min((corners[:, i] == end).mean() for end in (low[i], high[i]))
-        if straight * len(points) < 2 and not permutes(points, flip):
+        ragged = any(
+            len(np.unique(corners[corners[:, i] == e], axis=0)) < 2 for e in (low[i], high[i])
+        )
+        if ragged and not permutes(points, flip):
             centre[i] = 0
     return np.asarray(centre)
 
@@ -81,11 +83,9 @@ def mirrored(layout: Layout, isometry: Isometry, fields: Tensor) -> Tensor:
     """u(m(x)) for a batch of fields u: by a permutation if there is one, or else interpolated."""
     assert layout.points
     dim, rule = layout.dim(layout.points.axis), _rule(layout.points, tuple(map(tuple, isometry)))
-    return (
-        fields.index_select(dim, rule)
-        if isinstance(rule, Tensor)
-        else interpolated(rule, fields, dim)
-    )
+    if isinstance(rule, Tensor):
+        return fields.index_select(dim, rule)
+    return interpolated(rule, fields, dim)
 
 
 def symmetrised(layout: Layout, isometries: Sequence[Isometry]) -> Layout:

@@ -21,7 +21,6 @@ from vtkmodules.vtkFiltersGeneral import vtkDataSetTriangleFilter
 from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridReader, vtkXMLUnstructuredGridWriter
 
 from symred.data.points import COORDINATES, POINT_AXIS, Points
-from symred.errors import UserError
 from symred.io.meshes.datasets import arrays, connectivity, vertices
 from symred.numerics.simplices import FLAT, sizes
 
@@ -53,8 +52,6 @@ def points_of(cells: Cells, axis: str) -> Points:
     members, starts = connectivity(grid)
     mesh, (simplices, owners) = _as_bytes(grid), _simplices(grid)
     if not len(simplices):
-        if axis == CELL_AXIS:
-            raise UserError("The values belong to cells without any extent. Save them on points.")
         rows = {COORDINATES[i]: places[:, i] for i in _varying(places)}
         return Points.scattered(rows or {"x": places[:, 0]}).replace(mesh=mesh)
     counts, parts = np.diff(starts), sizes(places[simplices])

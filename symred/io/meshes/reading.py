@@ -1,6 +1,6 @@
 """A mesh's arrays as variables: one for each scalar, and one for each component of a vector."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -66,7 +66,8 @@ def read_mesh(path: Path) -> Variables:
 
 
 def _components(grid: Any) -> Iterator[tuple[str, _Component]]:
-    on_points, on_cells = arrays(grid.GetPointData()), arrays(grid.GetCellData())
+    solid = grid.GetNumberOfCells() and grid.GetMaxSpatialDimension()  # And no cloud of vertices.
+    on_points, on_cells = arrays(grid.GetPointData()), arrays(grid.GetCellData()) if solid else {}
     on_cells = {"cells/" * (name in on_points) + name: held for name, held in on_cells.items()}
     for axis, held, count in (
         (POINT_AXIS, on_points, grid.GetNumberOfPoints()),
@@ -76,10 +77,11 @@ def _components(grid: Any) -> Iterator[tuple[str, _Component]]:
             if len(values) != count:
                 raise ValueError(f"'{array}' has {len(values)} values for {count} {axis}s")
             columns = values.reshape(count, -1).T
-            directions = COORDINATES if len(columns) <= 3 else map(str, range(len(columns)))
-            for direction, row in zip(
-                directions if columns[1:].size else [""], columns, strict=False
-            ):
+            directions: Iterable[str] = (
+                COORDINATES if len(columns) <= 3 else map(str, range(len(columns)))
+            )
+            directions = directions if len(columns) > 1 else ("",)
+            for direction, row in zip(directions, columns, strict=False):
                 name = f"{array}_{direction}" if direction else array
                 yield name, _Component(row.copy(), axis, array, direction)
 

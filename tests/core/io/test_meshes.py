@@ -226,3 +226,9 @@ def test_a_field_that_a_later_snapshot_lacks_is_named(tmp_path):
     tree.write(path)
     with pytest.raises(symred.UserError, match=r"t = 2.5 lacks 'p'"):
         opened(path)
+
+
+def test_a_cloud_of_vertices_is_weighted_by_its_spacing(tmp_path):
+    vertices = [("vertex", np.arange(6)[:, None])]
+    meshio.Mesh(SQUARE, vertices, values(0), {"number": [np.arange(6)]}).write("a.vtu")
+    assert read_file(tmp_path / "a.vtu")["p"].mesh.weights.sum() == pytest.approx(3)

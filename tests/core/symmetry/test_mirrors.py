@@ -111,3 +111,18 @@ def test_the_mirror_of_a_wake_is_found(mesh_sets):
     found = symred.find_symmetry(data, axes=AXES, points=points)
     assert found.table["generators"] == [{"name": "R", "reflect": ["y"], "sign": [1, -1]}]
     assert "(x, 2 - y)" in found.headline
+
+
+def test_states_too_wide_to_copy_get_the_same_basis(mesh_sets, monkeypatch):
+    points = mesh_sets.channel(1500, symmetric=True)[0]
+    data = np.stack([mesh_sets.wake(points, 0.25 * step) for step in range(30)])
+    settings = {"symmetry": {"generators": [mesh_sets.MIRROR]}, "reducer": "pod"}
+
+    def modes():
+        return symred.fit(
+            data, 0.25, AXES, points=points, dynamics="linear", **settings
+        ).basis.modes
+
+    usual = modes()
+    monkeypatch.setattr("symred.model.basis.WIDEST_COPY", 0)
+    assert torch.allclose((modes() @ usual.T).abs(), torch.eye(5), atol=1e-3)
