@@ -38,6 +38,8 @@ class PolarGrid:
 
     points: NDArray[Any]
     """All the given points (point, 2)."""
+    radius: float = math.inf
+    """The disc is no larger than this."""
 
     @cached_property
     def inside(self) -> NDArray[Any]:
@@ -50,10 +52,11 @@ class PolarGrid:
         rim, spacing = -hull.equations[:, 2].max(), math.sqrt(hull.volume / len(radii))
         ragged = max(RAGGED * spacing, 0.02 * rim)
         inside = radii <= (math.inf if radii.max() < rim + ragged else rim * (1 + 1e-9))
+        inside &= radii <= self.radius
         if inside.sum() < FEWEST_POINTS:
             raise UserError(
                 f"Cannot rotate: the largest disc about the centre holds {inside.sum()} points, "
-                f"and {FEWEST_POINTS} are needed. Check symmetry.center."
+                f"and {FEWEST_POINTS} are needed. Check symmetry.center and symmetry.radius."
             )
         return np.asarray(inside)
 
@@ -118,11 +121,11 @@ class PolarGrid:
         return Resampling.of(matrix, *self._polynomials[::-1])
 
 
-def polar_grid(points: Tensor) -> PolarGrid:
+def polar_grid(points: Tensor, radius: float) -> PolarGrid:
     """The grid for these points (point, 2). It takes seconds to build, so the latest are kept."""
-    return _kept(points.to(torch.float64).numpy().tobytes())
+    return _kept(points.to(torch.float64).numpy().tobytes(), radius)
 
 
 @lru_cache(maxsize=4)
-def _kept(points: bytes) -> PolarGrid:
-    return PolarGrid(np.frombuffer(points).reshape(-1, 2))
+def _kept(points: bytes, radius: float) -> PolarGrid:
+    return PolarGrid(np.frombuffer(points).reshape(-1, 2), radius)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Self
 
+from pydantic import PositiveFloat
 from torch import Tensor
 
 import symred
@@ -29,6 +30,8 @@ class Generated(symred.SymmetryGroup):
         """The pairs of fields that turn with it, as the components of a vector do."""
         center: tuple[float, float] | None = None
         """The point that it turns about; by default the middle of a grid, and otherwise zero."""
+        radius: PositiveFloat | None = None
+        """Of the disc that turns; by default the largest that the points fill."""
         phase: bool | None = None
         """Whether multiplying a complex field by any exp(iφ) is a symmetry."""
         generators: list[Generator] | None = None
@@ -45,10 +48,12 @@ class Generated(symred.SymmetryGroup):
         turning = None
         if chosen.rotate:
             vectors = tuple(chosen.vectors or ())
-            turning = Turning(plane=chosen.rotate, vectors=vectors, center=chosen.center)
+            turning = Turning(
+                plane=chosen.rotate, vectors=vectors, center=chosen.center, radius=chosen.radius
+            )
             shifts += (ROTATION,)
-        elif chosen.vectors or chosen.center:
-            raise symred.UserError("symmetry.vectors and symmetry.center belong to `rotate`.")
+        elif chosen.vectors or chosen.center or chosen.radius:
+            raise symred.UserError("`vectors`, `center` and `radius` belong to `rotate`.")
         for index, generator in enumerate(chosen.generators or ()):
             try:
                 generator.check(layout)

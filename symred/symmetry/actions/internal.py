@@ -107,6 +107,8 @@ class FieldRotation(InternalRotation):
     def __post_init__(self) -> None:
         if self.layout.complex and any(self.turning.center or ()):
             raise UserError("`center` is for real fields only.")
+        if self.turning.radius:
+            raise UserError("symmetry.radius is for a rotation of points, and not of variables.")
         _ = self._quarter  # It refuses unknown fields.
 
     def act(self, states: Tensor, angles: Tensor) -> Tensor:

@@ -157,7 +157,7 @@ class PlaneRotation(ContinuousAction):
 
     @cached_property
     def _grid(self) -> PolarGrid:
-        return polar_grid(self._plane[0])
+        return polar_grid(self._plane[0], self.turning.radius or torch.inf)
 
     @cached_property
     def _inside(self) -> Tensor:

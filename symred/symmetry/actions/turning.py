@@ -29,6 +29,8 @@ class Turning(Settings):
     """The pairs of fields that turn with it."""
     center: tuple[float, float] | None = None
     """The point that it holds fixed."""
+    radius: float | None = None
+    """Of the disc that turns, if that is not the largest."""
 
 
 def field_index(layout: Layout, field: str | int) -> int:
