@@ -251,3 +251,9 @@ def mesh_sets():
 def equation_sets():
     """The module that makes and judges the two benchmark sets of small systems."""
     return SimpleNamespace(**runpy.run_path(str(Path(__file__).parent / "equation_sets.py")))
+
+
+@pytest.fixture(scope="session")
+def driven():
+    """The module of runs with parameters and inputs."""
+    return SimpleNamespace(**runpy.run_path(str(Path(__file__).parent / "driven_sets.py")))

@@ -18,7 +18,7 @@ def coverage(space: ControlSpace, data: Trajectories) -> tuple[Place | None, lis
     """The farthest place of any of the data, and sentences on the parameters and the inputs."""
     sentences = space.unlearned()
     for name, kind in space.between.items():
-        if name not in space.constant:
+        if name not in space.constant and not data.layout.past:
             source = "as you stated" if name in space.stated else "which fits the data best"
             sentences.append(f"The input {name} is taken as {BETWEEN[kind]}, {source}.")
     if not space.parameters:

@@ -93,7 +93,8 @@ class Description(Settings):
     """The time between those; by default, it follows the data's autocorrelation."""
     past: int | None = Field(default=None, ge=0, le=32)
     """For one output with inputs: a state holds the present and so many earlier samples of each. By
-    default, validation chooses between such states and those of `order` 1 and 2."""
+    default, validation chooses between such states and those of `order` 1 and 2; at 0, between
+    those two."""
     stride: PositiveInt = 1
     """Use every so-manieth snapshot."""
     held_out: float = Field(default=0.2, ge=0, le=0.9)

@@ -145,9 +145,9 @@ def _smooth(inputs: NDArray[Any], poles: NDArray[Any]) -> NDArray[Any]:
 _DRIVES: tuple[Drive, ...] = (partial(_sampled, "zoh"), partial(_sampled, "foh"), _smooth)
 
 
-def with_past(series: Series, past: int, name: str, inputs: tuple[str, ...]) -> Series:
-    """States of the output, which is called `name`, and then of each input: now and `past` times
-    before. Ahead of the first sample, that sample stands in."""
+def with_past(series: Series, past: int, name: str, unit: str, inputs: tuple[str, ...]) -> Series:
+    """States of the output, with this `name` and `unit`, and then of each input: now, and `past`
+    times before. Ahead of the first sample, that sample stands in."""
     if np.prod(series.shape) != 1 or not inputs:
         raise UserError("`past` is for one output with inputs. For other data, use `delays`.")
     output = series.read(0, series.length, False).reshape(-1)
@@ -158,6 +158,6 @@ def with_past(series: Series, past: int, name: str, inputs: tuple[str, ...]) -> 
     return replace(
         series,
         axes=(Axis(name=FIELD_AXIS, size=len(labels), labels=tuple(labels)),),
-        units=tuple(series.units[:1] or [""]) * (past + 1) + ("",) * (len(labels) - past - 1),
+        units=(unit,) * (past + 1) + ("",) * (len(labels) - past - 1),
         read=lambda start, stop, rates: states[start:stop],
     )

@@ -57,11 +57,7 @@ class Recording(System):
         self.snapshots = self._series = masked(found, self._notes)
         """The series in even steps, without delays."""
         self._hidden = self._hidden_state()
-        if past := self._hidden and self._hidden.past:
-            plain = layout_of(self._series, sources.picked(sources.names[0]), settings, "", [])
-            name, inputs = (*plain.axes[0].labels, "y")[0], settings.input_names
-            self.given = [with_past(series, past, name, inputs) for series in self.given]
-            self._series = [with_past(series, past, name, inputs) for series in self._series]
+        self._series = self._with_past(self._series)
         if settings.delays > 1:
             lag = self._lag_in_steps()
             self._series = [with_delays(s, settings.delays, lag, self.step) for s in self._series]
@@ -88,7 +84,7 @@ class Recording(System):
         said, first = self.settings, self.snapshots[0]
         if said.past:
             return HiddenState(past=said.past)
-        settled = said.order or said.delays > 1 or said.past == 0 or said.derivative is not None
+        settled = said.order or said.delays > 1 or said.derivative is not None
         if settled or not said.input_names or math.prod(first.shape) > 1:
             return None
         pieces = select(self.snapshots, self.step, said, DataSettings(), "train")[0]
@@ -98,9 +94,18 @@ class Recording(System):
             return None
         inputs = np.stack([series.controls[name][rows] for name in said.input_names], 1)
         validation = Validation(output.ravel()[rows].astype(float), inputs)
-        if found := validation.choice(maps=not self.irregularity and said.stride == 1):
+        maps = said.past is None and said.stride == 1 and not self.irregularity
+        if found := validation.choice(maps):
             self._notes.append(f"Free runs on held-back data chose the state: {found}.")
         return found
+
+    def _with_past(self, every: list[Series]) -> list[Series]:
+        if not (past := self._hidden and self._hidden.past):
+            return every
+        said, picked = self.settings, self.sources.picked(self.sources.names[0])
+        plain = layout_of(self.snapshots, picked, said, "", [])
+        name, unit = (*plain.axes[0].labels, "y")[0], (*plain.units, "")[0]
+        return [with_past(series, past, name, unit, said.input_names) for series in every]
 
     def with_layout(self, layout: Layout) -> Self:
         if layout == self.layout:
@@ -139,7 +144,11 @@ class Recording(System):
 
     def samples(self) -> list[Samples]:
         """Each series as it was measured, with its rate estimated if the state needs one."""
-        return [run.samples(self.layout) for run in self.measured]
+        runs = self.measured
+        if self.layout.past:
+            whole = self._with_past(self.given)
+            runs = [Measured.of(series, self.step, self._time_unit, False) for series in whole]
+        return [run.samples(self.layout) for run in runs]
 
     @cached_property
     def measured(self) -> list[Measured]:
@@ -235,10 +244,10 @@ class Recording(System):
             s.alone(rows) if isinstance(s, Interpolation) else (s, rows) for s, rows in pieces
         ]
         if past := self.layout.past:
-            if any(rows.step > 1 for _, rows in pieces):
+            if self.irregularity or any(rows.step > 1 for _, rows in pieces):
                 raise UserError(
                     "A state of past samples steps from one sample to the next, so it takes no "
-                    "longer dt or stride. Set system.order or system.past = 0 instead."
+                    "gaps, stride or longer dt. Fit with `order` = 1 or 2 instead."
                 )
             pieces = [(s, rows[max(0, past - rows.start) :]) for s, rows in pieces]
         if split != "train" and self._estimates_rates:

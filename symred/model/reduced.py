@@ -123,6 +123,8 @@ class ReducedModel(ModelParts):
     def estimate_states(self, samples: Samples) -> Tensor:
         """The states that best explain one trajectory of measured ones, in double precision."""
         model, order = self._double, self.layout.order
+        if self.layout.past and not model.dynamics.takes_samples:
+            return samples.values  # Past samples are a state as they stand.
         if not model.chart.is_trivial:
             raise UserError("`estimate` needs a model whose chart keeps the whole state.")
         coordinates = model.basis.project(samples.values)
