@@ -232,3 +232,11 @@ def test_a_cloud_of_vertices_is_weighted_by_its_spacing(tmp_path):
     vertices = [("vertex", np.arange(6)[:, None])]
     meshio.Mesh(SQUARE, vertices, values(0), {"number": [np.arange(6)]}).write("a.vtu")
     assert read_file(tmp_path / "a.vtu")["p"].mesh.weights.sum() == pytest.approx(3)
+
+
+def test_an_xdmf_series_is_read_from_any_folder(tmp_path):
+    write_xdmf(tmp_path)
+    (folder := tmp_path / "my résults").mkdir()
+    for name in ("s.xdmf", "s.h5"):
+        (tmp_path / name).rename(folder / name)
+    assert opened("my résults/s.xdmf")[1][5, 2].tolist() == values(5)["p"].tolist()
