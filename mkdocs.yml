@@ -22,6 +22,7 @@ nav:
       - A notebook: notebook.md
   - Go further:
       - Choosing components: choosing-components.md
+      - Finding the symmetry: finding-symmetry.md
       - Rotations and open domains: moving-frames.md
       - Meshes and scattered points: meshes.md
       - Parameters and inputs: parameters.md

@@ -59,6 +59,7 @@ def test_the_start(tmp_path):
         ("fields", "identified"),
         ("meshes", SOUND),
         ("parameters", "test interpolation"),
+        ("finding-symmetry", "confirmed  u(x) → -u(-x)"),
     ],
 )
 def test_the_blocks_of_a_page_run_in_order(page, expected, tmp_path):

@@ -76,9 +76,9 @@ class LawWitness:
         broken = share(own)
         draws = [share(defect(law) - own).square() / len(self.redrawn) for law in self.redrawn]
         error = CHANCE * (sum(draws, 0 * sizes) + self.precision**2).sqrt()
-        # A term that the law lacks counts twice: on the states, and on their images.
         hidden = share(defect(self.lacking)).amax(0) if self.lacking else 0 * sizes
-        hidden = hidden.hypot(error).hypot(sizes.new_tensor(2 * self.unexplained))
+        # An unknown term counts twice: on the states, and on their images.
+        hidden = (hidden**2 + error**2 + 2 * self.unexplained**2).sqrt()
         rivals = [share(defect(rival)) for rival in self.rivals]
         least, most = torch.stack([broken, *rivals]).aminmax(dim=0)
         worst, bound = float(broken.max()), float(most.hypot(hidden).max())

@@ -11,8 +11,8 @@ from symred.data.layout import Layout
 from symred.data.trajectories import Trajectories
 
 MOST_VALUES = 1 << 24
-ROUNDINGS = (0.05, 5e-3, 5e-5)
-"""A centre is tried to about these shares of its field's spread."""
+ROUNDINGS = ((0.05, 0.01), (5e-3, 1e-3), (5e-5, 1e-5))
+"""Shares of a field's spread: under which a centre is taken for zero, and to which it is rounded."""
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,9 @@ class Moments:
 
     def roundings(self, centre: Tensor) -> Iterator[Tensor]:
         """A value for each field in ever more digits, as far as they could matter."""
-        for share in ROUNDINGS:
+        for small, share in ROUNDINGS:
             digits = (-(share * self.spreads).log10().floor()).long().tolist()
-            near = centre * (centre.abs() > share * self.spreads) + 0.0
+            near = centre * (centre.abs() > small * self.spreads) + 0.0
             yield centre.new_tensor(list(map(round, near.tolist(), digits)))
 
     def uniform(self, values: Tensor) -> Tensor:

@@ -29,6 +29,8 @@ from symred_plugins.groups.search.formulas import formula, letter
 from symred_plugins.groups.search.moments import Moments
 from symred_plugins.groups.search.vocabulary import MOST_MIXED, Table, Vocabulary
 
+PROBED = 16
+"""Random numbers enough that no two maps agree on them by chance."""
 ALIKE = 0.1
 """Two maps do the same to some states if their images differ by this share of the spread."""
 
@@ -65,7 +67,7 @@ class Search:
         table = self._table(generators)
         return FoundSymmetry(
             table,
-            len(_distinct(group := self.group_of(table), group.probes(4), 1)),
+            _order(self.group_of(table)),
             used,
             sorted([*self._continuous, *discrete], key=lambda c: (math.isnan(c.broken), c.broken)),
         )
@@ -157,25 +159,21 @@ class Search:
         The second list holds maps that are left out since they would add an element that moves no
         snapshot. Recurrences confirm any such element, and so say nothing about it.
         """
-        left = sorted(
-            (one for one in tried if one.holds), key=lambda one: _plainness(one.generator)
-        )
+        left = [one for one in tried if one.holds]
+        left.sort(key=lambda one: _plainness(one.generator))
         chosen, idle, order = list[Generator](), list[Generator](), 1
         while left:
             groups = [self._closed([*chosen, one.generator]) for one in left]
-            sizes = [len(group.finite) if group else 0 for group in groups]
-            best = sizes.index(max(sizes))
-            (generator, judgement), group = left.pop(best), groups[best]
-            if not group or (count := len(_distinct(group, group.probes(4), 1))) == order:
-                continue
-            if judgement.witness == "recurrences" and self._seen(group) < count:
+            orders = [_order(group) if group else 0 for group in groups]
+            best = orders.index(max(orders))
+            (generator, judgement), group = left[best], groups[best]
+            left = [one for i, one in enumerate(left) if i != best and orders[i] > order]
+            if not group or orders[best] <= order:
+                break
+            if judgement.witness == "recurrences" and self._seen(group) < orders[best]:
                 idle.append(generator)
-                continue
-            chosen, order = [*chosen, generator], count
-            larger = (self._closed([*chosen, one.generator]) for one in left)
-            left = [
-                o for o, g in zip(left, larger, strict=True) if g and len(g.finite) > sizes[best]
-            ]
+            else:
+                chosen, order = [*chosen, generator], orders[best]
         return chosen, idle
 
     def _seen(self, group: Symmetry) -> int:
@@ -231,6 +229,13 @@ class Search:
     @property
     def _layout(self) -> symred.Layout:
         return self.judge.data.layout
+
+
+def _order(group: Symmetry) -> int:
+    """The number of its connected components."""
+    if not group.shifts:
+        return len(group.finite)
+    return len(_distinct(group, group.probes(math.ceil(PROBED / group.layout.size)), 1))
 
 
 def _distinct(group: Symmetry, states: Tensor, spreads: Tensor | float) -> Tensor:

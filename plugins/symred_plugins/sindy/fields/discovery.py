@@ -15,7 +15,7 @@ from symred.numerics.compiled import Array
 from symred.numerics.field_equations import FieldEquations, Term
 from symred_plugins.sindy.choice.subsets import Subset
 from symred_plugins.sindy.fields.polishing import polished
-from symred_plugins.sindy.fields.record import Record
+from symred_plugins.sindy.fields.record import FAR_FROM_ZERO, Record
 from symred_plugins.sindy.fields.regression import Regression, rivals_of
 from symred_plugins.sindy.fields.stepping import MOST_SUBSTEPS, Integrator
 from symred_plugins.sindy.fields.symmetry import Symmetries, commuting_projector
@@ -38,6 +38,9 @@ CHEAP_STEPS = 3e-8, 4
 DEGREE, HIGHEST = 3, 6
 NEARLY = 0.1
 """Equations that may miss this share of the rates still say something about a symmetry."""
+CARRIED = {True: 0.85, False: 0.99}
+"""A missing term is sought in the strongest modes, with this share of the rates, since the rest add
+mostly noise. If the residual is more than noise, it is sought in nearly all."""
 STARTS = 8
 MOST_RIVALS = 3
 
@@ -67,7 +70,8 @@ def discover(
     They are differential, or those of a `lattice`; by default, whichever fit better. With
     `exact_only`, the result is None unless they are identified.
     """
-    best = _best_attempt(data, rng, symmetries or Symmetries(), degree, highest, lattice)
+    record = Record.of(data, Grid.of(data.layout, "pde"))
+    best = _best_attempt(record, rng, symmetries or Symmetries(), degree, highest, lattice)
     if exact_only and not best.leaves_only_noise:
         return None
     found = best.found()
@@ -76,24 +80,27 @@ def discover(
 
 def sketch(data: Trajectories, rng: np.random.Generator) -> Found | None:
     """Equations that miss little of the rates, even if more than noise, with their rivals. They
-    are not fitted to be integrated."""
-    best = _best_attempt(data, rng, Symmetries(), DEGREE, HIGHEST, None)
-    return best.sketch() if best.unseen <= NEARLY**2 else None
+    are not fitted to be integrated. A law may be sparse only about the fields' means."""
+    records = (Record.of(data, Grid(data.layout), far) for far in (FAR_FROM_ZERO, 0.5))
+    for record in {tuple(record.centres): record for record in records}.values():
+        best = _best_attempt(record, rng, Symmetries(), DEGREE, HIGHEST, None)
+        if best.unseen <= NEARLY**2:
+            return best.sketch()
+    return None
 
 
 def _best_attempt(
-    data: Trajectories,
+    record: Record,
     rng: np.random.Generator,
     symmetries: Symmetries,
     degree: int,
     highest: int,
     lattice: bool | None,
 ) -> "_Attempt":
-    record = Record.of(data, Grid.of(data.layout, "pde"))
     beyond, attempts = record.beyond_two_thirds, []
     for on_lattice in [beyond > ROUGH, beyond <= ROUGH] if lattice is None else [lattice]:
         smooth: Aliasing = "truncated" if beyond < RESOLVED else "padded"
-        grid = Grid(data.layout, "lattice" if on_lattice else smooth)
+        grid = Grid(record.grid.layout, "lattice" if on_lattice else smooth)
         atoms = (
             lattice_atoms(grid, degree) if on_lattice else differential_atoms(grid, degree, highest)
         )
@@ -142,7 +149,8 @@ class _Attempt:
 
     @property
     def unseen(self) -> float:
-        return max(r.unseen(best) for r, best in zip(self._regressions, self._best, strict=True))
+        fits = zip(self._regressions, self._best, strict=True)
+        return max(r.unseen(best, CARRIED[self.leaves_only_noise]) for r, best in fits)
 
     @property
     def residual(self) -> float:

@@ -38,8 +38,11 @@ class Record:
     """(window, time, field, mode), of the fields less their `centres`."""
 
     @classmethod
-    def of(cls, data: Trajectories, grid: Grid) -> Self:
-        """Each window lasts about as long as the fields take to change by their own size."""
+    def of(cls, data: Trajectories, grid: Grid, far: float = FAR_FROM_ZERO) -> Self:
+        """Each window lasts about as long as the fields take to change by their own size.
+
+        A field that is `far` deviations from zero is measured from its mean.
+        """
         longest = max(data.runs.lengths)
         if longest < SHORTEST:
             raise UserError(f"An equation of fields needs {SHORTEST} snapshots in a row.")
@@ -60,7 +63,7 @@ class Record:
         starts = starts[spread(len(starts), min(most, math.ceil(4 * len(starts) / length)))]
         centres = [
             round(mean, -math.floor(math.log10(deviation)))
-            if abs(mean) > FAR_FROM_ZERO * deviation > 0
+            if abs(mean) > far * deviation > 0
             else 0.0
             for mean, deviation in zip(means.tolist(), deviations.tolist(), strict=True)
         ]

@@ -30,8 +30,6 @@ MOST_NOISE = 0.8
 """The largest share of a combination of columns that is put down to noise."""
 FORCED = 6.0
 """A mode is forced if its mean residual is this many standard errors: never by chance."""
-CARRIED = 0.85
-"""The strongest modes with this share of the rates show a missing term. The rest add only noise."""
 
 
 @dataclass(frozen=True)
@@ -125,14 +123,14 @@ class Regression:
         total = float((self.columns[..., -1].abs().square().mean(0) / allowed).sum()) + 1e-300
         return float((missed / allowed).sum()) / total, len(allowed) / total
 
-    def unseen(self, subset: Subset) -> float:
+    def unseen(self, subset: Subset, carried: float) -> float:
         """The share of the rates' mean square that a further term could hold: what the residual
-        has beyond noise in the modes that carry the rates, and two standard errors of that."""
+        has beyond noise, and a standard error, in the modes that hold the share `carried` of it."""
         missed, allowed = self._variances(subset)
         rates, order = self.columns[..., -1].abs().square().mean(0).sort(descending=True)
-        main = order[: 1 + int((rates.cumsum(0) < CARRIED * rates.sum()).sum())]
+        main = order[: 1 + int((rates.cumsum(0) < carried * rates.sum()).sum())]
         error = allowed[main].norm() * math.sqrt(2 / len(self.columns))
-        return float(((missed - allowed)[main].sum().clamp(min=0) + 2 * error) / rates.sum())
+        return float(((missed - allowed)[main].sum().clamp(min=0) + error) / rates.sum())
 
     def relative_errors(self, subset: Subset) -> Array:
         """The standard error of each weight of the sorted subset, over that weight."""
