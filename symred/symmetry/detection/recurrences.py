@@ -259,7 +259,7 @@ class RecurrenceWitness:
         back, ahead, width = self._timing
         places = starts[:, None] + torch.tensor([0, back, back + ahead])
         total = sum((self._read(places.flatten() + step) for step in range(width)), torch.zeros(()))
-        return (total / width).unflatten(0, places.shape)
+        return (total / width).reshape(*places.shape, *self.data.layout.shape)
 
     def _controls(self, starts: Tensor, moved: Tensor | None = None) -> Tensor:
         """(stretch, 2, ·): the controls at three times from the past on, and from the present on.
@@ -281,7 +281,7 @@ class RecurrenceWitness:
         if self.modulo and self.modulo.shifts:
             back = -self.modulo.phase(frames[:, 1])
             frames = torch.stack([self.modulo.shift(f, back) for f in frames.unbind(1)], 1)
-        return self._scaled(frames.flatten(0, 1)).unflatten(0, frames.shape[:2])
+        return self._scaled(frames.flatten(0, 1)).reshape(*frames.shape[:2], -1)
 
     def _scaled(self, states: Tensor) -> Tensor:
         """Flat, and without the rates of order 2, which are noisier than the past."""

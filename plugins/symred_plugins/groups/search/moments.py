@@ -12,7 +12,7 @@ from symred.data.trajectories import Trajectories
 
 MOST_VALUES = 1 << 24
 ROUNDINGS = ((0.05, 0.01), (5e-3, 1e-3), (5e-5, 1e-5))
-"""Shares of a field's spread: under which a centre is taken for zero, and to which it is rounded."""
+"""Shares of a field's spread: under which a centre counts as zero, and to which it is rounded."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Moments:
         places = self.layout.entries_by_field()[: values.shape[-1]]
         flat = values.new_zeros(*values.shape[:-1], self.layout.size)
         flat[..., places] = values[..., None]
-        return flat.unflatten(-1, self.layout.shape)
+        return flat.view(*values.shape[:-1], *self.layout.shape)
 
     def _by_field(self, values: Tensor) -> Tensor:
         places = self.layout.entries_by_field()
