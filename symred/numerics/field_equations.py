@@ -1,5 +1,6 @@
 """Equations of fields on a periodic grid: ∂u/∂t = Σ c · (a product of factors) + a forcing f(x)."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import torch
@@ -27,6 +28,8 @@ class Factor(Settings):
 
 
 Term = tuple[Factor, ...]
+Scale = tuple[int, int]
+"""The number of a parameter and its power, which may be 0."""
 
 
 class FieldEquations(Fitted):
@@ -45,6 +48,9 @@ class FieldEquations(Fitted):
     """(wave, axis): the wave vectors k of the forcing Σ a exp(ik·x), or of its real part."""
     amplitudes: Tensor
     """(wave, field, 2): the real and imaginary parts of each a."""
+    parameters: list[str] = []
+    scales: list[Scale] = []
+    """For each term, the power of a parameter that multiplies it; empty if there are none."""
     residual: float = 0.0
     """The share of the time derivative's mean square that is neither explained nor noise."""
     unseen: float = 0.0
@@ -69,11 +75,19 @@ class FieldEquations(Fitted):
         """The terms of all the equations, with the forcing of a field as one."""
         return int(self.coefficients.any(2).sum() + self.amplitudes.any(2).any(0).sum())
 
+    def at(self, values: Sequence[float]) -> Self:
+        """The equations at these values of the parameters, with plain numbers as coefficients."""
+        if not self.scales:
+            return self
+        factors = self.coefficients.new_tensor([values[i] ** power for i, power in self.scales])
+        return self.replace(coefficients=self.coefficients * factors.view(-1, 1, 1), scales=[])
+
     def without_unused(self) -> Self:
         """Without the terms and the waves that no equation holds."""
         used, forced = (part.flatten(1).any(1) for part in (self.coefficients, self.amplitudes))
         return self.replace(
             terms=[term for term, kept in zip(self.terms, used, strict=True) if kept],
+            scales=[scale for scale, kept in zip(self.scales, used, strict=False) if kept],
             coefficients=self.coefficients[used],
             waves=self.waves[forced],
             amplitudes=self.amplitudes[forced],
@@ -110,11 +124,13 @@ class FieldEquations(Fitted):
 
         import sympy
 
-        names, axes = (
+        names, axes, parameters = (
             [re.sub(r"[^A-Za-z0-9]", "", name) or f"{stem}{i}" for i, name in enumerate(own)]
-            for stem, own in (("u", self.names), ("x", self.axes))
+            for stem, own in (("u", self.names), ("x", self.axes), ("p", self.parameters))
         )
-        sides = self.replace(names=names, axes=axes)._with_subscripts(r"\nabla^{-2} ")
+        sides = self.replace(names=names, axes=axes, parameters=parameters)._with_subscripts(
+            r"\nabla^{-2} "
+        )
         return [(sympy.latex(left), sympy.latex(right)) for left, right in sides]
 
     def _with_subscripts(self, inverse_laplacian: str, digits: int = 4) -> list[tuple[Any, Any]]:
@@ -157,6 +173,8 @@ class FieldEquations(Fitted):
         for index, name in enumerate(self.names):
             pairs = zip(self.terms, self.coefficients[:, index].tolist(), strict=True)
             parts = [number(*c) * sympy.Mul(*map(factor, term)) for term, c in pairs]
+            for place, (i, power) in enumerate(self.scales):
+                parts[place] *= sympy.Symbol(self.parameters[i]) ** power
             forced = torch.nonzero(self.amplitudes[:, index].any(1))[:, 0].tolist()
             if len(forced) > MOST_PRINTED_WAVES:
                 parts.append(sympy.Function(f"f_{name}")(*points))

@@ -130,3 +130,23 @@ def test_a_lag_needs_no_hidden_state():
     model = symred.fit(output, 0.1, fields=["y"], inputs={"u": force})
     assert terms_of(model) == [pytest.approx({"u": 2, "y": -2}, rel=1e-3)]
     assert abs(free_run(model, output, force)).max() < 1e-3
+
+
+def test_a_viscosity_appears_by_name_in_an_equation_of_fields():
+    # Burgers' equation u_t = -u u_x + u_xx / Re, by the transform of Cole and Hopf.
+    x, t = np.linspace(0, 2 * np.pi, 64, endpoint=False), 0.02 * np.arange(80)[:, None]
+
+    def burgers(reynolds):
+        waves = [0.3 / k * np.exp(1j * k * (x + k) - k**2 * t / reynolds) for k in (1, 2, 3)]
+        slope = sum(1j * k * wave for k, wave in enumerate(waves, 1)).real
+        return -2 / reynolds * slope / (1 + sum(waves).real)
+
+    numbers, line = [1.0, 2.0, 4.0], {"axes": ["time", "x"], "periodic": {"x": 2 * np.pi}}
+    runs = [*map(burgers, numbers)]
+    model = symred.fit(runs, 0.02, **line, parameters={"Re": numbers}, dynamics="pde")
+    assert model.dynamics.field_equations.lines() == ["u_t = -1.0*u*u_x + 1.0*u_xx/Re"]
+    true = np.stack([burgers(1.5), burgers(3.0)])
+    forecast = model.forecast(true[:, 0], 79, parameters={"Re": [1.5, 3.0]})
+    np.testing.assert_allclose(forecast, true, atol=1e-4)
+    with pytest.raises(symred.UserError, match="no inputs"):
+        symred.fit(runs[0], 0.02, **line, inputs={"f": t[:, 0]}, dynamics="pde")

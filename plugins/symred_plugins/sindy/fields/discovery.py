@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from symred.data.controls import ControlSpace
 from symred.data.grid import Aliasing, Grid
 from symred.data.trajectories import Trajectories, spread
 from symred.numerics.compiled import Array
@@ -64,13 +65,15 @@ def discover(
     highest: int = HIGHEST,
     lattice: bool | None = None,
     exact_only: bool = False,
+    space: ControlSpace | None = None,
 ) -> Found | None:
     """The sparse equations of the fields, which commute with the `symmetries`.
 
     They are differential, or those of a `lattice`; by default, whichever fit better. With
-    `exact_only`, the result is None unless they are identified.
+    `exact_only`, the result is None unless they are identified. The parameters of a `space` may
+    scale each term.
     """
-    record = Record.of(data, Grid.of(data.layout, "pde"))
+    record = Record.of(data, Grid.of(data.layout, "pde"), space=space)
     best = _best_attempt(record, rng, symmetries or Symmetries(), degree, highest, lattice)
     if exact_only and not best.leaves_only_noise:
         return None
@@ -126,18 +129,21 @@ class _Attempt:
         noise = max(share for _, share in self._shares) * (record.tolerated == 1)
         tolerance = max(STEP_ERROR, 1e-3 * math.sqrt(noise), 0.01 * math.sqrt(self.residual))
         doubts, rivals = self._doubts()
-        integrator = Integrator(equations, record.grid)
-        substeps = integrator.substeps_for(modes, record.dt, tolerance)
+        ends = dict.fromkeys(tuple(end.tolist()) for end in record.parameters.aminmax(dim=0))
+        integrators = [Integrator(equations.at(values), record.grid) for values in ends]
+        substeps = max(own.substeps_for(modes, record.dt, tolerance) for own in integrators)
         if substeps > MOST_SUBSTEPS / 1.5:
             doubts.append("They cannot be integrated from the data's own states.")
             substeps = 1
         elif record.tolerated > 1 and self.residual < 0.01:
-            substeps = max(substeps, integrator.substeps_for(modes, record.dt, *CHEAP_STEPS))
-            equations = polished(equations, self._directions(), record, substeps)
+            cheap = (own.substeps_for(modes, record.dt, *CHEAP_STEPS) for own in integrators)
+            substeps = max(substeps, *cheap)
+            if not record.space:
+                equations = polished(equations, self._directions(), record, substeps)
         equations = equations.replace(
             residual=self.residual, unseen=self.unseen, doubts=doubts, rivals=rivals
         )
-        starts = Integrator(equations, record.grid).semilinear.to_grid(modes)
+        starts = integrators[0].semilinear.to_grid(modes)
         return Found(equations.without_unused(), record.grid, substeps, starts)
 
     def sketch(self) -> Found:
@@ -200,7 +206,10 @@ class _Attempt:
             list(zip(self._regressions, subsets, strict=True)),
         )
         parts = [w @ r.solve(subset) for w, (r, subset) in zip(self._weights, pairs, strict=True)]
-        flat = np.stack([part.reshape(len(self._terms), -1) for part in parts], 1).ravel()
+        scales = self.record.scales
+        flat = np.stack([part.reshape(-1, self._parts) for part in parts], 1).reshape(
+            len(scales), -1
+        )
         forcing = torch.zeros(len(rows), len(pairs), dtype=torch.complex128)
         for field, (regression, subset) in enumerate(pairs):
             forcing[self._weak_form.clear[field], field] = regression.forcing(subset)
@@ -215,8 +224,10 @@ class _Attempt:
             axes=[axis.name for axis in grid.axes],
             complex=grid.layout.complex,
             centres=self.record.centres,
-            terms=self._terms,
-            coefficients=self._shaped(flat),
+            terms=self._terms * len(scales),
+            coefficients=torch.cat([*map(self._shaped, flat)]),
+            parameters=self.record.space.names,
+            scales=[scale for scale in scales for _ in self._terms if self.record.space],
             waves=waves,
             amplitudes=amplitudes * (amplitudes.abs() > 1e-6 * amplitudes.abs().amax(2, True)),
         )
@@ -262,11 +273,14 @@ class _Attempt:
         may_be_forced = self.record.grid.numbers[form.rows].any(1)
         regressions = []
         for field, weights in enumerate(self._weights):
-            parts = torch.from_numpy(weights).view(count, self._parts, -1)
+            parts = torch.from_numpy(weights).view(-1, self._parts, weights.shape[1])
             matrix = parts[:, 0] + 1j * parts[:, 1:].sum(1)
             clear, tolerated = form.clear[field], self.record.tolerated
             columns, noise = (
-                torch.cat([own[..., :count] @ matrix, own[..., count + field, None]], 2)[:, clear]
+                torch.cat(
+                    [self.record.scaled(own[..., :count]) @ matrix, own[..., count + field, None]],
+                    2,
+                )[:, clear]
                 for own in (form.columns, form.noise)
             )
             regressions.append(Regression.of(columns, noise, tolerated, may_be_forced[clear]))
@@ -274,6 +288,11 @@ class _Attempt:
 
     @cached_property
     def _weights(self) -> list[Array]:
+        """For each field, (scale, term and part; atom): each of its atoms under each scale."""
+        return [np.kron(np.eye(len(self.record.scales)), weights) for weights in self._allowed]
+
+    @cached_property
+    def _allowed(self) -> list[Array]:
         """For each field, (term and part, atom): the atoms that its equation may hold."""
         places = {term: index for index, term in enumerate(self._terms)}
         weights: Array = np.zeros((len(places), len(self.atoms)))

@@ -2,7 +2,9 @@
 
 import cmath
 import math
-from functools import cached_property, partial
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
 from typing import Any, ClassVar, Self
 
 import torch
@@ -50,6 +52,7 @@ class Pde(OnGrid):
         field. By default the data decides."""
 
     continuous: ClassVar[bool] = True
+    takes_controls: ClassVar[bool] = True
     least_bits: ClassVar[int] = 30  # The equation can be right to 1e-7.
 
     field_equations: FieldEquations
@@ -61,11 +64,23 @@ class Pde(OnGrid):
     """A few states of the training data, from which `to_system` draws new ones."""
 
     @classmethod
+    def check(cls, settings: Settings, plan: symred.Plan) -> None:
+        super().check(settings, plan)
+        if plan.system.layout.inputs or plan.symmetry.control_maps():
+            raise symred.UserError(
+                "The dynamics 'pde' takes parameters that the symmetry leaves alone, and no "
+                "inputs. Choose 'local' or 'neural-ode'."
+            )
+
+    @classmethod
     def fit(cls, settings: Settings, data: symred.LatentData, job: symred.Job) -> Self:
         from symred_plugins.sindy.fields.discovery import discover
 
         options = (settings.degree, settings.derivatives, settings.lattice)
-        found = discover(trajectories_of(data), job.rng("noise"), _symmetries(data), *options)
+        runs = replace(trajectories_of(data), controls=data.charted.controls)
+        found = discover(
+            runs, job.rng("noise"), _symmetries(data), *options, space=data.control_space
+        )
         assert found
         return cls(
             basis=data.charted.basis,
@@ -77,16 +92,33 @@ class Pde(OnGrid):
         )
 
     def advance(self, latents: Tensor, conditions: symred.Conditions) -> tuple[Tensor, Tensor]:
-        integrator, substeps = self._integrator, math.ceil(self.substeps * conditions.fraction)
-        modes = integrator.semilinear.to_modes(states_of(latents, self.basis))
-        later = self._seeded(modes, integrator.advance(modes, conditions.dt, substeps))
-        later = integrator.semilinear.to_grid(later)
-        return latents_of(later, self.basis).to(latents), latents[:, :0]
+        if conditions.course is None:
+            return self._advanced(latents, (), conditions), latents[:, :0]
+        rows, groups = conditions.course[:, 0].detach().unique(dim=0, return_inverse=True)
+        later = torch.empty_like(latents)
+        for group, row in enumerate(rows.tolist()):
+            later[groups == group] = self._advanced(latents[groups == group], (*row,), conditions)
+        return later, latents[:, :0]
 
     def to_system(self, layout: symred.Layout) -> Any:
-        return FoundSystem.of(self._integrator, self.starts, self.dt).on(layout)
+        if layout.parameters:
+            raise symred.UserError(
+                "Equations with parameters are no single system: use `forecast`."
+            )
+        return FoundSystem.of(self._integrators(()), self.starts, self.dt).on(layout)
 
-    def _seeded(self, modes: Tensor, later: Tensor) -> Tensor:
+    def _advanced(
+        self, latents: Tensor, values: tuple[float, ...], conditions: symred.Conditions
+    ) -> Tensor:
+        integrator = self._integrators(values)
+        modes = integrator.semilinear.to_modes(states_of(latents, self.basis))
+        later = integrator.advance(
+            modes, conditions.dt, math.ceil(self.substeps * conditions.fraction)
+        )
+        later = self._seeded(modes, later, integrator.semilinear.symbol)
+        return latents_of(integrator.semilinear.to_grid(later), self.basis).to(latents)
+
+    def _seeded(self, modes: Tensor, later: Tensor, symbol: Tensor) -> Tensor:
         """The `later` modes, of which no unstable one has shrunk into rounding.
 
         Near a heteroclinic cycle such a mode would be rounded to zero, and the forecast would rest
@@ -95,12 +127,14 @@ class Pde(OnGrid):
         """
         before, after = modes.detach().abs(), later.detach().abs()
         floor = before.minimum(FAINTEST_SEED * before.amax(2, keepdim=True))
-        is_held = (after < floor) & (after > 0) & (self._integrator.semilinear.symbol.real > 0)
+        is_held = (after < floor) & (after > 0) & (symbol.real > 0)
         return later * torch.where(is_held, floor / after * cmath.exp(1j), 1)
 
     @cached_property
-    def _integrator(self) -> Integrator:
-        return Integrator(self.field_equations, Grid(self.basis.layout, self.aliasing))
+    def _integrators(self) -> Callable[[tuple[float, ...]], Integrator]:
+        """The integrator at some values of the parameters."""
+        grid = Grid(self.basis.layout, self.aliasing)
+        return lru_cache(64)(lambda values: Integrator(self.field_equations.at(values), grid))
 
 
 def _symmetries(data: symred.LatentData) -> Symmetries:

@@ -8,9 +8,11 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from symred.data.controls import ControlSpace
 from symred.data.grid import Grid
 from symred.data.trajectories import Trajectories, spread
 from symred.errors import UserError
+from symred.numerics.field_equations import Scale
 
 SHORTEST, LONGEST = 9, 65
 """Snapshots in a window. The shortest still integrates a smooth signal to about 1e-5, and beyond
@@ -23,6 +25,8 @@ ROUNDING = 1e-7
 """The least noise that is assumed, as a share of a field's size: that of single precision."""
 SOLVER_ERROR = 1e-3
 """Errors of this share of a field's deviation are put down to whatever computed the data."""
+POWERS = (1, -1, 2, -2, -4)
+"""Of a parameter: a rate or its inverse, and the length that derivatives scale with."""
 FAR_FROM_ZERO = 30
 """A field this many deviations from zero is measured from its mean, or its powers look alike."""
 
@@ -36,9 +40,19 @@ class Record:
     centres: list[float]
     modes: Tensor
     """(window, time, field, mode), of the fields less their `centres`."""
+    space: ControlSpace
+    """The parameters that the equations are to hold; false if none."""
+    parameters: Tensor
+    """(window, parameter)"""
 
     @classmethod
-    def of(cls, data: Trajectories, grid: Grid, far: float = FAR_FROM_ZERO) -> Self:
+    def of(
+        cls,
+        data: Trajectories,
+        grid: Grid,
+        far: float = FAR_FROM_ZERO,
+        space: ControlSpace | None = None,
+    ) -> Self:
         """Each window lasts about as long as the fields take to change by their own size.
 
         A field that is `far` deviations from zero is measured from its mean.
@@ -71,7 +85,26 @@ class Record:
         windows = (
             grid.fields(data.read(start + torch.arange(length)).double()) for start in starts
         )
-        return cls(grid, data.dt, centres, torch.stack([grid.modes(w - shift) for w in windows]))
+        modes, values = torch.stack([grid.modes(w - shift) for w in windows]), data.controls
+        parameters = (
+            values[starts] if space and values is not None else shift.new_zeros(len(starts), 0)
+        )
+        return cls(grid, data.dt, centres, modes, space or ControlSpace(), parameters)
+
+    @cached_property
+    def scales(self) -> list[Scale]:
+        """The factors on a term: 1, and the powers of a parameter that its values tell apart."""
+        found = [(0, 0)]
+        for index, column in enumerate(self.parameters.T):
+            values = column.unique()
+            powers = POWERS[: {1: 0, 2: 1, 3: 3}.get(len(values), len(POWERS))]
+            found += [(index, n) for n in powers if n > 0 or values[0] * values[-1] > 0]
+        return found
+
+    def scaled(self, columns: Tensor) -> Tensor:
+        """Columns (window, mode, term), followed by their products with each further scale."""
+        others = (self.parameters[:, i, None, None] ** n for i, n in self.scales[1:])
+        return torch.cat([columns, *(columns * scale for scale in others)], 2)
 
     def on(self, grid: Grid) -> Self:
         """The same windows in the modes that another treatment of aliases keeps."""
