@@ -21,7 +21,5 @@ def test_kuramoto_sivashinsky_between_four_lengths(full_run):
 
 def test_kolmogorov_flow_at_unseen_reynolds_numbers(full_run):
     model, metrics = full_run("kolmogorov-reynolds")
-    errors = errors_between(metrics)
-    assert metrics["tracking"]["aligned"]["20"] <= 0.03
-    assert max(errors) <= 0.05
+    assert max(errors_between(metrics)) <= 0.03
     assert not model.verdict.warnings
