@@ -98,12 +98,12 @@ def arms(x, y, count):
     return 20 + np.tanh(2 * r) ** count * np.cos(count * theta - 2 * r)
 
 
-@pytest.mark.parametrize(("count", "radius"), [(1, None), (3, None), (1, 1.0)])
+@pytest.mark.parametrize(("count", "radius"), [(1, None), (3, None), (1, 10)])
 def test_a_spiral_that_fills_the_corners_is_steady_on_its_disc(moving, count, radius):
     x, y = moving.square(32)
     reduced = symred.reduce(data := arms(x, y, count), GRID, symmetry=ROTATE | {"radius": radius})
     assert np.diff(reduced.phase[:, 0]) == pytest.approx(0.06, rel=1e-3)
-    assert (np.isnan(reduced.pattern[0]) == (np.hypot(x, y) > (radius or 1.5))).all()
+    assert (np.isnan(reduced.pattern[0]) == (np.hypot(x, y) / (3 / 31) > (radius or 15.5))).all()
     assert np.nanmax(reduced.pattern.std(0)) < 0.02
     assert reduced.restore() == pytest.approx(data)
 
