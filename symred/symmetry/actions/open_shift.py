@@ -10,6 +10,7 @@ from torch import Tensor
 from symred.errors import UserError
 from symred.numerics.fourier import translate
 from symred.symmetry.actions.action import ContinuousAction, for_each
+from symred.symmetry.actions.shift import Translation
 from symred.symmetry.slices import LENGTHS_A_TURN, Centroid, Mode, smoothed_slopes
 
 FEWEST_POINTS = 24
@@ -25,7 +26,7 @@ MOST_AT_AN_END = 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class OpenShift(ContinuousAction):
+class OpenShift(Translation):
     """u(x) → u(x - s) along the axis `name`. What comes in at either end is the far field there.
 
     The distance s is φ times `unit`, and the whole axis is a quarter of a turn long.
@@ -55,14 +56,6 @@ class OpenShift(ContinuousAction):
             )
 
     @property
-    def label(self) -> str:
-        return f"shifts along {self.name}"
-
-    @property
-    def dims(self) -> list[int]:
-        return [self.layout.dim(self.name)]
-
-    @property
     def unit(self) -> float:
         return (self.layout.axis(self.name).spacing or 1) * self._cells_a_radian
 
@@ -85,9 +78,6 @@ class OpenShift(ContinuousAction):
         sources = (torch.arange(size) - for_each(whole.long(), lines)).clamp(-1, size) + 1
         padded = torch.cat([left, doubled[..., :size], right], -1)
         return padded.gather(-1, sources.expand_as(lines)).movedim(-1, self.dims[0])
-
-    def mean(self, states: Tensor) -> Tensor:
-        return states.mean(self.dims, keepdim=True).expand_as(states)
 
     def resolved(self, states: Tensor) -> Tensor:
         """Three bumps in the middle, as far from the ends as their spectra are from aliasing."""

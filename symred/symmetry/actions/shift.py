@@ -1,4 +1,4 @@
-"""Translation along a periodic axis."""
+"""Translation along an axis, and the case of a periodic one."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -17,15 +17,8 @@ from symred.symmetry.actions.action import (
 from symred.symmetry.slices import SliceMode
 
 
-class Shift(ContinuousAction):
-    """Translation along the periodic axis `name`, of period L: u(x) → u(x - φL/2π).
-
-    Example:
-        >>> from symred.data.layout import Axis, Layout
-        >>> shift = Shift(Layout(axes=[Axis(name="x", size=4, period=1.0)]), "x")
-        >>> shift.act(torch.tensor([[4.0, 1, 2, 3]]), torch.tensor([torch.pi / 2])).round()
-        tensor([[3., 4., 1., 2.]])
-    """
+class Translation(ContinuousAction):
+    """Moves every field along the axis `name`."""
 
     @property
     def label(self) -> str:
@@ -34,6 +27,20 @@ class Shift(ContinuousAction):
     @property
     def dims(self) -> list[int]:
         return [self.layout.dim(self.name)]
+
+    def mean(self, states: Tensor) -> Tensor:
+        return states.mean(self.dims, keepdim=True).expand_as(states)
+
+
+class Shift(Translation):
+    """Translation along the periodic axis `name`, of period L: u(x) → u(x - φL/2π).
+
+    Example:
+        >>> from symred.data.layout import Axis, Layout
+        >>> shift = Shift(Layout(axes=[Axis(name="x", size=4, period=1.0)]), "x")
+        >>> shift.act(torch.tensor([[4.0, 1, 2, 3]]), torch.tensor([torch.pi / 2])).round()
+        tensor([[3., 4., 1., 2.]])
+    """
 
     @property
     def unit(self) -> float:
@@ -45,9 +52,6 @@ class Shift(ContinuousAction):
 
     def act(self, states: Tensor, angles: Tensor) -> Tensor:
         return translate(states, angles, *self.dims)
-
-    def mean(self, states: Tensor) -> Tensor:
-        return states.mean(self.dims, keepdim=True).expand_as(states)
 
     def repeats(self, states: Tensor, tolerance: float) -> Tensor:
         modes = torch.view_as_real(torch.fft.rfft(states.movedim(self.dims[0], -1)))
