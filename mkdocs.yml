@@ -30,6 +30,7 @@ nav:
       - One law for every point: fields.md
       - SINDy autoencoders: sindy-autoencoders.md
       - Periodic orbits: orbits.md
+      - Branches and bifurcations: branches.md
       - Studies: studies.md
       - Write a plugin: write-a-plugin.md
   - Look up:

@@ -32,5 +32,6 @@ panels[1].plot(time[-60:], measured[-60:], ".", color="black", label="measured")
 panels[1].plot(time[-60:], 1e3 * run[-60:], color="crimson", label="free run")
 for panel in panels:
     panel.set(xlabel="time (s)", ylabel="output (mV)")
-    panel.legend(loc="upper left", frameon=False)
+    panel.locator_params(nbins=4)
+    panel.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
 figure.savefig("silverbox.png")

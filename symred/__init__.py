@@ -50,6 +50,7 @@ if TYPE_CHECKING:
         System,
     )
     from symred.job import Job, progress
+    from symred.library.branches import Branches
     from symred.library.model import Model
     from symred.library.reduction import Reduction
     from symred.library.scores import Scores
@@ -60,6 +61,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Autoencoder",
     "Axis",
+    "Branches",
     "Bursts",
     "Chart",
     "ChartedData",
@@ -121,6 +123,7 @@ _HOMES = (
     "library.model",
     "library.reduction",
     "app.api",
+    "library.branches",
 )
 """The modules that hold those names, the quickest to import first."""
 

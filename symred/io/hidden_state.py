@@ -82,7 +82,7 @@ class Validation:
         bends = self._bends(state, [*terms, (self._output,) * 4, (self._output,) * 5])
 
         def regressors(drive: Drive, bends: NDArray[Any], poles: NDArray[Any]) -> NDArray[Any]:
-            return np.c_[drive(self._inputs, poles), _smooth(bends, poles)]
+            return np.hstack([drive(self._inputs, poles), _smooth(bends, poles)])
 
         options = product(_DRIVES, (bends, bends[:, :0]))
         return min(self._error(order, partial(regressors, *option)) for option in options)

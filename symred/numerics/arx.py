@@ -76,4 +76,5 @@ class OutputError:
 
 def lagged(values: NDArray[Any], lags: range) -> NDArray[Any]:
     """(time, ...) → (time, ..., lag): the values so many samples back, or else the first."""
-    return np.moveaxis(values[(np.arange(len(values))[:, None] - lags).clip(0)], 1, -1)
+    rows = (np.arange(len(values))[:, None] - lags).clip(0)
+    return np.asarray(np.moveaxis(values[rows], 1, -1))

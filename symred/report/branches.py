@@ -2,6 +2,7 @@
 
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -22,9 +23,17 @@ MARKERS = {
     "period-doubling": "^",
     "torus": "*",
 }
-STYLES = {True: {"linestyle": "-", "linewidth": 2.0}, False: {"linestyle": "--", "linewidth": 0.9}}
+STYLES: dict[bool, dict[str, Any]] = {
+    True: {"linestyle": "-", "linewidth": 2.0},
+    False: {"linestyle": "--", "linewidth": 0.9},
+}
 """Of stable and of unstable solutions."""
-MARKED = {"linestyle": "", "color": "#edae49", "markeredgecolor": TRUTH, "zorder": 3}
+MARKED: dict[str, Any] = {
+    "linestyle": "",
+    "color": "#edae49",
+    "markeredgecolor": TRUTH,
+    "zorder": 3,
+}
 
 
 def bifurcation_rows(diagram: Diagram) -> list[list[str]]:

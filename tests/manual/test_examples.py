@@ -57,6 +57,7 @@ def test_the_start(tmp_path):
         ("python", SOUND),
         ("equations", "identified"),
         ("fields", "identified"),
+        ("branches", "hopf 24.7"),
         ("meshes", SOUND),
         ("parameters", "test interpolation"),
         ("finding-symmetry", "confirmed  u(x) → -u(-x)"),

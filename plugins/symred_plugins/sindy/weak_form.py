@@ -68,8 +68,8 @@ class WeakForm:
         values = data.coordinates[starts[:, None] + torch.arange(length)]
         phases = torch.stack([data.phase_change(starts, step) for step in range(length)], 1)
         rates, drifts = (_differenced(stencil, series).float() for series in (values, phases))
-        controls = [data.controls_from(data.elements[starts], starts + n) for n in range(length)]
-        return cls(values, weights, rates, drifts, stencil, torch.stack(controls, 1))
+        each = [data.controls_from(data.elements[starts], starts + n) for n in range(length)]
+        return cls(values, weights, rates, drifts, stencil, torch.stack(each, 1))
 
     def __len__(self) -> int:
         return len(self.values)

@@ -18,6 +18,8 @@ from symred.analysis.orbits.shooting import ShootingGuesses, shift_directions
 
 MOST_SEGMENTS = 16
 """This bounds the size of the linearised equations, whose solution costs its cube."""
+FAINT = 0.01
+"""A part of a disturbance that is under this share of it is only the error of the linearisation."""
 SHORTER_SEGMENTS = 4
 """For a few variables a batch costs no more than one state, so segments are this much shorter."""
 
@@ -103,7 +105,7 @@ def _doubled(point: Point) -> Point:
 
 
 def _cycles(crossing: Crossing) -> Iterator[Point]:
-    """Cycles of no amplitude at a Hopf point, heading along x + ε Re(v exp(iωt))."""
+    """Cycles or waves of no amplitude at a Hopf point, heading along x + ε Re(v exp(iωt))."""
     point = crossing.point
     family, guess, shape = point.family, point.guess, point.guess.nodes.shape[1:]
     # Over a long time, the multiplier would give the frequency only up to whole turns.
@@ -116,6 +118,9 @@ def _cycles(crossing: Crossing) -> Iterator[Point]:
     vector = (vectors[:, nearest] @ point.bases[0].to(vectors)).view(shape)
     vector, period = vector if turn > 0 else vector.conj(), family.dt * math.tau / abs(turn)
 
+    yield from (waves := list(_travelling_waves(point, vector, period)))
+    standing = _symmetric_parts(point, vector) if crossing.count > 2 else []
+
     count = segments_of(family, period)
     shares = torch.arange(count, dtype=torch.float64) / count
     shift = guess.shift * period / guess.period
@@ -123,8 +128,7 @@ def _cycles(crossing: Crossing) -> Iterator[Point]:
     nodes = family.symmetry.shift(guess.nodes[0].expand(count, *shape[1:]), phases)
     cycle = ShootingGuesses.of(nodes[None], guess.period.new_tensor([period]), guess.element, shift)
     bases = LinearisedPlace.afresh(Place(family, cycle, point.value)).better_bases
-    waves = [*_travelling_parts(point, vector), *_symmetric_parts(point, vector)]
-    for wave in (waves if crossing.count > 2 else []) or [vector]:
+    for wave in standing or ([] if waves else [vector]):
         turned = wave * torch.exp(math.tau * 1j * shares).view(-1, *[1] * (wave.ndim - 1))
         heading = pad(family.symmetry.shift(turned.real, phases).flatten(), (0, 2 + shift.shape[1]))
         yield replace(point, guess=cycle, tangent=heading / heading.norm(), bases=bases)
@@ -147,18 +151,28 @@ def _symmetric_parts(point: Point, vector: Tensor) -> list[Tensor]:
                 for h in group.powers(g)
             ]
             part = torch.stack(images).mean(0)
-            if part.norm() > 0.01 * vector.norm() and not any(map(part.allclose, parts)):
+            if part.norm() > FAINT * vector.norm() and not any(map(part.allclose, parts)):
                 parts.append(part)
     return parts
 
 
-def _travelling_parts(point: Point, vector: Tensor) -> Iterator[Tensor]:
-    """The part of a complex disturbance that travels along each shift that fixes the solution."""
-    symmetry = point.family.symmetry
-    states = torch.cat([point.guess.nodes[0], vector.real, vector.imag])
-    every = torch.eye(len(symmetry.shifts), dtype=torch.float64).expand(3, -1, -1)
-    for own, real, imaginary in shift_directions(symmetry, states, every).unbind(1):
+def _travelling_waves(point: Point, vector: Tensor, period: float) -> Iterator[Point]:
+    """For each shift that fixes the solution, the part of a complex disturbance that it turns.
+
+    If the shift turns v into exp(iκφ) v, the oscillation is a shift at the speed ω/κ.
+    """
+    guess, symmetry = point.guess, point.family.symmetry
+    states = torch.cat([guess.nodes[0], vector.real, vector.imag])
+    axes = torch.eye(len(symmetry.shifts), dtype=torch.float64)
+    slopes = shift_directions(symmetry, states, axes.expand(3, -1, -1)).unbind(1)
+    for axis, (own, real, imaginary) in zip(axes, slopes, strict=True):
         slope = torch.complex(real, imaginary).view_as(vector)
-        if own.norm() < AT_REST * point.family.size and slope.norm() > 0.01 * vector.norm():
-            ways = (vector + sign * slope * vector.norm() / slope.norm() for sign in (1j, -1j))
-            yield max(ways, key=lambda way: float(way.norm()))
+        number = float(slope.norm() / vector.norm())
+        if own.norm() < AT_REST * point.family.size and number > FAINT:
+            parts = {k: vector + slope / (1j * k) for k in (number, -number)}
+            number = max(parts, key=lambda k: float(parts[k].norm()))
+            shift = guess.shift + axis * math.tau / period / number * guess.period
+            heading = pad(parts[number].real.flatten(), (0, 2 + len(axis)))
+            yield replace(
+                point, guess=replace(guess, shift=shift), tangent=heading / heading.norm()
+            )

@@ -196,7 +196,7 @@ def _plain(last: Point, point: Point, step: float) -> bool:
 
 def _crossings(last: Point, point: Point) -> list[Crossing]:
     """Each set of multipliers that crosses the unit circle between two points, without a turn."""
-    found = []
+    found: list[Crossing] = []
     rank, stop = sorted((last.unstable, point.unstable))
     while rank < stop:
         at = located(last, point, partial(_growth, rank))

@@ -66,6 +66,27 @@ def test_a_band_with_half_a_twist_doubles_its_period():
     assert branches[2].periods == pytest.approx(4 * math.pi, rel=1e-5)
 
 
+def test_a_double_multiplier_gives_a_branch_along_each_mirror_of_a_square():
+    square = {"generators": [{"sign": [-1, 1]}, {"matrix": [[0, 1], [1, 0]]}]}
+    config = typed("x' = (mu - x^2 - 2*y^2)*x", "y' = (mu - y^2 - 2*x^2)*y", symmetry=square)
+    _, *arms = branches = symred.find_branches(config, "mu", (-1, 1))
+    assert found(branches) == [("pitchfork", 0)]
+    ends = sorted(sorted(abs(arm.states[arm.values.argmax()])) for arm in arms)
+    np.testing.assert_allclose(ends, [[0, 1], [3**-0.5] * 2], atol=1e-5)
+
+
+def test_under_rotations_a_hopf_point_gives_a_travelling_wave():
+    plane = "x' = (mu - x^2 - y^2)*x - 2*y", "y' = (mu - x^2 - y^2)*y + 2*x"
+    config = typed(*plane, symmetry={"rotate": ["x", "y"]})
+    _, wave = branches = symred.find_branches(config, "mu", (-1, 0.015), most=2)
+    assert (found(branches), wave.kind, wave.ends[0]) == (
+        [("hopf", 0)],
+        "travelling wave",
+        "from hopf",
+    )
+    np.testing.assert_allclose(wave.speeds, 2, rtol=1e-4)
+
+
 def test_the_command_finds_the_pitchfork_and_the_hopf_point_of_lorenz(command, tmp_path):
     (tmp_path / "lorenz.toml").write_text("""
         symmetry = { generators = [{ sign = [-1, -1, 1] }] }

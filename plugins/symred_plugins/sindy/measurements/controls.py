@@ -22,7 +22,7 @@ class Controls:
     @classmethod
     def of(cls, samples: Sequence[Samples], times: Sequence[Array], space: ControlSpace) -> Self:
         """At the `times` of each run, which are those of its samples and perhaps more."""
-        kinds = [*["held"] * len(space.parameters), *space.between.values()]
+        kinds = [space.between.get(name, "held") for name in space.names]
         courses = []
         for run, own in zip(samples, times, strict=True):
             assert run.controls is not None
