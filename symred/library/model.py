@@ -24,6 +24,7 @@ from symred.io.states import given_states
 from symred.io.storage import read_model, stored_warnings, write_model
 from symred.io.timing import whole_steps
 from symred.job import torch_defaults
+from symred.library.cautions import warn_if_lost
 from symred.library.driving import Drive, parameter_rows
 from symred.library.scores import Scores, score_model
 from symred.library.summary import FitSummary
@@ -31,7 +32,6 @@ from symred.library.torch_step import TorchStep
 from symred.machine import require_memory
 from symred.model import Code, ReducedModel
 from symred.model.any_times import states_at, steps_needed
-from symred.model.boundary import arrivals
 from symred.model.extent import Extent
 from symred.numerics.equations import Equations
 
@@ -39,8 +39,6 @@ Named = Mapping[str, Any] | None
 
 VALUES_A_BLOCK = 1 << 24
 """The size of what `stream` gives at once: about a hundred megabytes."""
-CHECKS = 4
-"""Times along a forecast at which it is checked for divergence."""
 
 
 class Model(ReducedModel):
@@ -224,7 +222,7 @@ class Model(ReducedModel):
             count = min(block, total - first)
             with torch_defaults():
                 path = self.path_from(code, count, drive.courses(count, first))
-                lost = lost or self._warn_if_lost(path[..., :-1], first)
+                lost = lost or warn_if_lost(self, self.extent, path[..., :-1], first)
             yield given.label(self.decode(path[..., :-1]), self.dt * (first + np.arange(count)))
             code = path[..., -1]
 
@@ -352,7 +350,8 @@ class Model(ReducedModel):
         return self.layout.write(self.normalisation.undo(states), (*code.shape, len(times)))
 
     def _evolved(self, code: Code, steps: int, drive: Drive) -> Code:
-        self._warn_if_lost(path := self.path_from(code, steps, drive.courses(steps)), 0)
+        path = self.path_from(code, steps, drive.courses(steps))
+        warn_if_lost(self, self.extent, path, 0)
         return path
 
     @torch_defaults()
@@ -382,40 +381,6 @@ class Model(ReducedModel):
         if not equations.trusted:
             logging.getLogger("symred").warning("These equations are dense or fit poorly.")
         return equations
-
-    def _warn_if_lost(self, path: Code, first: int) -> bool:
-        """Whether the `path`, which begins at the step `first`, earns a warning."""
-        return self._warn_if_diverged(path, first) or self._warn_if_at_boundary(path, first)
-
-    def _warn_if_at_boundary(self, path: Code, first: int) -> bool:
-        for axis, steps in arrivals(self, path).items():
-            if count := int(steps.isfinite().sum()):
-                which = f"{count} of {len(steps)} forecasts" if path.shape[:-1] else "the forecast"
-                warn(
-                    f"In {which}, the pattern reaches the boundary of '{axis}' at step "
-                    f"{first + int(steps.min())}. The model knows no boundary, and lets it pass."
-                )
-                return True
-        return False
-
-    def _warn_if_diverged(self, path: Code, first: int) -> bool:
-        last = path.shape[-1] - 1
-        steps = np.unique(np.linspace(0, last, CHECKS + 1).round().astype(int)[1:])
-        seen = path[..., steps]
-        if self.extent:
-            lost = self.extent.diverged(self, seen)
-        else:
-            lost = ~self.coordinates_of(seen).isfinite().all(1)
-        if not (lost := lost.view(-1, len(steps))).any():
-            return False
-        which = (
-            f"{int(lost.any(1).sum())} of {len(lost)} forecasts"
-            if path.shape[:-1]
-            else "The forecast"
-        )
-        step = first + int(steps[int(lost.any(0).byte().argmax())])
-        warn(f"{which} diverged, leaving the range of the training data by step {step}.")
-        return True
 
     def _require_room(self, code: Code, times: int, values: int) -> None:
         if not isinstance(code, Code):

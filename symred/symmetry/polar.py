@@ -76,7 +76,7 @@ class PolarGrid:
     def angles(self) -> NDArray[Any]:
         """From zero, and evenly round the circle."""
         count = 4 * next_fast_len(math.ceil(math.pi / 2 * len(self.radii)), real=True)
-        return math.tau * np.arange(count) / count
+        return np.linspace(0, math.tau, count, endpoint=False)
 
     def to_rings(self, values: Tensor) -> Tensor:
         """From (..., point inside) to (..., ring, angle)."""

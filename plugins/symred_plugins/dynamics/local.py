@@ -1,50 +1,43 @@
 """One small network for every point of a periodic grid, where no sparse equation holds."""
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Self
 
-import numpy as np
 import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
 import symred
-from symred.data.controls import moved
 from symred.data.grid import Grid
-from symred.data.trajectories import chunk_length, spread
+from symred.data.trajectories import spread
 from symred.job import CPU
 from symred.numerics.network import Activation, Network
-from symred.numerics.pod import principal_axes, rank
-from symred.numerics.quadratic_forms import QuadraticForms, monomials
+from symred.numerics.quadratic_forms import QuadraticForms
 from symred.numerics.training import Training, train
-from symred.symmetry.actions.action import for_each
 from symred_plugins.dynamics.neural import box_around, mean_length
 from symred_plugins.dynamics.on_grid import OnGrid, require_whole_fields
 from symred_plugins.dynamics.stencils import Stencils
+from symred_plugins.dynamics.view_samples import (
+    MOST_SNAPSHOTS,
+    MOST_VIEWS,
+    POLYNOMIAL_INPUTS,
+    VIEWS_AT_ONCE,
+    ViewSamples,
+    after_controls,
+    noisy,
+    pairs,
+)
 
 RADII = {1: (6, 23), 2: (3, 3), 3: (1, 1)}
 """The least and the largest default radius, by the number of axes: views of about fifty points."""
-MOST_VIEWS, MOST_SNAPSHOTS = 1 << 18, 4096
-"""Every point of every snapshot is a sample, so these are plenty for a small network."""
-POLYNOMIAL_INPUTS, POLYNOMIAL_VIEWS, RIDGE = 48, 1 << 16, 1e-9
-"""The quadratic part reads the leading principal components of a view, which keeps its fit to a few
-seconds. The ridge only guards against rounding."""
-JITTER, ABOVE_JITTER = 0.01, 100.0
-"""The noise in training, as a share of a field's deviation. It fades in modes that hold a hundred
-times its power. Both were chosen on Kuramoto-Sivashinsky at L = 22."""
 ROUGHNESS = (0.0, 0.4, 0.8)
 """The loudest white noise in training, as a share of a field's deviation. The next level is tried
 if trial forecasts stray. The second was chosen on filtered Kolmogorov flow."""
-MOSTLY_QUIET = 4
-"""A snapshot gets that level times this power of a uniform number. Most stay nearly clean, so the
-network learns to damp rough fields, and still follows smooth ones."""
 TRIALS, TRIAL_STEPS, BEYOND = 8, 500, 1.3
 """Trial forecasts stray if they grow to so many times the size of the largest snapshot."""
 FAINT = 1e-11
 """A mode with less than this share of the strongest one's power is rounding, and is damped."""
-VIEWS_AT_ONCE = 8192
 
 
 class Local(OnGrid):
@@ -105,17 +98,13 @@ class Local(OnGrid):
         """Fit the polynomial by least squares, then train the network, and then fit the filter."""
         basis, rng = data.charted.basis, job.rng("views")
         symmetry = data.chart.symmetry if data.chart.commuting() else None
-        before, after, controls = _pairs(data, symmetry, job)
+        before, after, controls = pairs(data, symmetry, job)
         radius = settings.radius or _radius(Grid(basis.layout), before)
         stencils = Stencils.of(basis, radius, before)
         before, after = stencils.channels(before), stencils.channels(after)
 
-        before = _jittered(stencils, before, rng)
-        if roughness:
-            levels = roughness * rng.uniform(size=len(before)) ** MOSTLY_QUIET
-            white = torch.from_numpy(rng.standard_normal(before.shape, dtype=np.float32))
-            before = before + for_each(torch.from_numpy(levels).float(), white) * white
-        samples = _Samples.of(stencils, before, after, controls, rng)
+        before = noisy(stencils, before, roughness, rng)
+        samples = ViewSamples.of(stencils, before, after, controls, rng)
 
         inputs, targets = samples.inputs.to(job.device), samples.targets.to(job.device)
         widths = [inputs.shape[1], *settings.hidden, targets.shape[1]]
@@ -208,7 +197,7 @@ class Local(OnGrid):
 
         def change(fields: Tensor, own: Tensor) -> Tensor:
             inputs = (self.stencils(fields).flatten(0, 1) - self.centre) @ self.whitening
-            inputs = _after_controls(own, inputs)
+            inputs = after_controls(own, inputs)
             values = self.polynomial(inputs[:, :POLYNOMIAL_INPUTS])
             values = values.addcmul(self.network(inputs), self.unit)
             return values.view(len(fields), -1, fields.shape[1]).mT.reshape(fields.shape)
@@ -234,103 +223,8 @@ class Local(OnGrid):
         return torch.view_as_real(filters).float()
 
 
-@dataclass(frozen=True)
-class _Samples:
-    """Views from random points as inputs, and what the best polynomial leaves of their change."""
-
-    centre: Tensor
-    whitening: Tensor
-    polynomial: QuadraticForms
-    unit: Tensor
-    inputs: Tensor
-    targets: Tensor
-
-    @classmethod
-    def of(
-        cls,
-        stencils: Stencils,
-        before: Tensor,
-        after: Tensor,
-        controls: Tensor,
-        rng: np.random.Generator,
-    ) -> Self:
-        size, views, changes = before[0, 0].numel(), [], []
-        count = min(size, max(1, MOST_VIEWS // len(before)))
-        for now, later in zip(before.split(16), after.split(16), strict=True):
-            points = torch.from_numpy(rng.choice(size, count, replace=False))
-            views.append(stencils(now, points).flatten(0, 1))
-            changes.append((later - now).flatten(2).mT[:, points].flatten(0, 1))
-        centre, deviations, axes = principal_axes(inputs := torch.cat(views))
-        # Half whitened, weak components can be seen, and their errors are not blown up.
-        whitening = (axes / (deviations * deviations[0]).sqrt())[:, : rank(deviations)]
-        inputs, targets = (
-            _after_controls(controls, (inputs - centre) @ whitening),
-            torch.cat(changes),
-        )
-        polynomial = _polynomial(leading := inputs[:, :POLYNOMIAL_INPUTS], targets)
-        targets = targets - torch.cat([polynomial(rows) for rows in leading.split(VIEWS_AT_ONCE)])
-        unit = targets.square().mean(0).sqrt().clamp(min=torch.finfo().tiny)
-        return cls(centre, whitening, polynomial, unit, inputs, targets / unit)
-
-
-def _after_controls(controls: Tensor, views: Tensor) -> Tensor:
-    """The views (snapshot × point, input), each after the controls of its snapshot."""
-    if not controls.shape[1]:
-        return views
-    return torch.cat([controls.repeat_interleave(len(views) // len(controls), 0), views], 1)
-
-
-def _jittered(stencils: Stencils, fields: Tensor, rng: np.random.Generator) -> Tensor:
-    """The fields with noise in their faint modes.
-
-    A fit to clean data leans on those modes, which a forecast gets wrong, and so it blows up.
-    """
-    white = torch.from_numpy(rng.standard_normal(fields.shape, dtype=np.float32))
-    noise = stencils.modes(JITTER * white)
-    signal, level = (modes.abs().square().mean(0) for modes in (stencils.modes(fields), noise))
-    fading = 1 + (signal / (ABOVE_JITTER * level)).nan_to_num().square()
-    return fields + stencils.values(noise / fading)
-
-
 def _radius(grid: Grid, states: Tensor) -> int:
     """The wavelength, in points, of a sine that is as steep as the fields; within `RADII`."""
     fields, (least, most) = grid.fields(states), RADII[len(grid.axes)]
     wavelength = 2 * torch.pi * fields.abs().norm() / fields.diff().abs().norm()
     return int(wavelength.nan_to_num(least).clamp(least, most))
-
-
-def _pairs(
-    data: symred.LatentData, symmetry: symred.SymmetryGroup | None, job: symred.Job
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Normalised states one step apart and their controls, all moved by random symmetries."""
-    charted, rng = data.charted, job.rng("images")
-    starts, most = (
-        charted.runs.starts(1),
-        min(MOST_SNAPSHOTS, 16 * chunk_length(charted.basis.layout)),
-    )
-    # Few snapshots are used again, in other images.
-    copies = min(8, max(1, most // len(starts))) if symmetry else 1
-    starts = starts[spread(len(starts), most)].repeat_interleave(copies)
-    before, after = (charted.basis.expand(charted.coordinates[starts + n]) for n in (0, 1))
-    courses = charted.courses_from(charted.elements[starts], starts)
-    if not symmetry:
-        return before, after, data.control_space.features(courses).float()
-    elements = torch.from_numpy(rng.integers(len(symmetry.finite), size=len(starts)))
-    phases = torch.from_numpy(rng.uniform(0, 2 * torch.pi, (len(starts), len(symmetry.shifts))))
-    before, after = (
-        symmetry.shift(symmetry.finite.act(elements, states), phases.float())
-        for states in (before, after)
-    )
-    courses = moved(symmetry.control_action(symmetry.finite), elements, courses)
-    return before, after, data.control_space.features(courses).float()
-
-
-def _polynomial(inputs: Tensor, targets: Tensor) -> QuadraticForms:
-    count = monomials(inputs[0]).numel()
-    gram = torch.zeros(count, count + targets.shape[1], dtype=torch.float64)
-    for rows in spread(len(inputs), POLYNOMIAL_VIEWS).split(VIEWS_AT_ONCE):
-        features = monomials(inputs[rows].double())
-        gram += features.T @ torch.cat([features, targets[rows].double()], 1)
-    ridge = RIDGE * gram[0, 0] * torch.eye(count)
-    coefficients = torch.linalg.solve(gram[:, :count] + ridge, gram[:, count:])
-    return QuadraticForms.of(coefficients.float(), inputs.shape[1])
