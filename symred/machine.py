@@ -46,15 +46,16 @@ class Heap:
         self._trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if os.name == "posix" else None
         self._least = 0
 
-    def tidy(self) -> None:
-        """Call it between two pieces of work."""
-        if not self._trim:
-            return
-        if (used := psutil.Process().memory_info().rss) > self._least + SLACK:
+    def trim(self) -> None:
+        """Call it between two stages."""
+        if self._trim:
             self._trim(0)
             self._least = psutil.Process().memory_info().rss
-        else:
-            self._least = min(self._least, used)
+
+    def tidy(self) -> None:
+        """Call it between two chunks: it trims only if the process has grown."""
+        if self._trim and psutil.Process().memory_info().rss > self._least + SLACK:
+            self.trim()
 
 
 HEAP = Heap()

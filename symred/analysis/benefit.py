@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from symred.analysis.evaluation_data import EvaluationData
-from symred.data.trajectories import Trajectories
+from symred.data.trajectories import Trajectories, chunk_length
 from symred.numerics.pod import pod
 
 SAMPLE = 768
@@ -29,14 +29,17 @@ def symmetry_benefit(
     known, held = train.sample(SAMPLE), test.sample(SAMPLE)
     modes = max(1, min(bench.model.dimension, train.layout.size // 2))
     floor, recorded = 1e-8 * held.square().mean(), _errors(known, held, modes)
-    charted = _errors(chart.split(known)[0], chart.split(held)[0], modes)
+    for states in (*known.split(size := chunk_length(train.layout)), *held.split(size)):
+        states.copy_(chart.split(states)[0])
+    charted = _errors(known, held, modes)
     flatter, denser = ((charted + floor) / (recorded + floor)).tolist()
     return {"pod_error": flatter, "nearest_error": denser, "helps": min(flatter, denser) < HELPS}
 
 
 def _errors(train: Tensor, test: Tensor, count: int) -> Tensor:
-    mean = train.flatten(1).double().mean(0)
-    known, held = train.flatten(1) - mean, test.flatten(1) - mean
+    known, held = (states.flatten(1).to(torch.float64, copy=True) for states in (train, test))
+    mean = known.mean(0)
+    known, held = known.sub_(mean), held.sub_(mean)
     modes = pod([known], count)[1]
     nearest = torch.cdist(held, known).amin(1).square().mean() / len(mean)
-    return torch.stack([(held - held @ modes.T @ modes).square().mean(), nearest])
+    return torch.stack([held.addmm_(held @ modes.T, modes, alpha=-1).square_().mean(), nearest])

@@ -15,6 +15,7 @@ from symred.analysis.tracking import Tracking, track
 from symred.analysis.verdict import Trial, Verdict
 from symred.data.trajectories import Trajectories
 from symred.job import progress
+from symred.machine import HEAP
 from symred.numerics.lyapunov import Spectrum
 
 
@@ -123,6 +124,7 @@ def evaluate(
     with progress("evaluating", len(measurements)) as bar:
         for measure in measurements:
             results.append(measure())
+            HEAP.trim()
             bar.update()
     return Evaluation(trial, verdict, *results)
 

@@ -14,6 +14,7 @@ from symred.interfaces import Presentation, SymmetryGroup, System
 from symred.job import Job, available_threads, torch_defaults
 from symred.library.model import Model
 from symred.library.summary import FitSummary
+from symred.machine import HEAP
 from symred.model.extent import Extent
 from symred.model.fit import Fit, Method
 
@@ -64,6 +65,7 @@ def judged(
 
     `confirmed` says whether the symmetry is. The verdict mentions any system that was `found`.
     """
+    HEAP.trim()
     settings = summary.evaluation
     train = EvaluationData(fit.model, presentation, fit.data, settings)
     held_out = EvaluationData(fit.model, presentation, test, settings) if test else None
@@ -81,6 +83,7 @@ def judged(
         extent=Extent.of(fit.model, train.test.sample(EXTENT_SAMPLE).double(), controls),
         summary=summary,
     )
+    HEAP.trim()
     return model, tried[-1]
 
 

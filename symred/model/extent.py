@@ -47,6 +47,7 @@ class Extent(Fitted):
         is_local = model.dynamics.on_grid
         landmarks = 0 * points[:1] if is_local else points[farthest_points(points, LANDMARKS)]
         norms = (sample * factors).flatten(1).norm(dim=1)
+        misses = model.states_of(code).sub_(sample).mul_(factors)
         return cls(
             factors=factors,
             lengths=lengths,
@@ -54,9 +55,7 @@ class Extent(Fitted):
             radius=float(norms.max()),
             least_norm=float(norms.min()),
             widest_gap=float(torch.cdist(points, landmarks).amin(1).max()),
-            worst_miss=float(
-                ((model.states_of(code) - sample) * factors).flatten(1).norm(dim=1).max()
-            ),
+            worst_miss=float(misses.flatten(1).norm(dim=1).max()),
         )
 
     def far_off(self, model: ReducedModel, states: Tensor, code: Code) -> Tensor:
