@@ -51,16 +51,15 @@ def left_out(
     kind, states = _default_kind(source), data.sample(8).double().nan_to_num()
     nothing = {"translate": [], "phase": False, "generators": []}
     whole = kind.build(kind.Settings.parse(found.table), source)
-    shifts = declared if set(whole.shifts) <= set(declared.shifts) else whole
-    images = torch.stack(
-        [shifts.aligned(part) for part in declared.finite.images(states).unbind(1)]
-    )
+    images = torch.stack([whole.aligned(part) for part in declared.finite.images(states).unbind(1)])
 
     def is_held(candidate: Candidate) -> bool:
         alone = kind.build(kind.Settings.parse(nothing | candidate.table), source)
         if not alone.maps:
             return set(alone.shifts) <= set(declared.shifts)
-        gaps = (images - shifts.aligned(alone.finite.act(1, states))).flatten(1).norm(dim=1)
+        if not set(declared.shifts) <= set(whole.shifts):
+            return True  # On this data, it may do what one of those other shifts does.
+        gaps = (images - whole.aligned(alone.finite.act(1, states))).flatten(1).norm(dim=1)
         return bool(gaps.min() <= SAME_WITHIN * (states - states.mean(0)).norm())
 
     return [candidate for candidate in found.used if not is_held(candidate)]

@@ -30,6 +30,8 @@ MOST_VARIABLES, FEWEST_SAMPLES = 8, 20
 """More variables take minutes to search, and fewer samples show no law."""
 VALUES = {True: 20_000, False: 6000}
 """The measured numbers that a thorough search takes, and a quick one."""
+QUICK_FIELD = 64**2
+"""The largest state whose equations take about a second to find."""
 STATES, DRAWS = 64, 6
 """Points at which the law is compared with its images, and draws of its errors."""
 
@@ -38,7 +40,7 @@ def law_behind(data: symred.Trajectories, thorough: bool) -> LawWitness | None:
     """The best equations of a few variables, of a ring of many, or of periodic fields."""
     layout = data.layout
     if layout.size > MOST_VARIABLES:
-        return _of_fields(data)
+        return _of_fields(data) if thorough or layout.size <= QUICK_FIELD else None
     runs = _samples(data)
     measured = torch.cat([run.values for run in runs]).isfinite().sum(0)
     if measured[: layout.size // layout.order].min() < FEWEST_SAMPLES or layout.axes[0].lag:

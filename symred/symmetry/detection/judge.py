@@ -12,7 +12,7 @@ from symred.data.trajectories import Trajectories
 from symred.errors import UserError
 from symred.symmetry.detection.judgement import Judgement
 from symred.symmetry.detection.law import LawWitness
-from symred.symmetry.detection.recurrences import MOST_VALUES, RecurrenceWitness
+from symred.symmetry.detection.recurrences import RecurrenceWitness
 from symred.symmetry.finite_group import Map
 from symred.symmetry.group import Symmetry
 
@@ -65,9 +65,9 @@ class Judge:
             return by_law
         if law and not self.thorough:
             return by_law or Judgement("undecided", math.nan, "equations", "they cannot judge it")
-        most = MOST_VALUES if self.thorough else MOST_VALUES // 4
         shifts = modulo.shifts if modulo else ()
-        witness = self._recurrences.setdefault(shifts, RecurrenceWitness(self.data, modulo, most))
+        new = RecurrenceWitness(self.data, modulo, self.thorough)
+        witness = self._recurrences.setdefault(shifts, new)
         by_recurrences = witness.judge(act, on_controls, self.within)
         return by_law if by_law and by_recurrences.status == "undecided" else by_recurrences
 

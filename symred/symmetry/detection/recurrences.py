@@ -12,17 +12,17 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from symred.data.trajectories import Trajectories, spread
+from symred.data.trajectories import Reader, Trajectories, spread
 from symred.numerics.pod import pod
 from symred.symmetry.detection.judgement import Judgement, Status, percent
 from symred.symmetry.finite_group import Map
 from symred.symmetry.group import Symmetry
 
-MOST_STRETCHES, MOST_VALUES = 20_000, 1 << 25
-"""The size of the library of analogues, whose futures are kept whole in single precision."""
+MOST_STRETCHES, MOST_VALUES = 20_000, {True: 1 << 25, False: 1 << 23}
+"""The size of the library of analogues, whose futures are kept whole: thorough, and quick."""
 LARGEST_STATE = 1 << 18
 """Of larger states, too few would fit into the library."""
-PAIRS, PAIR_VALUES = 600, 1 << 20
+PAIRS = 600
 """How many pairs of stretches are put to the test: fewer, if the states are large."""
 MODES, SNAPSHOTS_A_MODE = 48, 12
 """Analogues are sought in so many POD modes, which leave out most of the noise of a field."""
@@ -37,9 +37,10 @@ nearest can refute a map."""
 APART, PARTS = 0.15, 5.0
 """They refute it if they end this share of the motion from their forecasts, and PARTS times as
 far as they started and as the data's own stretches end. Noise and chaos do less."""
-GLANCE, KEPT = 32, 0.75
-"""The pairs of a first look, after which most maps are done with; and the share of all pairs that
-counts in the end, since some always lie where the data is sparse."""
+PEEK, GLANCE = 8, 32
+"""The pairs of a first and a second look, after which most maps are done with."""
+KEPT = 0.75
+"""The share of the pairs that counts in the end, since some always lie where the data is sparse."""
 DAMPING = 2.0
 """A term that breaks a symmetry shows up to this much weaker in a stretch than in the rate, since
 the dynamics damps it."""
@@ -107,7 +108,8 @@ class RecurrenceWitness:
 
     data: Trajectories
     modulo: Symmetry | None = None
-    most_values: int = MOST_VALUES
+    thorough: bool = True
+    """If not, it has a small library, and does not try hard to refute."""
 
     def judge(self, act: Map, on_controls: Tensor, within: float) -> Judgement:
         """Confirmed if the images stray from their forecasts by less than the share `within`.
@@ -115,21 +117,23 @@ class RecurrenceWitness:
         Noise and the errors of single forecasts are taken out by the product of the misses of two
         close stretches, which share nothing but what is systematic.
         """
-        if not self._has_enough:
-            return _said("undecided", math.nan, "the data is too short or too large, or rests")
-        own_after = float(self._own.after.norm(dim=1).median()) / self._motion
-        for pairs in (GLANCE, PAIRS):
+        if self._obstacle:
+            return _said("undecided", math.nan, self._obstacle)
+        usual = float(self._own.after.norm(dim=1).median()) / self._motion
+        for pairs in (PEEK, GLANCE, PAIRS):
             misses = self._misses(self._library, pairs, act, on_controls)
             before, after = misses.before / self._motion, misses.after.norm(dim=1) / self._motion
-            if before.min() > 2 * CLOSE:
+            closest = before.argsort()[: min(CLOSEST, int((before < CLOSE).sum()))]
+            start, end = float(before[closest].median()), float(after[closest].median())
+            if len(closest) >= FEWEST_CLOSE and end > max(APART, PARTS * start, PARTS * usual):
+                detail = f"images within {percent(start)} of the data end {percent(end)} from it"
+                return _said("refuted", end, detail)
+            # More pairs are worth their cost if they could confirm the map, or else refute it.
+            may_hold = after.median() < max(APART, PARTS * usual)
+            if not (may_hold or (self.thorough and before.min() < 2 * CLOSE)):
                 break
-        closest = before.argsort()[: min(CLOSEST, int((before < CLOSE).sum()))]
         if len(closest) < FEWEST_CLOSE:
-            return _said("undecided", math.nan, "its images come nowhere near the data")
-        start, end = float(before[closest].median()), float(after[closest].median())
-        if end > max(APART, PARTS * start, PARTS * own_after):
-            detail = f"images within {percent(start)} of the data end {percent(end)} from it"
-            return _said("refuted", end, detail)
+            return _said("undecided", math.nan, "few of its images come near the data")
         square, error = self._systematic(misses)
         broken = math.sqrt(max(0.0, square - max(0.0, self._systematic(self._own)[0])))
         bound = DAMPING * math.sqrt(max(0.0, square) + 3 * error)
@@ -162,13 +166,15 @@ class RecurrenceWitness:
         )
 
     @cached_property
-    def _has_enough(self) -> bool:
+    def _obstacle(self) -> str:
+        """Why the data shows no recurrences; "" if it may."""
         if self.data.layout.size > LARGEST_STATE:
-            return False
-        starts = self._starts
-        counts = self._half(starts).bincount(minlength=2)
-        overlapping = 2 * self._span * len(starts) / max(1, len(self.data.runs.starts(self._span)))
-        return bool(counts.min() > ANALOGUES + overlapping and self._units[2] and self._motion > 0)
+            return "the states are too large to compare"
+        starts, every = self._starts, self.data.runs.starts(self._span)
+        overlapping = 2 * self._span * len(starts) / max(1, len(every))
+        if self._half(starts).bincount(minlength=2).min() <= ANALOGUES + overlapping:
+            return "the data is too short"
+        return "" if self._motion > 0 else "the data does not move"
 
     @cached_property
     def _own(self) -> _Misses:
@@ -204,7 +210,10 @@ class RecurrenceWitness:
     @cached_property
     def _pairs(self) -> _Stretches:
         """Stretches in random order, each followed by its best analogue in the other half."""
-        library, most = self._with_past, max(GLANCE, PAIR_VALUES // self.data.layout.size)
+        library, most = (
+            self._with_past,
+            max(GLANCE, MOST_VALUES[self.thorough] // 32 // self.data.layout.size),
+        )
         seeded = torch.Generator().manual_seed(0)
         rows = torch.randperm(len(library.starts), generator=seeded)[: min(PAIRS, most)]
         others = library.nearest(
@@ -230,7 +239,9 @@ class RecurrenceWitness:
         starts = self.data.runs.starts(self._span)
         starts = starts[self._half(starts) == self._half(starts + self._span)]
         entries = math.prod(self.data.layout.field_shape)
-        return starts[spread(len(starts), min(MOST_STRETCHES, self.most_values // entries))]
+        return starts[
+            spread(len(starts), min(MOST_STRETCHES, MOST_VALUES[self.thorough] // entries))
+        ]
 
     def _half(self, starts: Tensor) -> Tensor:
         """The halves alternate in blocks, so that both see all of a long transient."""
@@ -252,7 +263,8 @@ class RecurrenceWitness:
             if (later - now).square().mean(0).sum() > 0.4 * now.var(0).sum():
                 break
             steps += math.ceil(steps / 2)
-        affordable = self.most_values // (3 * data.layout.size * min(len(data), MOST_STRETCHES))
+        values = 3 * data.layout.size * min(len(data), MOST_STRETCHES)
+        affordable = MOST_VALUES[self.thorough] // values
         return math.ceil(steps / 2), steps, max(1, min(steps // 2, affordable))
 
     def _frames(self, starts: Tensor) -> Tensor:
@@ -273,8 +285,16 @@ class RecurrenceWitness:
         return (values / spreads.where(spreads > 0, torch.inf)).view(len(starts), 2, -1).float()
 
     def _read(self, indices: Tensor) -> Tensor:
-        states = self.data.read(indices)
+        states = self._reader(indices)
         return states.where(states.isfinite(), self._units[0].to(states))
+
+    @cached_property
+    def _reader(self) -> Reader:
+        """Small states are read over and over, which takes long unless they are in memory."""
+        data = self.data
+        if len(data) * data.layout.size > MOST_VALUES[False]:
+            return data.read
+        return torch.cat([data.read(chunk) for chunk in data.chunks()]).__getitem__
 
     def _flat(self, frames: Tensor) -> Tensor:
         """(stretch, frame, entry), shifted so that the present has no phase."""
@@ -285,13 +305,13 @@ class RecurrenceWitness:
 
     def _scaled(self, states: Tensor) -> Tensor:
         """Flat, and without the rates of order 2, which are noisier than the past."""
-        mean, scale, _ = self._units
+        mean, scale = self._units
         scaled = (states - mean.to(states)).mul_(scale.to(states))
         return self.data.layout.values(scaled).flatten(1).float()
 
     @cached_property
-    def _units(self) -> tuple[Tensor, Tensor, bool]:
-        """The mean of each field, a factor that makes all count alike, and whether any varies."""
+    def _units(self) -> tuple[Tensor, Tensor]:
+        """The mean of each field, and a factor that makes all count alike."""
         data, layout = self.data, self.data.layout
         sample = data.sample(8 * GLANCE).double()
         present = layout.by_field(sample[0].isfinite().double())
@@ -299,7 +319,7 @@ class RecurrenceWitness:
         variances = layout.by_field(sample.var(0).nan_to_num())
         weights = layout.weights if data.weights is None else data.weights
         scale = (weights / weights.mean() / variances.where(variances > 0, 1)).sqrt()
-        return mean, scale, bool(variances.any())
+        return mean, scale
 
 
 def _mixing(offsets: Tensor, curved: bool) -> Tensor:

@@ -11,7 +11,10 @@ from symred.data.layout import Layout
 from symred.data.trajectories import Trajectories
 
 MOST_VALUES = 1 << 24
-ROUNDINGS = ((0.05, 0.01), (5e-3, 1e-3), (5e-5, 1e-5))
+"""Of larger data, snapshots are skipped evenly."""
+NEGLIGIBLE = 1e-4
+"""A centre under this share of its field's spread is zero: no witness is more precise."""
+ROUNDINGS = ((0.05, 0.01), (5e-3, 1e-3), (NEGLIGIBLE, 1e-5))
 """Shares of a field's spread: under which a centre counts as zero, and to which it is rounded."""
 
 

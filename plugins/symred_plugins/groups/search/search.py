@@ -26,7 +26,7 @@ from symred_plugins.groups.search.continuous import (
     shifts,
 )
 from symred_plugins.groups.search.formulas import formula, letter
-from symred_plugins.groups.search.moments import Moments
+from symred_plugins.groups.search.moments import NEGLIGIBLE, Moments
 from symred_plugins.groups.search.vocabulary import MOST_MIXED, Table, Vocabulary
 
 PROBED = 16
@@ -53,7 +53,7 @@ class Search:
     """The symmetry that a `[symmetry]` section declares."""
 
     def found(self) -> FoundSymmetry:
-        tried = self._about_one_centre(list(self._discrete()))
+        tried = self._about_one_centre([*self._discrete(), *self._lattice_shifts()])
         generators, idle = self._fewest(tried)
         detail = "every snapshot is its own image, alone or after another symmetry"
         tried = [
@@ -79,7 +79,8 @@ class Search:
         for proposal in shifts(self._layout):
             found += self._judged(proposal)
         rotations = [*field_rotations(self._moments, self.judge.law)]
-        if not any(candidate.status == "confirmed" for candidate in found):
+        # Turning a plane interpolates, which takes too long for a quick look.
+        if self.judge.thorough and not any(one.status == "confirmed" for one in found):
             rotations += plane_rotations(self._layout)
         for proposal in rotations:
             found += (new := self._judged(proposal))
@@ -112,10 +113,13 @@ class Search:
         trusted = law if law and law.trusted else None
         controls = self.judge.data.controls_at(torch.arange(len(self.judge.data)))
         varying = list(compress(layout.controls, (controls != controls[0]).any(0)))
-        maps = list(Vocabulary(moments, trusted, self._connected["translate"], varying))
-        free = [v for v in maps if (v[0].permute or v[0].sign != 1) and not layout.complex]
+        free = []
+        for versions in Vocabulary(moments, trusted, self._connected["translate"], varying):
+            if (versions[0].permute or versions[0].sign != 1) and not layout.complex:
+                free.append(versions)
+            else:
+                yield self._best(versions)
         fitted = AffineFit(law, moments).centres([v[-1] for v in free]) if law and free else None
-        yield from (self._best(versions) for versions in maps if versions not in free)
         for index, versions in enumerate(free):
             centres = [] if trusted else [0 * moments.centres, moments.centres]
             centres += [] if fitted is None else [fitted[index]]
@@ -123,6 +127,14 @@ class Search:
         few = not (layout.spatial or layout.complex) and 1 < len(moments.centres) <= MOST_MIXED
         if trusted and few:
             yield from map(self._best, AffineFit(trusted, moments).linear_maps())
+
+    def _lattice_shifts(self) -> Iterator[_Tried]:
+        """By one cell, along each periodic axis that does not translate. Only a lattice has it, so
+        it is not worth listing unless it holds."""
+        for axis in self._layout.spatial:
+            if axis.period and axis.name not in self._connected["translate"]:
+                tried = self._best([Generator(shift={axis.name: 1 / axis.size})])
+                yield from [tried] * tried.holds
 
     def _best(self, versions: Sequence[Generator]) -> _Tried:
         """The first version that is confirmed; or else the one that comes nearest."""
@@ -207,7 +219,8 @@ class Search:
 
     def _about(self, generator: Generator, centre: Tensor) -> Generator:
         """With that centre, or that of a rotation; but zero for the fields that it leaves alone."""
-        matrix, centre = matrix_of(generator, len(centre)), centre.clone()
+        matrix = matrix_of(generator, len(centre))
+        centre = centre * (centre.abs() > NEGLIGIBLE * self._moments.spreads)
         turned = zip(
             self._connected.get("rotate", ()), self._connected.get("center", ()), strict=False
         )

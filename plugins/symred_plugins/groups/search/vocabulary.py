@@ -51,8 +51,6 @@ class Vocabulary:
                 versions = [rounded, shift][: 1 + (rounded != shift)]
                 for flips in self._flips() if move or change or rounded else ():
                     yield [Generator(**move, **change, **flips, shift=own) for own in versions]
-        for axis in self._pinned:  # The one shift of a lattice, which no profile shows.
-            yield [Generator(shift={axis.name: 1 / axis.size})]
 
     def _all_moves(self) -> Iterator[Table]:
         """Those of the axes, and the mirrors that map any scattered points onto each other."""
