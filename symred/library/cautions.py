@@ -32,10 +32,7 @@ def _warn_if_diverged(model: ReducedModel, extent: Extent | None, path: Code, fi
     last = path.shape[-1] - 1
     steps = np.unique(np.linspace(0, last, CHECKS + 1).round().astype(int)[1:])
     seen = path[..., steps]
-    if extent:
-        lost = extent.diverged(model, seen)
-    else:
-        lost = ~model.coordinates_of(seen).isfinite().all(1)
+    lost = extent.diverged(model, seen) if extent else ~model.coordinates_of(seen).isfinite().all(1)
     if not (lost := lost.view(-1, len(steps))).any():
         return False
     which = (

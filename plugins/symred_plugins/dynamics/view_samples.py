@@ -24,8 +24,8 @@ JITTER, ABOVE_JITTER = 0.01, 100.0
 """The noise in training, as a share of a field's deviation. It fades in modes that hold a hundred
 times its power. Both were chosen on Kuramoto-Sivashinsky at L = 22."""
 MOSTLY_QUIET = 4
-"""A snapshot gets the roughness times this power of a uniform number. Most stay nearly clean, so the
-network learns to damp rough fields, and still follows smooth ones."""
+"""A snapshot gets the roughness times this power of a uniform number. Most stay nearly clean, so
+the network learns to damp rough fields, and still follows smooth ones."""
 VIEWS_AT_ONCE = 8192
 
 
