@@ -25,6 +25,8 @@ NEGLIGIBLE = 1e-3
 """A variance under this share of all the data's is no motion to speak of."""
 ABOVE_BLUR = 25
 """A steady pattern seems to vary by the error of interpolation, which is to count for little."""
+NOISE_BLURRED = 3
+"""On scattered points, interpolation changes white noise by up to so many times its own power."""
 UNLIKE = 0.25
 """Distributions differ if, beyond what sampling explains, values must move by this share of the
 data's deviation to turn one into the other. Halving an oscillation's amplitude takes 0.5."""
@@ -63,9 +65,9 @@ class Patterns:
 
     @cached_property
     def blur(self) -> float:
-        """The squared error that interpolation adds to the mean pattern."""
-        parts = self.bench.model.in_precision(torch.float64)
-        return parts.chart.blur(parts.basis.expand(torch.zeros(1, parts.basis.size).double())[0])
+        """The squared error of interpolation in a snapshot, beyond what it does to noise."""
+        bench = self.bench
+        return max(0.0, bench.chart.blur(bench.test.sample(16)) - NOISE_BLURRED * bench.noise)
 
     @cached_property
     def axes(self) -> Tensor:

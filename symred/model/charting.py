@@ -20,6 +20,9 @@ from symred.symmetry.representation import group_in_basis, maps_in_basis
 
 BASIS_SAMPLE = 16_384
 """Snapshots that the basis is fitted to: 64 for each of the most modes that it keeps by default."""
+SMOOTHER = 4
+"""The mean pattern is free of noise. But it has been interpolated already, and so errs at most half
+as much as a snapshot does."""
 CONSISTENT_WITHIN = 1e-4
 """Far above the rounding of a chart that was fitted in single precision, and far below a slip."""
 
@@ -84,7 +87,7 @@ def fit_basis(
         patterns[rows], _, _, slopes = split_along(chart, data, indices[rows])
         if rates is not None:
             rates[rows] = slopes[0]
-    if blur := chart.blur(patterns.mean(0)):
+    if blur := SMOOTHER * chart.blur(patterns.mean(0, keepdim=True)):
         # Modes that hold no more than the error of interpolation are not the data's own.
         share = min(blur / float(data.layout.values(patterns).var(0).sum()), 0.99)
         settings = settings.model_copy(update={"tolerance": max(settings.tolerance, share)})

@@ -12,9 +12,6 @@ from symred.symmetry.finite_group import FiniteGroup
 from symred.symmetry.group import Symmetry
 from symred.symmetry.slices import Mode, phases_of
 
-SMOOTHER = 4
-"""A pattern has been interpolated already, and so errs about half as much as a snapshot does."""
-
 
 class Quotient(Fitted):
     """A slice for the continuous actions, and the finite group that is left to act on the slice.
@@ -73,13 +70,13 @@ class Quotient(Fitted):
             phases = near + wrap(phases - near, self.periods)
         return self.symmetry.shift(states, -phases), phases
 
-    def blur(self, pattern: Tensor) -> float:
-        """The squared error of interpolation, from a pattern that is shifted there and back."""
+    def blur(self, states: Tensor) -> float:
+        """The mean squared error of interpolation in states that are shifted there and back."""
         if not self.modes or all(action.is_exact for action in self.symmetry.actions):
             return 0.0
-        phases, pattern = self.symmetry.generic_phases[None], pattern[None].double()
-        back = self.symmetry.shift(self.symmetry.shift(pattern, phases), -phases)
-        return SMOOTHER * float(self.symmetry.layout.values(back - pattern).square().sum())
+        phases, states = self.symmetry.generic_phases.expand(len(states), -1), states.double()
+        back = self.symmetry.shift(self.symmetry.shift(states, phases), -phases)
+        return float(self.symmetry.layout.values(back - states).square().sum()) / len(states)
 
     def follow(self, states: Tensor, before: Tensor | None) -> Tensor:
         """The phases along a stretch of trajectory, without jumps, going on from `before`."""
