@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from symred.analysis.checks.model import chart_checks, model_checks
 from symred.analysis.checks.symmetry import group_checks, stepper_checks
 from symred.app.config.resolve import ResolvedConfig
 from symred.app.pipeline.stages import Pipeline
+from symred.errors import UserError
 from symred.interfaces import Finding
 from symred.job import torch_defaults
 from symred.library.detection import left_out, search_symmetry
@@ -39,9 +41,10 @@ def require_symmetry(pipeline: Pipeline) -> bool:
 
 def unused_symmetry(pipeline: Pipeline) -> list[str]:
     """A sentence on any symmetry that a quick look confirms, and that the config leaves out."""
-    system, data = pipeline.setup.system, pipeline.train
-    found = search_symmetry(system, data, system if system.solver else pipeline.found, False)
-    names = [one.name for one in left_out(found, pipeline.setup.symmetry, system, data)]
+    system, data, names = pipeline.setup.system, pipeline.train, []
+    with suppress(UserError):  # Data that the search cannot take may still give a model.
+        found = search_symmetry(system, data, system if system.solver else pipeline.found, False)
+        names = [one.name for one in left_out(found, pipeline.setup.symmetry, system, data)]
     sentence = (
         f"The data has a symmetry that this run leaves out: {'; '.join(names)}. A model that uses "
         'it needs less data. Set symmetry = "auto", or see `symred symmetry`.'

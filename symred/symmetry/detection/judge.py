@@ -13,6 +13,7 @@ from symred.errors import UserError
 from symred.symmetry.detection.judgement import Judgement
 from symred.symmetry.detection.law import LawWitness
 from symred.symmetry.detection.recurrences import RecurrenceWitness
+from symred.symmetry.detection.stretches import Stretches
 from symred.symmetry.finite_group import Map
 from symred.symmetry.group import Symmetry
 
@@ -66,7 +67,7 @@ class Judge:
         if law and not self.thorough:
             return by_law or Judgement("undecided", math.nan, "equations", "they cannot judge it")
         shifts = modulo.shifts if modulo else ()
-        new = RecurrenceWitness(self.data, modulo, self.thorough)
+        new = RecurrenceWitness(Stretches(self.data, modulo, self.thorough))
         witness = self._recurrences.setdefault(shifts, new)
         by_recurrences = witness.judge(act, on_controls, self.within)
         return by_law if by_law and by_recurrences.status == "undecided" else by_recurrences

@@ -86,7 +86,8 @@ def sketch(data: Trajectories, rng: np.random.Generator) -> Found | None:
     are not fitted to be integrated. A law may be sparse only about the fields' means."""
     records = (Record.of(data, Grid(data.layout), far) for far in (FAR_FROM_ZERO, 0.5))
     for record in {tuple(record.centres): record for record in records}.values():
-        best = _best_attempt(record, rng, Symmetries(), DEGREE, HIGHEST, None)
+        is_rough = record.beyond_two_thirds > ROUGH
+        best = _best_attempt(record, rng, Symmetries(), DEGREE, HIGHEST, is_rough)
         if best.unseen <= NEARLY**2:
             return best.sketch()
     return None
