@@ -21,6 +21,7 @@ from symred_plugins.sindy.fields.regression import Regression, rivals_of
 from symred_plugins.sindy.fields.stepping import MOST_SUBSTEPS, Integrator
 from symred_plugins.sindy.fields.symmetry import Symmetries, commuting_projector
 from symred_plugins.sindy.fields.terms import Atom, differential_atoms, lattice_atoms
+from symred_plugins.sindy.fields.unseen import unseen_in_steps
 from symred_plugins.sindy.fields.weak_form import WeakForm
 
 RESOLVED, ROUGH = 1e-10, 1e-3
@@ -37,7 +38,7 @@ STEP_ERROR = 3e-6
 CHEAP_STEPS = 3e-8, 4
 """Clean data gets the error of its own rounding, as far as four steps reach."""
 DEGREE, HIGHEST = 3, 6
-NEARLY = 0.1
+NEARLY = 0.2
 """Equations that may miss this share of the rates still say something about a symmetry."""
 CARRIED = {True: 0.85, False: 0.99}
 """A missing term is sought in the strongest modes, with this share of the rates, since the rest add
@@ -150,9 +151,10 @@ class _Attempt:
     def sketch(self) -> Found:
         doubts = ["They may leave more than noise."]
         equations = self._equations(self._best).without_unused()
-        equations = equations.replace(unseen=self.unseen, doubts=doubts, rivals=self._rivals())
-        starts = Integrator(equations, self.record.grid).semilinear.to_grid(self._starts)
-        return Found(equations, self.record.grid, 1, starts)
+        integrator = Integrator(equations, self.record.grid)
+        unseen = min(self.unseen, unseen_in_steps(integrator, self.record, self.rng))
+        equations = equations.replace(unseen=unseen, doubts=doubts, rivals=self._rivals())
+        return Found(equations, self.record.grid, 1, integrator.semilinear.to_grid(self._starts))
 
     @property
     def unseen(self) -> float:

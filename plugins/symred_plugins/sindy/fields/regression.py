@@ -14,6 +14,7 @@ from torch import Tensor
 
 from symred.numerics.compiled import Array
 from symred_plugins.sindy.choice.subsets import Subset, Subsets
+from symred_plugins.sindy.fields.unseen import beyond_noise
 from symred_plugins.sindy.likelihood.fit import Linearised, Misfit, solved
 
 STEPPING_ERROR = 1e-3
@@ -124,13 +125,9 @@ class Regression:
         return float((missed / allowed).sum()) / total, len(allowed) / total
 
     def unseen(self, subset: Subset, carried: float) -> float:
-        """The share of the rates' mean square that a further term could hold: what the residual
-        has beyond noise, and a standard error, in the modes that hold the share `carried` of it."""
-        missed, allowed = self._variances(subset)
-        rates, order = self.columns[..., -1].abs().square().mean(0).sort(descending=True)
-        main = order[: 1 + int((rates.cumsum(0) < carried * rates.sum()).sum())]
-        error = allowed[main].norm() * math.sqrt(2 / len(self.columns))
-        return float(((missed - allowed)[main].sum().clamp(min=0) + error) / rates.sum())
+        """The share of the rates' mean square that a further term could hold (`beyond_noise`)."""
+        rates = self.columns[..., -1].abs().square().mean(0)
+        return beyond_noise(*self._variances(subset), rates, len(self.columns), carried)
 
     def relative_errors(self, subset: Subset) -> Array:
         """The standard error of each weight of the sorted subset, over that weight."""
