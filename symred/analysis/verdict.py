@@ -20,6 +20,8 @@ from symred.numerics.equations import Equations
 
 POOR_RECONSTRUCTION = 0.1
 """A share of the variance. Losing it is an error of about the size at which the horizon ends."""
+MOST_NOISE = 1.1
+"""The power of the noise is known only to about a tenth, which may be more than a small pattern."""
 LONGEST = 10_000
 """The most steps of a long forecast, which bounds the time that a verdict takes."""
 FEWEST_STEPS, TIME_SCALES, TRAINING_FORECASTS = 1500, 20, 16
@@ -99,7 +101,7 @@ class Trial:
     def lost_variance(self) -> float:
         """The share that reconstruction loses, of what is not noise."""
         bench = self.rollouts.bench
-        return (squared_error(bench, 2048) - bench.noise) / self.patterns.variance
+        return (squared_error(bench, 2048) - MOST_NOISE * bench.noise) / self.patterns.variance
 
     def faults(self) -> dict[str, bool]:
         """Each warning, and whether it applies. The numbers are in the summary."""
