@@ -9,12 +9,18 @@ import torch
 from numpy.typing import NDArray
 
 from symred.analysis.branches.corrector import AT_REST
-from symred.analysis.branches.point import Point
+from symred.analysis.branches.point import NEUTRAL, Point
 from symred.analysis.branches.search import BranchSearch, Curve
 from symred.analysis.branches.tracing import Kind
 from symred.analysis.orbits.orbit import MULTIPLIERS
 from symred.data.layout import Layout
 from symred.numerics.fourier import wrap
+
+DEGENERATE = (
+    "A multiplier stays at 1 along a branch, so its solutions are not isolated and its "
+    "bifurcations cannot be trusted. A continuous symmetry may be undeclared, or a quantity "
+    "conserved."
+)
 
 
 @dataclass(frozen=True)
@@ -129,6 +135,8 @@ class Diagram(Sequence[Branch]):
             value = crossing.point.value
             bifurcations.append(Bifurcation(crossing.kind, value, number, period, state, index))
         bifurcations.sort(key=lambda bifurcation: bifurcation.value)
+        if any(map(_is_degenerate, search.curves)):
+            notes = [*notes, DEGENERATE]
         if not search.complete:
             notes = [*notes, f"More branches exist: the search stopped at {search.most}."]
         exact, layout = family.model is None, family.symmetry.layout
@@ -139,6 +147,12 @@ class Diagram(Sequence[Branch]):
 
     def __len__(self) -> int:
         return len(self.branches)
+
+
+def _is_degenerate(curve: Curve) -> bool:
+    """Whether most of a branch has a multiplier that finite differences cannot tell from 1."""
+    neutral = [bool(((point.multipliers - 1).abs() < 10 * NEUTRAL).any()) for point in curve.points]
+    return sum(neutral) > len(neutral) / 2
 
 
 def _units(point: Point) -> list[float]:

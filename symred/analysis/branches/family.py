@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from symred.analysis.branches.subgroup import kept_by
-from symred.analysis.flows import NormalisedSolver, model_flow
+from symred.analysis.flows import CONSTANT_WITHIN, NormalisedSolver, model_flow
 from symred.analysis.orbits.search import MOST_DIRECTIONS, krylov_size
 from symred.data.layout import FIELD_AXIS, Layout
 from symred.data.normalisation import Normalisation
@@ -75,14 +75,21 @@ class Family:
         """The flows of a model with its other controls `held`, started from its landmarks."""
         space, double = model.control_space, model.in_precision(torch.float64)
 
-        def flow_at(value: float) -> Flow:
+        sample = double.basis.expand(extent.landmarks.double() / extent.lengths)
+        if on_grid := model.dynamics.on_grid:  # A law for every point has no landmarks but zero.
+            sample = _without_mean(model.chart.symmetry.probes(STARTS))
+            sample = sample * extent.radius / model.layout.size**0.5 / 2
+
+        def plain_at(value: float) -> Flow:
             return model_flow(model, space.values({**held, name: value}))
 
-        sample = double.basis.expand(extent.landmarks.double() / extent.lengths)
-        if len(sample) == 1:  # A law for every point has no landmarks but zero.
-            sample = (
-                model.chart.symmetry.probes(STARTS) * extent.radius / model.layout.size**0.5 / 2
-            )
+        def flow_at(value: float) -> Flow:
+            flow = plain_at(value)
+            centred = replace(flow, march=lambda states: flow.march(_without_mean(states)))
+            return centred if keeps_mean else flow
+
+        # A mean that is conserved stays that of the data, or it would pass for a neutral direction.
+        keeps_mean = on_grid and _keeps_mean(plain_at(between[0]), sample)
         return cls(
             name,
             between,
@@ -211,6 +218,15 @@ def bounded_runs(flow: Flow, starts: Tensor, dt: float, steps: int) -> Tensor:
     runs = torch.stack([build(rows) for build in built], 1)
     early, late = runs.flatten(2).norm(dim=2).tensor_split([3 * steps // 4], 1)
     return runs[late.amax(1) < RUNAWAY * early.amax(1).nan_to_num(0, 0)]
+
+
+def _without_mean(states: Tensor) -> Tensor:
+    return states - states.mean(list(range(1, states.ndim)), keepdim=True)
+
+
+def _keeps_mean(flow: Flow, states: Tensor) -> bool:
+    changes = flow(states, states.new_full((len(states),), flow.step)) - states
+    return bool((changes - _without_mean(changes)).norm() < CONSTANT_WITHIN * changes.norm())
 
 
 def _accurate_step(solver: NormalisedSolver, states: Tensor, dt: float, error: float) -> float:

@@ -129,5 +129,5 @@ class BranchSearch:
         return bool(point and self._alike(point, place, SAME_IN_SOLVER))
 
     def _alike(self, first: Place, second: Place, within: float) -> bool:
-        within += BLUR * self.family.roughness
+        within += 3 * BLUR * self.family.roughness  # Each is uncertain, and so is the comparison.
         return first.summary[0].coincides_with(second.summary[0], within, self.family.size)

@@ -113,6 +113,7 @@ class Trace:
             return
         if turned and flipped:
             fold = located(last, point, lambda point: point.slope)
+            fold = _on_the_circle(fold, int((fold.multipliers - 1).abs().argmin()), 1)
             self._add_up_to(last, fold)
             if not self.end:
                 self.crossings.append(Crossing("fold", fold))
@@ -209,9 +210,16 @@ def _crossings(last: Point, point: Point) -> list[Crossing]:
             kind = "hopf" if at.steady else "torus"
         # In a model that closes only roughly, a fold's multiplier passes 1 a little beside it.
         if kind != "pitchfork" or stop - rank > 1 or found or last.orientation != point.orientation:
-            found.append(Crossing(kind, at, rank, count))
+            found.append(Crossing(kind, _on_the_circle(at, rank, count), rank, count))
         rank += count
     return found
+
+
+def _on_the_circle(point: Point, rank: int, count: int) -> Point:
+    """With these multipliers at size 1, so that the bifurcation counts to its stable side."""
+    multipliers = point.multipliers.clone()
+    multipliers[rank : rank + count] /= multipliers[rank : rank + count].abs()
+    return replace(point, multipliers=multipliers)
 
 
 def _growth(rank: int, point: Point) -> float:

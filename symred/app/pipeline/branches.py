@@ -88,7 +88,11 @@ class Request:
             # As in loading, a folder's local plugins are run only if the user names them.
             table = read_source(folder / CONFIG)
             setup = _resolved({k: v for k, v in table.items() if k in (*DATA_KEYS, "symmetry")})
-            known = self.along in model.control_space.names or not setup.system.solver
+            # Without a range, a name can only be meant for one of the model's own.
+            names = model.control_space.names
+            known = (
+                self.along in names or (names and self.between is None) or not setup.system.solver
+            )
             in_model = known and not self.solver
             branches = self.of_model(model, setup.system) if in_model else self._of_solver(setup)
             add_branches(branches, folder)

@@ -87,6 +87,11 @@ def test_under_rotations_a_hopf_point_gives_a_travelling_wave():
     np.testing.assert_allclose(wave.speeds, 2, rtol=1e-4)
 
 
+def test_solutions_that_are_not_isolated_are_reported():
+    branches = symred.find_branches(typed("x' = mu - x", "y' = x - mu"), "mu", (0, 1), most=1)
+    assert "stays at 1" in branches.notes[0]
+
+
 def test_the_command_finds_the_pitchfork_and_the_hopf_point_of_lorenz(command, tmp_path):
     (tmp_path / "lorenz.toml").write_text("""
         symmetry = { generators = [{ sign = [-1, -1, 1] }] }
