@@ -35,9 +35,9 @@ PEEK, GLANCE = 8, 32
 """The pairs of a first and a second look, after which most maps are done with."""
 KEPT = 0.75
 """The share of the pairs that counts in the end, since some always lie where the data is sparse."""
-DAMPING = 3.0
-"""A term that breaks a symmetry shows this much weaker in a stretch than in one field's rate, since
-the dynamics damps it and the other fields dilute it."""
+DAMPING, DILUTION = 2.0, 1.5
+"""A term that breaks a symmetry shows weaker in a stretch than in the rate of its field: by the
+first factor since the dynamics damps it, and by the second if there are other fields."""
 
 
 class _Pairs(NamedTuple):
@@ -83,7 +83,9 @@ class RecurrenceWitness:
             return _said("undecided", math.nan, "few of its images come near the data")
         square, error = self._systematic(misses)
         broken = math.sqrt(max(0.0, square - max(0.0, self._systematic(self._own)[0])))
-        bound = DAMPING * math.sqrt(max(0.0, square) + 3 * error)
+        layout = stretches.data.layout
+        factor = DAMPING * DILUTION ** (len(layout.entries_by_field()) > layout.order)
+        bound = factor * math.sqrt(max(0.0, square) + 3 * error)
         detail = f"its images stray from the data by {percent(broken)} of the motion"
         if bound <= within:
             return _said("confirmed", broken, detail)
