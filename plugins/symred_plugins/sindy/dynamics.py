@@ -15,7 +15,7 @@ from symred.data.samples import Samples
 from symred.interfaces import Conditions
 from symred.job import threads_for
 from symred.numerics.equations import Equations, in_variables
-from symred.numerics.ode import advance
+from symred.numerics.ode import advance, advance_driven
 from symred_plugins.sindy.laws.families import DEFAULT_TERMS, Terms
 from symred_plugins.sindy.libraries import affordable
 from symred_plugins.sindy.past import Past
@@ -110,9 +110,11 @@ class Sindy(symred.Dynamics):
             return equations.next_latents(latents, controls), state[:, size:]
         substeps = max(1, int(np.ceil(self.substeps * abs(conditions.fraction))))
         if equations.inputs:
-            clocked = torch.nn.functional.pad(state, (0, 1))
-            field = partial(self._clocked_rates, conditions)
-            state = advance(field, clocked, conditions.dt, "rk4", substeps)[:, :-1]
+
+            def driven(rows: Tensor, share: Tensor) -> Tensor:
+                return equations.of_latents(rows, conditions.at(share))
+
+            state = advance_driven(driven, state, conditions.dt, "rk4", substeps)
         else:
             field = partial(equations.of_latents, controls=controls)
             state = advance(field, state, conditions.dt, "rk4", substeps)
@@ -136,8 +138,3 @@ class Sindy(symred.Dynamics):
             equations.latents_of(torch.from_numpy(states))
         )
         return latents
-
-    def _clocked_rates(self, conditions: Conditions, state: Tensor) -> Tensor:
-        """For a state whose last entry is the share of the step that has passed."""
-        rates = self.equations.of_latents(state[:, :-1], conditions.at(state[:, -1:]))
-        return torch.nn.functional.pad(rates, (0, 1), value=1 / conditions.dt)
