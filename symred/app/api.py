@@ -137,9 +137,9 @@ def fit(
     from symred.io.objects import recording_of
     from symred.library.fitting import announce, fit_model
 
-    said = _described(axes, periodic, coordinates, fields, units) | {"points": points}
+    said = _described(axes, periodic, coordinates, points, fields, units, parameters, inputs)
     said |= {"dt": dt, "order": order, "delays": delays, "lag": lag, "observables": observables}
-    said |= {"parameters": parameters, "inputs": inputs, "between_samples": between_samples}
+    said |= {"between_samples": between_samples}
     table = {"system": said | ({} if out else {"held_out": 0}), "symmetry": symmetry or {}}
     table = override(table, {**sections, **(overrides or {})})
     with torch_defaults(), available_threads():
@@ -193,8 +193,7 @@ def reduce(
     from symred.library.fitting import announce
     from symred.library.reduction import fit_reduction
 
-    said = _described(axes, periodic, coordinates, fields, units) | {"points": points}
-    said |= {"parameters": parameters, "inputs": inputs}
+    said = _described(axes, periodic, coordinates, points, fields, units, parameters, inputs)
     with torch_defaults(), available_threads():
         recording = recording_of(
             data, said | {"dt": 1, "time": False, "order": 1}, None, None, weights
@@ -244,9 +243,8 @@ def find_symmetry(
     from symred.io.objects import recording_of
     from symred.io.timing import UnknownStep
 
-    said = _described(axes, periodic, coordinates, fields, units)
-    said |= {"points": points, "order": order, "held_out": 0}
-    said |= {"parameters": parameters, "inputs": inputs, "between_samples": between_samples}
+    said = _described(axes, periodic, coordinates, points, fields, units, parameters, inputs)
+    said |= {"order": order, "held_out": 0, "between_samples": between_samples}
     with torch_defaults():
         try:
             recording = recording_of(data, said | {"dt": dt}, None, times, weights)
@@ -259,13 +257,17 @@ def _described(
     axes: Sequence[str] | None,
     periodic: Mapping[str, float] | None,
     coordinates: Mapping[str, Any] | None,
+    points: Any,
     fields: Sequence[str] | None,
     units: str | Sequence[str] | None,
+    parameters: Any,
+    inputs: Any,
 ) -> dict[str, Any]:
     """The arguments that say what the data is, as keys of a `[system]` section."""
     positions = {name: np.asarray(given).tolist() for name, given in (coordinates or {}).items()}
     said = {"axes": axes, "periodic": dict(periodic or {}), "coordinates": positions}
-    return said | {"fields": fields, "units": units}
+    said |= {"points": points, "fields": fields, "units": units}
+    return said | {"parameters": parameters, "inputs": inputs}
 
 
 def _run_on(recording: "Recording", table: dict[str, Any], out: Path) -> Model:

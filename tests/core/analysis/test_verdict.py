@@ -229,9 +229,13 @@ def test_a_symmetry_is_confirmed_refuted_or_called_untested(systems):
         return verdict_of(systems, name, {"symmetry": {"generators": [{"sign": sign}]}})
 
     assert with_sign("lorenz", [-1, -1, 1]).symmetry == "confirmed"
-    with pytest.raises(symred.UserError, match="symmetry is refuted"):
-        with_sign("lorenz", -1)
-    assert "The symmetry is untested" in str(with_sign("noisy lorenz", -1))
+    for name in ("lorenz", "noisy lorenz"):
+        with pytest.raises(symred.UserError, match="symmetry is refuted"):
+            with_sign(name, -1)
+    # Between walls there are no equations, and the images of a positive field are far from it.
+    positive, odd = np.exp(np.cos(X - T)), {"generators": [{"sign": -1}]}
+    model = symred.fit(positive, 0.1, ["time", "x"], symmetry=odd, **pod(8))
+    assert "The symmetry is untested" in str(model.verdict)
 
 
 @pytest.mark.parametrize(
