@@ -60,12 +60,7 @@ class Grid:
     @property
     def names(self) -> list[str]:
         """The name of each field."""
-        layout = self.layout
-        if FIELD_AXIS not in layout.names:
-            return ["u" if layout.name == "state" else layout.name.rpartition("/")[2]]
-        count, labels = layout.axis(FIELD_AXIS).size, layout.axis(FIELD_AXIS).labels
-        usual = list("uvw"[:count]) if count <= 3 else [f"u{i + 1}" for i in range(count)]
-        return [label.rpartition("/")[2] for label in labels] or usual
+        return self.layout.field_symbols
 
     @cached_property
     def numbers(self) -> Tensor:

@@ -164,6 +164,28 @@ class Layout(Settings):
         return self.axes[self.dim(name) + self.complex]
 
     @property
+    def field_count(self) -> int:
+        """How many fields or variables there are. A state without a field axis is one field."""
+        return self.axis(FIELD_AXIS).size if FIELD_AXIS in self.names else 1
+
+    @property
+    def field_labels(self) -> tuple[str, ...]:
+        """The names that the user gave to the entries of the field axis, if any."""
+        return self.axis(FIELD_AXIS).labels if FIELD_AXIS in self.names else ()
+
+    @property
+    def field_symbols(self) -> list[str]:
+        """For formulas: the user's names; or else u, v, w for fields, and z1, z2 for variables."""
+        count, own = self.field_count, self.field_labels
+        if FIELD_AXIS not in self.names and self.name != "state":
+            own = (self.name,)
+        if own:
+            return [name.rpartition("/")[2] for name in own]
+        if self.spatial and count <= 3:
+            return list("uvw"[:count])
+        return [f"{'u' if self.spatial else 'z'}{index + 1}" for index in range(count)]
+
+    @property
     def spatial(self) -> list[Axis]:
         """The axes that count points, and not fields or delays."""
         return [a for a in self.axes if a.name != FIELD_AXIS and a.size > 1 and not a.lag]
@@ -236,9 +258,7 @@ class Layout(Settings):
         places = torch.arange(self.size).view(self.order, *self.field_shape)
         if FIELD_AXIS not in self.names:
             return places.flatten(1)
-        return places.movedim(self.dim(FIELD_AXIS), 1).reshape(
-            self.order * self.axis(FIELD_AXIS).size, -1
-        )
+        return places.movedim(self.dim(FIELD_AXIS), 1).reshape(self.order * self.field_count, -1)
 
     def read(self, states: Any, present: Tensor | None = None) -> tuple[Tensor, tuple[int, ...]]:
         """A user's states, checked, as one flat batch; and the batch axes that they had.

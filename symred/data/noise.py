@@ -72,9 +72,7 @@ def estimate_noise(data: Trajectories) -> Tensor:
 
     windows = torch.stack([seen(step) for step in range(ORDERS[-1] + 1)]).double()
     for entries, field in zip(fields, windows.unbind(2), strict=True):
-        field = field[:, :, field.isfinite().all(0).all(0).all(1) | (field.shape[2] == 1)].flatten(
-            1, 2
-        )
+        field = _whole_patches(field).flatten(1, 2)
         levels[entries] = _level(field[..., field.std((0, 1)) > 0])
     return levels.view(layout.shape)
 
@@ -94,6 +92,12 @@ def _watched(entries: int, windows: int) -> Tensor:
     if most >= WIDE or patches * windows < width * WINDOWS_AN_ENTRY:
         return spread(entries, most)[None]
     return width * spread(entries // width, patches)[:, None] + torch.arange(width)
+
+
+def _whole_patches(windows: Tensor) -> Tensor:
+    """(time, window, patch, entry) without patches that a mask cuts into, if there are several."""
+    is_whole = windows.isfinite().all(0).all(0).all(1)
+    return windows[:, :, is_whole] if len(is_whole) > 1 else windows
 
 
 def _size(data: Trajectories) -> float:

@@ -52,12 +52,17 @@ class LatentData:
         """The parameters and inputs; false if the data has none."""
         return self.charted.control_space
 
+    def starts(self, steps: int, most: int | None = None) -> Tensor:
+        """The first snapshot of each of the `segments`."""
+        starts = self.charted.runs.starts(steps)
+        return starts[spread(len(starts), most)] if most else starts
+
     def segments(self, steps: int, most: int | None = None) -> tuple[Tensor, Tensor]:
         """All stretches of `steps` steps, or `most` of them, each in its first snapshot's chart.
 
         Returns latents (segment, steps + 1, size), and phases (segment, steps + 1, shift) from 0.
         """
-        starts = self._starts(steps, most)
+        starts = self.starts(steps, most)
         charts = self.charted.elements[starts]
         latents = [self.seen_from(charts, starts + step)[0] for step in range(steps + 1)]
         phases = [self.charted.phase_change(starts, step) for step in range(steps + 1)]
@@ -65,7 +70,7 @@ class LatentData:
 
     def courses(self, steps: int, most: int | None = None) -> Tensor:
         """The controls (segment, steps, node, control) across each step of the same `segments`."""
-        starts = self._starts(steps, most)
+        starts = self.starts(steps, most)
         charts = self.charted.elements[starts]
         return torch.stack([self.charted.courses_from(charts, starts + n) for n in range(steps)], 1)
 
@@ -119,10 +124,6 @@ class LatentData:
             latents.append(self.reducer.encode_state(rows, self.order, controls))
             elements.append(own)
         return torch.cat(latents), torch.cat(elements)
-
-    def _starts(self, steps: int, most: int | None) -> Tensor:
-        starts = self.charted.runs.starts(steps)
-        return starts[spread(len(starts), most)] if most else starts
 
     def _beyond(self, snapshots: Tensor) -> tuple[Tensor, Tensor]:
         """Images outside the domain, at most as many as the snapshots.

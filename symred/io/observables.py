@@ -66,8 +66,7 @@ def _formula(text: str, layout: Layout, weights: Tensor) -> Observable:
 
 def _terms(layout: Layout) -> dict[str, Callable[[NDArray[Any]], NDArray[Any]]]:
     """What each name stands for, as a function of a batch of states' values."""
-    count = layout.axis(FIELD_AXIS).size if FIELD_AXIS in layout.names else 1
-    labels = layout.axis(FIELD_AXIS).labels if FIELD_AXIS in layout.names else ()
+    count, labels = layout.field_count, layout.field_labels
     default = [f"z{i + 1}" for i in range(count)] if count > 1 else [layout.name]
     names = [re.sub(r"\W+", "_", label.rpartition("/")[2]) for label in labels or default]
     axes = [axis for axis in layout.axes if axis.name != FIELD_AXIS and not axis.lag]

@@ -74,20 +74,18 @@ def read_states(path: Path, layout: Layout) -> NDArray[Any]:
         return _arranged(contents, layout)[0]
 
 
-def _labels(layout: Layout) -> tuple[str, ...]:
-    return layout.axis(FIELD_AXIS).labels if FIELD_AXIS in layout.names else ()
-
-
 def _shares_names(names: list[Any], layout: Layout) -> bool:
     """Names count if both sides have some."""
-    return bool(_labels(layout)) and any(isinstance(name, str) and name for name in names)
+    return bool(layout.field_labels) and any(isinstance(name, str) and name for name in names)
 
 
 def _columns(names: list[Any], layout: Layout) -> list[Any]:
     if not _shares_names(names, layout):
         return names
     known = list(map(str, names))
-    return [names[position_of(label, known, "variable of the start")] for label in _labels(layout)]
+    return [
+        names[position_of(label, known, "variable of the start")] for label in layout.field_labels
+    ]
 
 
 def _require_units(units: list[str], layout: Layout) -> None:
@@ -100,7 +98,7 @@ def _require_units(units: list[str], layout: Layout) -> None:
 def _arranged(variables: Variables, layout: Layout) -> tuple[NDArray[Any], list[str]]:
     """The states among these variables, and the names that their axes had there."""
     known = {bare(name.rpartition("/")[2]): name for name in variables}
-    labels = [known.get(bare(label.rpartition("/")[2])) for label in _labels(layout)]
+    labels = [known.get(bare(label.rpartition("/")[2])) for label in layout.field_labels]
     wanted = [Axis(name="order", size=2)] * (layout.order - 1) + list(layout.axes)
     if labels and all(labels):
         fields = [variables[name] for name in labels if name]
@@ -261,11 +259,11 @@ def _as_xarray(
 
     if isinstance(like, xarray.DataArray):
         return like_one(result, like)
-    if FIELD_AXIS in own and FIELD_AXIS not in like.dims and _labels(layout):
+    if FIELD_AXIS in own and FIELD_AXIS not in like.dims and layout.field_labels:
         starts = {bare(str(name)): start for name, start in like.items()}
         parts = [
             (result.sel({FIELD_AXIS: n}, drop=True), starts[bare(n.rpartition("/")[2])])
-            for n in _labels(layout)
+            for n in layout.field_labels
         ]
     else:
         parts = [(result, like[_holding_states(from_xarray(like), layout)])]

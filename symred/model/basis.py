@@ -26,6 +26,8 @@ ABOVE_NOISE = 1.3
 is itself known only to about a tenth."""
 ROUNDING = 5e-7
 """What single precision and a shift leave in a normalised pattern, even in a constant one."""
+MOST_BLURRED = 0.99
+"""Of the variance. Below 1, so that a mode is kept however little the patterns vary."""
 WIDEST_COVARIANCE, ROWS_A_BLOCK = 1536, 512
 """Narrow patterns are decomposed at once, and wider ones in blocks, which is quicker for them."""
 WIDEST_COPY, SPARE = 1 << 16, 10
@@ -42,12 +44,14 @@ def basis_of(
     noise: Tensor,
     normalisation: Normalisation,
     actions: Sequence[ContinuousAction] = (),
+    blur: float = 0.0,
 ) -> Basis:
     """The basis of the patterns, their derivatives, and all their images under `group`.
 
     The group then maps the span to itself, as do any continuous `actions`. `noise` is the deviation
-    of the white noise at each entry, and modes that hold no more than that are left out. To save
-    memory, the patterns and their derivatives are overwritten.
+    of the white noise at each entry, and modes that hold no more than that are left out. So are
+    those within the `blur`, the squared error of interpolation in a pattern. To save memory, the
+    patterns and their derivatives are overwritten.
     """
     if torch.equal(patterns, patterns[:1].expand_as(patterns)):
         raise UserError("All the snapshots have one pattern: there is nothing to model.")
@@ -56,6 +60,8 @@ def basis_of(
             raise UserError(f"States of over {MOST_UNCOMPRESSED} values need basis.compress.")
         return _uncompressed(layout, normalisation)
 
+    blurred = blur / layout.values(patterns).var(0).sum() if blur else 0.0
+    tolerance = max(settings.tolerance, min(float(blurred), MOST_BLURRED))
     mean = _sum(patterns, lambda rows: rows.sum(0, keepdim=True)) / len(patterns)
     for action in actions:
         mean = action.mean(mean)
@@ -67,7 +73,7 @@ def basis_of(
 
     def worth_forming(energies: Tensor) -> int:
         clear = int((energies > edge * len(patterns) * variances.mean()).sum())
-        return max(1, min(room, clear, modes_needed(energies, settings.tolerance / SPARE)))
+        return max(1, min(room, clear, modes_needed(energies, tolerance / SPARE)))
 
     def decomposed(
         blocks: Iterable[Tensor], count: Callable[[Tensor], int]
@@ -86,9 +92,7 @@ def basis_of(
 
     floor = len(patterns) * modes.square() @ (variances + ROUNDING**2).to(modes)
     above_noise = (energies > ABOVE_NOISE * edge * floor).nonzero()[:, 0].tolist() or [0]
-    count = min(
-        modes_needed(energies, settings.tolerance), settings.most_modes, above_noise[-1] + 1
-    )
+    count = min(modes_needed(energies, tolerance), settings.most_modes, above_noise[-1] + 1)
     kept = modes[: past_ties(energies, count)].to(torch.float32, copy=True)
     return Basis(layout=layout, mean=mean.float(), modes=kept, gains=torch.ones(len(mean)))
 

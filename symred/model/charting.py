@@ -87,14 +87,13 @@ def fit_basis(
         patterns[rows], _, _, slopes = split_along(chart, data, indices[rows])
         if rates is not None:
             rates[rows] = slopes[0]
-    if blur := SMOOTHER * chart.blur(patterns.mean(0, keepdim=True)):
-        # Modes that hold no more than the error of interpolation are not the data's own.
-        share = min(blur / float(data.layout.values(patterns).var(0).sum()), 0.99)
-        settings = settings.model_copy(update={"tolerance": max(settings.tolerance, share)})
+    blur = SMOOTHER * chart.blur(patterns.mean(0, keepdim=True))
     group, actions = chart.group, []
     if settings.compress and chart.commuting():
         group, actions = chart.symmetry.finite, chart.symmetry.actions
-    return basis_of(settings, patterns, rates, data.layout, group, noise, normalisation, actions)
+    return basis_of(
+        settings, patterns, rates, data.layout, group, noise, normalisation, actions, blur
+    )
 
 
 def chart_data(

@@ -34,11 +34,10 @@ def fenced(model: ReducedModel, data: LatentData, steps: int) -> ReducedModel:
     sizes = ((latents - latents.mean(0)) / latents.std(0)).nan_to_num().norm(dim=1)
     if sizes.max() > (1 + GROWN) * sizes.where(~is_late, 0).max():
         return model
-    starts = runs.starts(1)
-    starts = starts[spread(len(starts), MOST_LATENTS)]
-    now, later = (data.seen_from(charted.elements[starts], starts + n)[0] for n in (0, 1))
+    now, later = data.segments(1, MOST_LATENTS)[0].unbind(1)
     rows = spread(len(now), STARTS)
-    controls = charted.controls_from(charted.elements[starts[rows]], starts[rows])
+    starts = data.starts(1, MOST_LATENTS)[rows]
+    controls = charted.controls_from(charted.elements[starts], starts)
     if not _strays(model, now[rows].double(), controls, latents, steps):
         return model
     if charted.controls is not None:

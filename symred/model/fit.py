@@ -12,7 +12,7 @@ from torch import Tensor
 from symred.data.basis import BasisSettings
 from symred.data.charted import ChartedData
 from symred.data.controls import ControlSpace
-from symred.data.layout import FIELD_AXIS, Layout
+from symred.data.layout import Layout
 from symred.data.noise import estimate_noise, share_of
 from symred.data.normalisation import Normalisation
 from symred.data.trajectories import Trajectories
@@ -83,12 +83,14 @@ class Fit:
     method: Method
     job: Job
     keep: Keep | None = None
+    known: Normalisation | None = None
+    """The normalisation, if another fit to this data has found it."""
 
     @cached_property
     def normalisation(self) -> Normalisation:
         """The offset, sizes and weights that lead from the user's numbers to normalised ones."""
         group, actions = self.symmetry.finite, self.symmetry.actions
-        return normalisation_of(self.data, group, actions, self.method.scales)
+        return self.known or normalisation_of(self.data, group, actions, self.method.scales)
 
     @cached_property
     def normalised(self) -> Trajectories:
@@ -150,7 +152,8 @@ class Fit:
         )
         basis = BasisSettings(tolerance=0, most_modes=size)
         method = Method(chart, basis, reducer, dynamics, scales=self.method.scales)
-        first = Fit(replace(self.data, derivatives=None), self.symmetry, method, Job(self.job.seed))
+        data = replace(self.data, derivatives=None)
+        first = Fit(data, self.symmetry, method, Job(self.job.seed), known=self.normalisation)
         size = min(size, first.charted.basis.size // self.data.layout.order)
         sized = replace(reducer, settings=reducer.component.with_dimension(reducer.settings, size))
         return first._model_of(sized)
@@ -172,8 +175,7 @@ class Fit:
         basis, notes = self.method.basis, self._scaling_notes()
         if self.data.controls is not None:
             notes += ControlSpace.of(self.data.layout, self.data.controls, {}).unlearned()
-        present, recorded = self.normalisation.present, self.data.layout.values(self.data.sample(1))
-        if present is not None and (left_out := int((recorded.isfinite() & ~present).sum())):
+        if left_out := self._values_left_out():
             notes.append(
                 f"Only a disc can be rotated. {left_out:,} values lie outside it and are no "
                 "constant far field, so the model leaves them out, and gives NaN there."
@@ -181,6 +183,11 @@ class Fit:
         if not basis.compress and basis != BasisSettings(compress=False):
             notes.append("The basis compresses nothing here, so its other settings have no effect.")
         return notes
+
+    def _values_left_out(self) -> int:
+        if (present := self.normalisation.present) is None:
+            return 0
+        return int((self.data.layout.values(self.data.sample(1)).isfinite() & ~present).sum())
 
     def _scaling_notes(self) -> list[str]:
         layout = self.data.layout
@@ -191,7 +198,7 @@ class Fit:
         ):
             return []
         sizes = self.normalisation.sizes.flatten()
-        names = layout.axis(FIELD_AXIS).labels or [f"field {i}" for i in range(len(sizes))]
+        names = layout.field_labels or [f"field {i}" for i in range(len(sizes))]
         factors = [
             f"{name} × {sizes.max() / size:.3g}" for name, size in zip(names, sizes, strict=True)
         ]

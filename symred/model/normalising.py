@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from symred.data.layout import FIELD_AXIS, Layout
+from symred.data.layout import Layout
 from symred.data.normalisation import Normalisation
 from symred.data.trajectories import Trajectories, chunk_length, sample_length, spread
 from symred.errors import UserError
@@ -133,11 +133,10 @@ def _sizes(
 
 def quantities_of(layout: Layout) -> list[int]:
     """For each field, the first that is known to be in the same unit."""
-    axis = layout.axis(FIELD_AXIS) if FIELD_AXIS in layout.names else None
-    count, units = axis.size if axis else 1, layout.units
-    stems = {re.sub(r"[-+\d.]", "", label) for label in (axis.labels if axis else ())}
+    count, labels, units = layout.field_count, layout.field_labels, layout.units
+    stems = {re.sub(r"[-+\d.]", "", label) for label in labels}
     if not units and count > MANY_FIELDS and len(stems) <= 1:
         return [0] * count
-    if axis and layout.points and not units:  # A mesh has no units, but it knows its vectors.
-        units = tuple(re.sub(r"_[xyz]$", "", label) for label in axis.labels)
+    if layout.points and not units:  # A mesh has no units, but it knows its vectors.
+        units = tuple(re.sub(r"_[xyz]$", "", label) for label in labels)
     return [units.index(units[i]) if units and units[i] else i for i in range(count)]

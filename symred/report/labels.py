@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from symred.data.layout import FIELD_AXIS, Axis, Layout
+from symred.data.layout import Axis, Layout
 from symred.report.style import plain
 
 
@@ -24,11 +24,8 @@ def moment(time: float, layout: Layout) -> str:
 
 def field_names(layout: Layout) -> list[tuple[str, str]]:
     """The name and the unit of each field. A state without a field axis is one field."""
-    names = [layout.name]
-    if FIELD_AXIS in layout.names:
-        axis = layout.axis(FIELD_AXIS)
-        numbered = [f"{layout.name}[{index}]" for index in range(axis.size)]
-        names = list(axis.labels) or (numbered if axis.size > 1 else names)
+    numbered = [f"{layout.name}[{index}]" for index in range(layout.field_count)]
+    names = layout.field_labels or (numbered if len(numbered) > 1 else [layout.name])
     return list(zip(names, layout.units or [""] * len(names), strict=True))
 
 

@@ -11,6 +11,7 @@ import symred
 from symred.data.layout import FIELD_AXIS, Layout
 from symred.errors import unknown
 from symred.numerics.fourier import translate
+from symred.symmetry.actions.turning import field_index
 from symred.symmetry.mirrors import Isometry, mirror, mirrored
 
 Sign = Literal[-1, 1]
@@ -92,12 +93,12 @@ class Generator(symred.Settings):
             raise symred.UserError("`center` is for real fields only.")
         if self.conjugate and not layout.complex:
             raise symred.UserError("`conjugate` is for complex fields only.")
-        fields = _field_count(layout)
+        fields = layout.field_count
         for key in ("permute", "sign", "center"):
             if isinstance(value := getattr(self, key), list) and len(value) != fields:
                 raise symred.UserError(f"`{key}` has {len(value)} entries for {fields} field(s).")
-        if self.permute and sorted(self._sources(layout)) != list(range(fields)):
-            raise symred.UserError(f"`permute` must name each field once, from 0 to {fields - 1}.")
+        if self.permute and len(set(self._sources(layout))) < fields:
+            raise symred.UserError("`permute` must name each field once.")
         if self.matrix is not None:
             size, sizes = len(self.matrix), sorted({fields, math.prod(layout.field_shape)})
             if size not in sizes or any(len(row) != size for row in self.matrix):
@@ -118,7 +119,7 @@ class Generator(symred.Settings):
             fields = fields.flip(dim).roll(1, dim) if layout.axis(name).period else fields.flip(dim)
         for name, fraction in self.shift.items():
             fields = _shift(fields, fraction, layout.dim(name))
-        if self.permute and _field_count(layout) > 1:
+        if self.permute and layout.field_count > 1:
             fields = fields.index_select(
                 layout.dim(FIELD_AXIS), torch.tensor(self._sources(layout))
             )
@@ -156,11 +157,7 @@ class Generator(symred.Settings):
         return torch.tensor(self.matrix, dtype=torch.float64)
 
     def _sources(self, layout: Layout) -> list[int]:
-        labels = layout.axis(FIELD_AXIS).labels if FIELD_AXIS in layout.names else ()
-        for source in self.permute or ():
-            if isinstance(source, str) and source not in labels:
-                raise unknown("field", source, labels)
-        return [labels.index(s) if isinstance(s, str) else s for s in self.permute or ()]
+        return [field_index(layout, source) for source in self.permute or ()]
 
     @staticmethod
     def _for_each_field(layout: Layout, value: object, like: Tensor) -> Tensor:
@@ -168,10 +165,6 @@ class Generator(symred.Settings):
         return (
             tensor.view(-1, *[1] * (-1 - layout.dim(FIELD_AXIS))) if tensor.numel() > 1 else tensor
         )
-
-
-def _field_count(layout: Layout) -> int:
-    return layout.axis(FIELD_AXIS).size if FIELD_AXIS in layout.names else 1
 
 
 def _shift(fields: Tensor, fraction: float, dim: int) -> Tensor:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from symred.data.layout import FIELD_AXIS, Layout
+from symred.data.layout import Layout
 from symred.errors import UserError, unknown
 from symred.settings import Settings
 
@@ -35,19 +35,19 @@ class Turning(Settings):
 
 def field_index(layout: Layout, field: str | int) -> int:
     """The place of a field on the axis of fields, from its name or its number."""
-    if FIELD_AXIS not in layout.names:
-        raise UserError(f"Cannot turn the field {field!r}: the state has only one field.")
-    axis = layout.axis(FIELD_AXIS)
-    if field in axis.labels:
-        return axis.labels.index(str(field))
-    if isinstance(field, int) and 0 <= field < axis.size:
-        return field
-    raise unknown("field", str(field), axis.labels or [str(i) for i in range(axis.size)])
+    labels, numbers = layout.field_labels, range(layout.field_count)
+    if field in labels:
+        return labels.index(str(field))
+    if field in numbers:
+        return int(field)
+    raise unknown("field", str(field), labels or map(str, numbers))
 
 
 def quarter_turn(layout: Layout, pairs: Sequence[Pair]) -> Tensor:
     """The matrix J that sends each pair of fields (u, v) to (-v, u), and other fields to zero."""
-    count = layout.axis(FIELD_AXIS).size if FIELD_AXIS in layout.names else 1
+    count = layout.field_count
+    if pairs and count == 1:
+        raise UserError(f"Cannot turn the fields {pairs[0]}: the state has only one field.")
     matrix = torch.zeros(count, count, dtype=torch.float64)
     places = [field_index(layout, field) for pair in pairs for field in pair]
     if len(set(places)) < len(places):

@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 import torch
 
+import symred
 from symred.app.config.resolve import resolve
 from symred.app.pipeline.stages import Pipeline
 
@@ -72,3 +74,10 @@ def test_exact_derivatives_are_carried_into_the_chart(small):
         strict=True,
     ):
         assert (exact - change / 0.04).norm() < 0.01 * exact.norm()
+
+
+def test_constant_data_is_refused_where_shifts_interpolate():
+    x = np.linspace(-10, 10, 64)
+    fronts = np.tile(np.tanh(x), (50, 1))
+    with pytest.raises(symred.UserError, match="nothing to model"):
+        symred.fit(fronts, 0.1, ["time", "x"], coordinates={"x": x}, symmetry={"translate": ["x"]})

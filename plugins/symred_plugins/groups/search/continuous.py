@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from symred.data.layout import FIELD_AXIS, Layout
+from symred.data.layout import Layout
 from symred.symmetry.detection.law import LawWitness
 from symred_plugins.groups.generator import Generator
 from symred_plugins.groups.search.affine import AffineFit
-from symred_plugins.groups.search.formulas import field_names
 from symred_plugins.groups.search.moments import Moments
 from symred_plugins.groups.search.vocabulary import MOST_MIXED, Table
 
@@ -26,7 +25,7 @@ def shifts(layout: Layout) -> Iterator[Proposal]:
 def field_rotations(moments: Moments, law: LawWitness | None) -> Iterator[Proposal]:
     """Of each pair of real fields, about the centre of their half turn."""
     layout, count = moments.layout, len(moments.centres)
-    names, keys = field_names(layout), _keys(layout)
+    names, keys = layout.field_symbols, _keys(layout)
     for pair in combinations(range(count), 2) if count <= MOST_MIXED and not layout.complex else ():
         half_turn = Generator(sign=[-1 if i in pair else 1 for i in range(count)])
         centre = AffineFit(law, moments).centres([half_turn])[0] if law else moments.centres
@@ -39,7 +38,7 @@ def field_rotations(moments: Moments, law: LawWitness | None) -> Iterator[Propos
 def plane_rotations(layout: Layout) -> Iterator[Proposal]:
     """Of a plane about its middle: of scalar fields, or with one pair of them as a vector."""
     plane = list(layout.points.names) if layout.points else [a.name for a in layout.spatial]
-    names, keys = field_names(layout), _keys(layout)
+    names, keys = layout.field_symbols, _keys(layout)
     if len(plane) == 2:
         words = f"any rotation of the plane ({', '.join(plane)})"
         yield words, [{"rotate": plane}]
@@ -50,7 +49,4 @@ def plane_rotations(layout: Layout) -> Iterator[Proposal]:
 
 def _keys(layout: Layout) -> list[str | int]:
     """How a section names the fields."""
-    if FIELD_AXIS not in layout.names:
-        return [0]
-    axis = layout.axis(FIELD_AXIS)
-    return [*(axis.labels or range(axis.size))]
+    return [*(layout.field_labels or range(layout.field_count))]

@@ -3,21 +3,12 @@
 import math
 from collections.abc import Sequence
 
-from symred.data.layout import FIELD_AXIS, Layout
-from symred.numerics.equations import latent_names
+from symred.data.layout import Layout
 from symred.symmetry.mirrors import middle
 from symred_plugins.groups.generator import Generator
 from symred_plugins.groups.search.affine import matrix_of
 
 MOST_NAMED = 6
-
-
-def field_names(layout: Layout) -> list[str]:
-    """The user's own; or else z1, z2, … for variables, and u, v, w for fields."""
-    axis = layout.axis(FIELD_AXIS) if FIELD_AXIS in layout.names else None
-    count = axis.size if axis else 1
-    usual = list("uvw"[:count]) if layout.spatial and count <= 3 else latent_names(count)
-    return list(axis.labels if axis else ()) or usual
 
 
 def letter(generator: Generator) -> str:
@@ -36,7 +27,7 @@ def letter(generator: Generator) -> str:
 
 def formula(generator: Generator, layout: Layout) -> str:
     """Such as "(x, y, z) → (-x, -y, z)" or "u(x) → -u(-x)"."""
-    names = field_names(layout)
+    names = layout.field_symbols
     matrix = matrix_of(generator, len(names))
     centre = matrix.new_tensor(generator.center).expand(len(names))
     before, after = _arguments(generator, layout)
