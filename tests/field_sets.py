@@ -166,3 +166,119 @@ def worst_error(equations, truth):
             return np.inf
         errors += [abs(found[term] / value - 1) for term, value in expected.items()]
     return max(errors)
+
+
+def signal(seed, count, dt, kind="smooth", period=8.0):
+    """An input of about unit size, as a function of a step's number and of the share of it."""
+    rng = np.random.default_rng(seed)
+    rates, phases = TAU / period * rng.uniform(0.2, 1.5, 5), rng.uniform(0, TAU, 5)
+    table = rng.uniform(-1.7, 1.7, count + 1)
+    return {
+        "smooth": lambda n, s: 0.63 * np.sin(rates * dt * (n + s) + phases).sum(),
+        "held": lambda n, s: table[n],
+        "switched": lambda n, s: table[n // 12],
+        "linear": lambda n, s: (1 - s) * table[n] + s * table[n + 1],
+    }[kind]
+
+
+def driven(start, linear, nonlinear, inputs, dt, substeps, count, skip):
+    """`marched`, where `nonlinear` takes the `inputs` by name. Their samples are returned too."""
+    h, v, states = dt / substeps, fft.fftn(start), []
+    e = np.exp(linear * h / 2)
+    for n in range(skip + count):
+        states.append(fft.ifftn(v) if np.iscomplexobj(start) else fft.ifftn(v).real)
+        v = fft.fftn(states[-1])
+        for i in range(substeps):
+            first, middle, last = (
+                {name: f(n, (i + s) / substeps) for name, f in inputs.items()} for s in (0, 0.5, 1)
+            )
+            a = nonlinear(v, **first)
+            b = nonlinear(e * (v + h / 2 * a), **middle)
+            c = nonlinear(e * v + h / 2 * b, **middle)
+            d = nonlinear(e * (e * v + h * c), **last)
+            v = e * (e * (v + h / 6 * a) + h / 3 * (b + c)) + h / 6 * d
+    samples = {name: [f(n, 0) for n in range(skip, skip + count)] for name, f in inputs.items()}
+    return np.array(states[skip:]), {"inputs": {name: np.array(s) for name, s in samples.items()}}
+
+
+def pushed_cells(kind="smooth", count=600, seed=0, speed=0.0):
+    """Kuramoto-Sivashinsky in a stream of this `speed`, under a uniform force and a drag."""
+    k, kept = waves(64, 22.0), abs(fft.fftfreq(64)) < 1 / 3
+
+    def nonlinear(v, a):
+        return -0.5j * k * kept * fft.fft(fft.ifft(v).real ** 2) + 0.1 * a * 64 * (k == 0)
+
+    linear, inputs = (
+        k**2 - k**4 - 0.02 - 1j * speed * k,
+        {"a": signal(seed, count + 80, 0.25, kind)},
+    )
+    data, said = driven(smooth([64], seed), linear, nonlinear, inputs, 0.25, 10, count, 80)
+    truth = {"u*u_x": -1, "u_xx": -1, "u_xxxx": -1, "u": -0.02, "a": 0.1}
+    return Case(data, 0.25, ["time", "x"], {"x": 22.0}, [truth], said)
+
+
+def stirred_burgers(kind="smooth", count=600, seed=0):
+    """With a viscosity `nu` that is modulated, a steady wave of force, and an actuator."""
+    x, k = TAU * np.arange(64) / 64, waves(64, TAU)
+
+    def nonlinear(v, a, nu):
+        force = fft.fft(0.5 * np.sin(x) + a * np.cos(2 * x))
+        advection = -0.5j * k * (abs(k) < 21) * fft.fft(fft.ifft(v).real ** 2)
+        return advection - (nu - 0.3) * k**2 * v + force
+
+    swing = signal(seed + 100, count + 20, 0.05, kind, 2.0)
+    inputs = {"a": signal(seed, count + 20, 0.05, kind, 2.0)}
+    inputs["nu"] = lambda n, s: 0.3 + 0.07 * swing(n, s)
+    data, said = driven(
+        0.5 * smooth([64], seed, 3), -0.3 * k**2, nonlinear, inputs, 0.05, 8, count, 20
+    )
+    truth = {"u*u_x": -1, "nu*u_xx": 1, "sin(x)": 0.5, "a*cos(2*x)": 1}
+    return Case(data, 0.05, ["time", "x"], {"x": TAU}, [truth], said)
+
+
+def pumped_waves(kind="smooth", count=600, seed=0):
+    """Ginzburg-Landau with a modulated gain."""
+    k = waves(128, 50.0)
+
+    def nonlinear(v, g):
+        u = fft.ifft(v)
+        return g * v - (1 - 1.5j) * fft.fft(abs(u) ** 2 * u) * (abs(fft.fftfreq(128)) < 1 / 3)
+
+    swing = signal(seed, count + 200, 0.05, kind, 4.0)
+    inputs, start = {"g": lambda n, s: 1 + 0.3 * swing(n, s)}, smooth([128], seed) + 0.5j
+    data, said = driven(start, -(1 + 2j) * k**2, nonlinear, inputs, 0.05, 5, count, 200)
+    truth = {"g*u": 1, "u_xx": 1 + 2j, "u**2*conjugate(u)": -1 + 1.5j}
+    return Case(data, 0.05, ["time", "x"], {"x": 50.0}, [truth], said)
+
+
+def seasons(kind="smooth", count=1500, seed=0):
+    """Lorenz-96 with a forcing that varies about 8."""
+
+    def nonlinear(v, F):
+        u = fft.ifft(v).real
+        return fft.fft((np.roll(u, -1) - np.roll(u, 2)) * np.roll(u, 1) + F)
+
+    swing = signal(seed, count + 300, 0.01, kind, 1.0)
+    inputs = {"F": lambda n, s: 8 + 2 * swing(n, s)}
+    data, said = driven(3 * smooth([40], seed, 20), -1.0, nonlinear, inputs, 0.01, 2, count, 300)
+    truth = {"u[x+1]*u[x-1]": 1, "u[x-1]*u[x-2]": -1, "u[x]": -1, "F": 1}
+    return Case(data, 0.01, ["time", "x"], {"x": 40.0}, [truth], said)
+
+
+def breathing_flow(kind="smooth", count=200, seed=0):
+    """Kolmogorov flow at a Reynolds number of 14.4, whose forcing has a modulated amplitude."""
+    kx, ky = np.meshgrid(*[waves(32, TAU)] * 2, indexing="ij")
+    squares, kept = kx**2 + ky**2, (abs(kx) <= 10) & (abs(ky) <= 10)
+    force = fft.fft2(-2 * np.cos(2 * TAU * np.arange(32) / 32) * np.ones((32, 1)))
+
+    def nonlinear(v, a):
+        psi = v / np.where(squares, squares, 1)
+        u, w, x, y = fft.ifft2(1j * np.stack([ky * psi, -kx * psi, kx * v, ky * v])).real
+        return a * force - kept * fft.fft2(u * x + w * y)
+
+    swing = signal(seed, count + 40, 0.25, kind)
+    inputs, start = {"a": lambda n, s: 1 + 0.3 * swing(n, s)}, 2 * smooth([32, 32], seed, 4)
+    data, said = driven(start, -squares / 14.4, nonlinear, inputs, 0.25, 10, count, 40)
+    truth = {"u_xx": 1 / 14.4, "u_yy": 1 / 14.4, "a*cos(2*y)": -2}
+    truth |= {"u_x*∇⁻²u_y": 1, "u_y*∇⁻²u_x": -1}
+    return Case(data, 0.25, ["time", "x", "y"], {"x": TAU, "y": TAU}, [truth], said)

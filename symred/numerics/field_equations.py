@@ -1,9 +1,11 @@
-"""Equations of fields on a periodic grid: ∂u/∂t = Σ c · (a product of factors) + a forcing f(x)."""
+"""Equations of fields on a periodic grid: ∂u/∂t = Σ c · (a product of factors) + a forcing f(x).
 
-from collections.abc import Sequence
+A parameter or an input may multiply each term, and each wave of the forcing.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-import torch
 from torch import Tensor
 
 from symred.fitted import Fitted
@@ -29,7 +31,9 @@ class Factor(Settings):
 
 Term = tuple[Factor, ...]
 Scale = tuple[int, int]
-"""The number of a parameter and its power, which may be 0."""
+"""The number of a control, among the parameters and then the inputs, and its power."""
+PLAIN: Scale = (0, 0)
+"""The scale of a term that no control multiplies."""
 
 
 class FieldEquations(Fitted):
@@ -49,8 +53,11 @@ class FieldEquations(Fitted):
     amplitudes: Tensor
     """(wave, field, 2): the real and imaginary parts of each a."""
     parameters: list[str] = []
+    inputs: list[str] = []
     scales: list[Scale] = []
-    """For each term, the power of a parameter that multiplies it; empty if there are none."""
+    """For each term, the power of a control that multiplies it; empty if there are none."""
+    wave_scales: list[Scale] = []
+    """The same for each wave."""
     residual: float = 0.0
     """The share of the time derivative's mean square that is neither explained nor noise."""
     unseen: float = 0.0
@@ -72,15 +79,29 @@ class FieldEquations(Fitted):
 
     @property
     def count(self) -> int:
-        """The terms of all the equations, with the forcing of a field as one."""
-        return int(self.coefficients.any(2).sum() + self.amplitudes.any(2).any(0).sum())
+        """The terms of all the equations, with each pattern that forces a field as one."""
+        patterns = sum(len(self._patterns(field)) for field in range(len(self.names)))
+        return int(self.coefficients.any(2).sum()) + patterns
 
     def at(self, values: Sequence[float]) -> Self:
-        """The equations at these values of the parameters, with plain numbers as coefficients."""
-        if not self.scales:
-            return self
-        factors = self.coefficients.new_tensor([values[i] ** power for i, power in self.scales])
-        return self.replace(coefficients=self.coefficients * factors.view(-1, 1, 1), scales=[])
+        """The equations at these values of the controls, with plain numbers as coefficients."""
+        return self._weighted(lambda scale: values[scale[0]] ** scale[1]) if values else self
+
+    def part(self, scale: Scale) -> Self:
+        """The terms and the waves that this scale multiplies, without it."""
+        return self._weighted(lambda own: own == scale).without_unused()
+
+    def _weighted(self, weight: Callable[[Scale], float]) -> Self:
+        def times(values: Tensor, scales: list[Scale]) -> Tensor:
+            factors = [*map(weight, scales or [PLAIN] * len(values))]
+            return values * values.new_tensor(factors).view(-1, 1, 1)
+
+        return self.replace(
+            coefficients=times(self.coefficients, self.scales),
+            amplitudes=times(self.amplitudes, self.wave_scales),
+            scales=[],
+            wave_scales=[],
+        )
 
     def without_unused(self) -> Self:
         """Without the terms and the waves that no equation holds."""
@@ -90,6 +111,7 @@ class FieldEquations(Fitted):
             scales=[scale for scale, kept in zip(self.scales, used, strict=False) if kept],
             coefficients=self.coefficients[used],
             waves=self.waves[forced],
+            wave_scales=[s for s, kept in zip(self.wave_scales, forced, strict=False) if kept],
             amplitudes=self.amplitudes[forced],
         )
 
@@ -111,7 +133,9 @@ class FieldEquations(Fitted):
             return field.diff(*pairs) if any(factor.orders) else field
 
         left = [sympy.Function(name)(*points, time).diff(time) for name in self.names]
-        right = self._right_sides(value, points, 15)
+        controls = [*map(sympy.Symbol, self.parameters)]
+        controls += [sympy.Function(name)(time) for name in self.inputs]
+        right = self._right_sides(value, points, controls, 15)
         return [sympy.Eq(*sides, evaluate=False) for sides in zip(left, right, strict=True)]
 
     def lines(self) -> list[str]:
@@ -124,13 +148,14 @@ class FieldEquations(Fitted):
 
         import sympy
 
-        names, axes, parameters = (
-            [re.sub(r"[^A-Za-z0-9]", "", name) or f"{stem}{i}" for i, name in enumerate(own)]
-            for stem, own in (("u", self.names), ("x", self.axes), ("p", self.parameters))
-        )
-        sides = self.replace(names=names, axes=axes, parameters=parameters)._with_subscripts(
-            r"\nabla^{-2} "
-        )
+        stems = {"names": "u", "axes": "x", "parameters": "p", "inputs": "a"}
+        plain = {
+            key: [re.sub(r"[^A-Za-z0-9]", "", n) or f"{stem}{i}" for i, n in enumerate(own)]
+            for (key, stem), own in zip(
+                stems.items(), (self.names, self.axes, self.parameters, self.inputs), strict=True
+            )
+        }
+        sides = self.replace(**plain)._with_subscripts(r"\nabla^{-2} ")
         return [(sympy.latex(left), sympy.latex(right)) for left, right in sides]
 
     def _with_subscripts(self, inverse_laplacian: str, digits: int = 4) -> list[tuple[Any, Any]]:
@@ -144,12 +169,22 @@ class FieldEquations(Fitted):
                 return sympy.Symbol(f"{name}[{sites}]")
             return sympy.Symbol("_".join(filter(None, [name, "".join(a * n for a, n in pairs)])))
 
-        right = self._right_sides(
-            value, [sympy.Symbol(name, real=True) for name in self.axes], digits
-        )
+        points = [sympy.Symbol(name, real=True) for name in self.axes]
+        controls = [sympy.Symbol(name) for name in (*self.parameters, *self.inputs)]
+        right = self._right_sides(value, points, controls, digits)
         return list(zip((sympy.Symbol(f"{name}_t") for name in self.names), right, strict=True))
 
-    def _right_sides(self, value: Any, points: list[Any], digits: int) -> list[Any]:
+    def _patterns(self, field: int) -> dict[Scale, list[int]]:
+        """The waves that force a field, by the scale that multiplies them."""
+        patterns: dict[Scale, list[int]] = {}
+        for wave in self.amplitudes[:, field].any(1).nonzero()[:, 0].tolist():
+            scale = self.wave_scales[wave] if self.wave_scales else PLAIN
+            patterns.setdefault(scale, []).append(wave)
+        return patterns
+
+    def _right_sides(
+        self, value: Any, points: list[Any], controls: list[Any], digits: int
+    ) -> list[Any]:
         import sympy
 
         def number(real: float, imaginary: float = 0.0) -> Any:
@@ -162,6 +197,9 @@ class FieldEquations(Fitted):
             found = value(own) - sympy.Float(repr(centre), "") if centre else value(own)
             return sympy.conjugate(found) if own.conjugate else found
 
+        def scaled(part: Any, scale: Scale) -> Any:
+            return part * controls[scale[0]] ** scale[1] if scale[1] else part
+
         def wave(vector: list[float], real: float, imaginary: float) -> Any:
             whole = (round(k) if abs(k - round(k)) < 1e-9 else number(k) for k in vector)
             angle = sum(k * x for k, x in zip(whole, points, strict=True))
@@ -173,15 +211,14 @@ class FieldEquations(Fitted):
         for index, name in enumerate(self.names):
             pairs = zip(self.terms, self.coefficients[:, index].tolist(), strict=True)
             parts = [number(*c) * sympy.Mul(*map(factor, term)) for term, c in pairs]
-            for place, (i, power) in enumerate(self.scales):
-                parts[place] *= sympy.Symbol(self.parameters[i]) ** power
-            forced = torch.nonzero(self.amplitudes[:, index].any(1))[:, 0].tolist()
-            if len(forced) > MOST_PRINTED_WAVES:
-                parts.append(sympy.Function(f"f_{name}")(*points))
-            else:
-                parts += [
-                    wave(self.waves[i].tolist(), *self.amplitudes[i, index].tolist())
-                    for i in forced
-                ]
+            parts = [*map(scaled, parts, self.scales or [PLAIN] * len(parts))]
+            for place, (scale, forced) in enumerate(self._patterns(index).items()):
+                if len(forced) > MOST_PRINTED_WAVES:
+                    pattern = sympy.Function(f"f{place + 1 if place else ''}_{name}")
+                    parts.append(scaled(pattern(*points), scale))
+                    continue
+                for i in forced:
+                    own = wave(self.waves[i].tolist(), *self.amplitudes[i, index].tolist())
+                    parts.append(scaled(own, scale))
             sides.append(sympy.Add(*parts))
         return sides

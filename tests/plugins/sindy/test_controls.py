@@ -148,5 +148,3 @@ def test_a_viscosity_appears_by_name_in_an_equation_of_fields():
     true = np.stack([burgers(1.5), burgers(3.0)])
     forecast = model.forecast(true[:, 0], 79, parameters={"Re": [1.5, 3.0]})
     np.testing.assert_allclose(forecast, true, atol=1e-4)
-    with pytest.raises(symred.UserError, match="no inputs"):
-        symred.fit(runs[0], 0.02, **line, inputs={"f": t[:, 0]}, dynamics="pde")

@@ -2,9 +2,8 @@
 
 import cmath
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import torch
@@ -12,6 +11,7 @@ from pydantic import Field
 from torch import Tensor
 
 import symred
+from symred.data.controls import ControlSpace
 from symred.data.grid import Aliasing, Grid
 from symred.numerics.field_equations import FieldEquations
 from symred_plugins.dynamics.on_grid import (
@@ -21,8 +21,9 @@ from symred_plugins.dynamics.on_grid import (
     states_of,
     trajectories_of,
 )
+from symred_plugins.sindy.fields.driving import Driven
 from symred_plugins.sindy.fields.stepping import Integrator
-from symred_plugins.sindy.fields.symmetry import Symmetries
+from symred_plugins.sindy.fields.symmetry import Generator, Symmetries
 from symred_plugins.sindy.fields.system import FoundSystem
 
 FAINTEST_SEED = 2.0**-26
@@ -31,6 +32,8 @@ FAINTEST_SEED = 2.0**-26
 
 class Pde(OnGrid):
     """u_t = Σ c Θ(u) + f(x) at every point, where each term Θ is a product of a few derivatives.
+
+    A parameter or an input may multiply any term, and any pattern of the forcing f.
 
     Example:
         >>> import numpy as np
@@ -62,15 +65,7 @@ class Pde(OnGrid):
     """The steps of the exponential integrator in `dt`."""
     starts: Tensor
     """A few states of the training data, from which `to_system` draws new ones."""
-
-    @classmethod
-    def check(cls, settings: Settings, plan: symred.Plan) -> None:
-        super().check(settings, plan)
-        if plan.system.layout.inputs or plan.symmetry.control_maps():
-            raise symred.UserError(
-                "The dynamics 'pde' takes parameters that the symmetry leaves alone, and no "
-                "inputs. Choose 'local' or 'neural-ode'."
-            )
+    control_space: ControlSpace = ControlSpace()
 
     @classmethod
     def fit(cls, settings: Settings, data: symred.LatentData, job: symred.Job) -> Self:
@@ -89,36 +84,29 @@ class Pde(OnGrid):
             dt=data.dt,
             substeps=found.substeps,
             starts=found.starts,
+            control_space=found.space,
+            between=found.space.between,
         )
 
     def advance(self, latents: Tensor, conditions: symred.Conditions) -> tuple[Tensor, Tensor]:
-        if conditions.course is None:
-            return self._advanced(latents, (), conditions), latents[:, :0]
-        rows, groups = conditions.course[:, 0].detach().unique(dim=0, return_inverse=True)
-        later = torch.empty_like(latents)
-        for group, row in enumerate(rows.tolist()):
-            later[groups == group] = self._advanced(latents[groups == group], (*row,), conditions)
-        return later, latents[:, :0]
+        driven = self._driven
+        course = latents[:, None, :0] if conditions.course is None else conditions.course
+        modes = self._integrator.semilinear.to_modes(states_of(latents, self.basis))
+        substeps = math.ceil(self.substeps * conditions.fraction)
+        later = driven.advance(modes, course, conditions.dt, substeps)
+        later = self._seeded(modes, later, driven.growth(course[:, 0]))
+        return latents_of(self._integrator.semilinear.to_grid(later), self.basis).to(
+            latents
+        ), latents[:, :0]
 
     def to_system(self, layout: symred.Layout) -> Any:
-        if layout.parameters:
+        if layout.controls:
             raise symred.UserError(
-                "Equations with parameters are no single system: use `forecast`."
+                "Equations with parameters or inputs are no single system: use `forecast`."
             )
-        return FoundSystem.of(self._integrators(()), self.starts, self.dt).on(layout)
+        return FoundSystem.of(self._integrator, self.starts, self.dt).on(layout)
 
-    def _advanced(
-        self, latents: Tensor, values: tuple[float, ...], conditions: symred.Conditions
-    ) -> Tensor:
-        integrator = self._integrators(values)
-        modes = integrator.semilinear.to_modes(states_of(latents, self.basis))
-        later = integrator.advance(
-            modes, conditions.dt, math.ceil(self.substeps * conditions.fraction)
-        )
-        later = self._seeded(modes, later, integrator.semilinear.symbol)
-        return latents_of(integrator.semilinear.to_grid(later), self.basis).to(latents)
-
-    def _seeded(self, modes: Tensor, later: Tensor, symbol: Tensor) -> Tensor:
+    def _seeded(self, modes: Tensor, later: Tensor, growth: Tensor) -> Tensor:
         """The `later` modes, of which no unstable one has shrunk into rounding.
 
         Near a heteroclinic cycle such a mode would be rounded to zero, and the forecast would rest
@@ -127,31 +115,38 @@ class Pde(OnGrid):
         """
         before, after = modes.detach().abs(), later.detach().abs()
         floor = before.minimum(FAINTEST_SEED * before.amax(2, keepdim=True))
-        is_held = (after < floor) & (after > 0) & (symbol.real > 0)
+        is_held = (after < floor) & (after > 0) & (growth > 0)
         return later * torch.where(is_held, floor / after * cmath.exp(1j), 1)
 
     @cached_property
-    def _integrators(self) -> Callable[[tuple[float, ...]], Integrator]:
-        """The integrator at some values of the parameters."""
-        grid = Grid(self.basis.layout, self.aliasing)
-        return lru_cache(64)(lambda values: Integrator(self.field_equations.at(values), grid))
+    def _driven(self) -> Driven:
+        return Driven(self.field_equations, self._integrator.grid, self.control_space)
+
+    @cached_property
+    def _integrator(self) -> Integrator:
+        return Integrator(self.field_equations, Grid(self.basis.layout, self.aliasing))
 
 
 def _symmetries(data: symred.LatentData) -> Symmetries:
     symmetry, basis = data.chart.symmetry, data.charted.basis
     if not data.chart.commuting():
         return Symmetries()
+    finite, on_controls = symmetry.finite, symmetry.control_maps()
 
-    def mean(states: Tensor) -> Tensor:
+    def images(states: Tensor) -> Tensor:
         for action in symmetry.actions:
             states = action.mean(states)
-        return symmetry.finite.images(states.contiguous()).mean(1)
+        return finite.images(states.contiguous()).flatten(0, 1)
 
     def shifted(action: Any, states: Tensor) -> Tensor:
         return torch.as_tensor(action.act(states, torch.ones(len(states), dtype=torch.float64)))
 
     # Every term commutes with shifts of the points, so only the other actions can rule one out.
-    others = [partial(shifted, action) for action in symmetry.actions if not action.dims]
-    maps = [in_own_numbers(move, basis) for move in (*symmetry.finite.generators.values(), *others)]
-    averaged = in_own_numbers(mean, basis)
-    return Symmetries(maps, lambda rates: averaged(rates) - averaged(0 * rates))
+    moves = [(move, on_controls.get(name)) for name, move in finite.generators.items()]
+    moves += [(partial(shifted, action), None) for action in symmetry.actions if not action.dims]
+    own_images = in_own_numbers(images, basis)
+    return Symmetries(
+        [Generator(in_own_numbers(move, basis), matrix) for move, matrix in moves],
+        lambda rates: (own_images(rates) - own_images(0 * rates)).unflatten(0, (len(rates), -1)),
+        list(symmetry.control_action(finite)) if on_controls else [None] * len(finite),
+    )

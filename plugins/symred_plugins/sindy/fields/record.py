@@ -12,7 +12,7 @@ from symred.data.controls import ControlSpace
 from symred.data.grid import Grid
 from symred.data.trajectories import Trajectories, spread
 from symred.errors import UserError
-from symred.numerics.field_equations import Scale
+from symred_plugins.sindy.fields.controls import Controls
 
 SHORTEST, LONGEST = 9, 65
 """Snapshots in a window. The shortest still integrates a smooth signal to about 1e-5, and beyond
@@ -25,8 +25,6 @@ ROUNDING = 1e-7
 """The least noise that is assumed, as a share of a field's size: that of single precision."""
 SOLVER_ERROR = 1e-3
 """Errors of this share of a field's deviation are put down to whatever computed the data."""
-POWERS = (1, -1, 2, -2, -4)
-"""Of a parameter: a rate or its inverse, and the length that derivatives scale with."""
 FAR_FROM_ZERO = 30
 """A field this many deviations from zero is measured from its mean, or its powers look alike."""
 
@@ -40,10 +38,8 @@ class Record:
     centres: list[float]
     modes: Tensor
     """(window, time, field, mode), of the fields less their `centres`."""
-    space: ControlSpace
-    """The parameters that the equations are to hold; false if none."""
-    parameters: Tensor
-    """(window, parameter)"""
+    controls: Controls
+    """The parameters and inputs that the equations are to hold."""
 
     @classmethod
     def of(
@@ -82,29 +78,12 @@ class Record:
             for mean, deviation in zip(means.tolist(), deviations.tolist(), strict=True)
         ]
         shift = torch.tensor(centres, dtype=torch.float64).view(-1, *[1] * len(grid.axes))
-        windows = (
-            grid.fields(data.read(start + torch.arange(length)).double()) for start in starts
-        )
-        modes, values = torch.stack([grid.modes(w - shift) for w in windows]), data.controls
-        parameters = (
-            values[starts] if space and values is not None else shift.new_zeros(len(starts), 0)
-        )
-        return cls(grid, data.dt, centres, modes, space or ControlSpace(), parameters)
-
-    @cached_property
-    def scales(self) -> list[Scale]:
-        """The factors on a term: 1, and the powers of a parameter that its values tell apart."""
-        found = [(0, 0)]
-        for index, column in enumerate(self.parameters.T):
-            values = column.unique()
-            powers = POWERS[: {1: 0, 2: 1, 3: 3}.get(len(values), len(POWERS))]
-            found += [(index, n) for n in powers if n > 0 or values[0] * values[-1] > 0]
-        return found
-
-    def scaled(self, columns: Tensor) -> Tensor:
-        """Columns (window, mode, term), followed by their products with each further scale."""
-        others = (self.parameters[:, i, None, None] ** n for i, n in self.scales[1:])
-        return torch.cat([columns, *(columns * scale for scale in others)], 2)
+        windows = starts[:, None] + torch.arange(length)
+        modes = [grid.modes(grid.fields(data.read(own).double()) - shift) for own in windows]
+        values = data.controls if space else None
+        values = shift.new_zeros(len(data), 0) if values is None else values
+        controls = Controls(space or ControlSpace(), values, data.runs.lengths, windows)
+        return cls(grid, data.dt, centres, torch.stack(modes), controls)
 
     def on(self, grid: Grid) -> Self:
         """The same windows in the modes that another treatment of aliases keeps."""

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from symred.numerics.compiled import Array
 from symred_plugins.sindy.choice.subsets import Subset, Subsets
+from symred_plugins.sindy.fields.forcing import Forcing
 from symred_plugins.sindy.fields.unseen import beyond_noise
 from symred_plugins.sindy.likelihood.fit import Linearised, Misfit, solved
 
@@ -29,8 +30,6 @@ EXPLORING = 2000.0
 """The patience of a first search, which goes on through terms that help only together."""
 MOST_NOISE = 0.8
 """The largest share of a combination of columns that is put down to noise."""
-FORCED = 6.0
-"""A mode is forced if its mean residual is this many standard errors: never by chance."""
 
 
 @dataclass(frozen=True)
@@ -47,24 +46,23 @@ class Regression:
     """Of the residual in each mode."""
     allowed: Tensor
     """The variance that noise and tolerated errors give the residual in each mode."""
-    forced: Tensor
-    """Whether each mode has a constant of its own: a forcing."""
+    forcing: Forcing
+    """The modes that have amplitudes of their own."""
 
     @classmethod
-    def of(cls, columns: Tensor, noise: Tensor, tolerated: float, may_be_forced: Tensor) -> Self:
+    def of(cls, columns: Tensor, noise: Tensor, tolerated: float, forcing: Forcing) -> Self:
         """Find the weights of the modes, and which are forced, from a first choice of atoms."""
         rates, allowed = (
             part[..., -1].abs().square().mean(0) for part in (columns, tolerated * noise)
         )
         # Before any fit, a mode is taken to err by a tenth of its rate and of the mean rate.
         first = (allowed + (rates + rates.mean()) / 100 + torch.finfo().tiny).sqrt()
-        rough = cls(columns, noise, tolerated, first, allowed, may_be_forced & (len(columns) > 3))
+        rough = cls(columns, noise, tolerated, first, allowed, forcing)
         for _ in range(2):
             subset = rough.search()[0]
             rough = rough._reweighted(subset)
-        means = rough.residuals(subset).mean(0).abs()
-        errors = rough.deviations * math.sqrt(OVERLAP / len(columns))
-        return replace(rough, forced=rough.forced & (means > FORCED * errors))
+        deviations = rough.deviations * math.sqrt(OVERLAP)
+        return replace(rough, forcing=forcing.narrowed(rough.residuals(subset), deviations))
 
     def search(self, without: int | None = None) -> list[Subset]:
         """Subsets of the atoms, the likeliest first."""
@@ -100,11 +98,10 @@ class Regression:
         """(window, mode): the rates less the atoms, and so with any forcing."""
         return self.columns @ self._combination(subset)
 
-    def forcing(self, subset: Subset) -> Tensor:
-        """The constant of each mode. A real or imaginary part that may be chance is zero."""
-        parts = torch.view_as_real(self.residuals(subset).mean(0) * self.forced)
-        errors = self.deviations[:, None] * math.sqrt(OVERLAP / len(self.columns))
-        return torch.view_as_complex(parts * (parts.abs() > FORCED / 2 * errors))
+    def amplitudes(self, subset: Subset) -> Tensor:
+        """(mode, scale): those of the forcing."""
+        deviations = self.deviations * math.sqrt(OVERLAP)
+        return self.forcing.clear_amplitudes(self.residuals(subset), deviations)
 
     def chi2(self, subset: Subset) -> float:
         """What the subset leaves, in units in which noise leaves about one for each row."""
@@ -139,7 +136,7 @@ class Regression:
     @property
     def price(self) -> float:
         """Of one atom: 2 log N, as for equations in a few variables."""
-        return 2 * math.log(max(self._rows, 100))
+        return 2 * math.log(max(self.rows, 100))
 
     @cached_property
     def misfit(self) -> Misfit:
@@ -147,12 +144,13 @@ class Regression:
         return Misfit(NOISE_KNOWN_TO * self._allowed_chi2, OVERLAP, PATIENCE)
 
     @property
-    def _rows(self) -> int:
+    def rows(self) -> int:
+        """The real numbers that the regression explains."""
         return 2 * self.columns.shape[0] * self.columns.shape[1]
 
     @property
     def _allowed_chi2(self) -> float:
-        return self._rows * float((self.allowed / self.deviations.square()).mean())
+        return self.rows * float((self.allowed / self.deviations.square()).mean())
 
     def _parts_of(self, whole: Subset) -> list[Subset]:
         """The best part of each size, the smallest first. Some atoms can only leave in pairs."""
@@ -184,7 +182,7 @@ class Regression:
     def _variances(self, subset: Subset) -> tuple[Tensor, Tensor]:
         """In each mode: that of the residual, and that which noise and tolerated errors allow."""
         residuals, noise = self.residuals(subset), self.noise @ self._combination(subset)
-        parts = (residuals - residuals.mean(0) * self.forced, noise, self.columns[..., -1])
+        parts = (self.forcing.removed(residuals[..., None])[..., 0], noise, self.columns[..., -1])
         missed, noise, rates = (part.abs().square().mean(0) for part in parts)
         allowed = self.tolerated**2 * noise + STEPPING_ERROR**2 * rates
         return missed, allowed + 1e-12 * allowed.max() + torch.finfo().tiny
@@ -209,7 +207,7 @@ class Regression:
         return self._products(self.columns), self._products(self.noise)
 
     def _products(self, columns: Tensor) -> Array:
-        centred = columns - columns.mean(0) * self.forced[:, None]
+        centred = self.forcing.removed(columns)
         rows = (centred * (2**0.5 / self.deviations[:, None])).flatten(0, 1)
         return np.asarray((rows.mH @ rows).real.numpy())
 

@@ -62,29 +62,26 @@ class Integrator:
             lambda modes: grid.states(grid.values(modes) + centres),
         )
 
-    def advance(self, modes: Tensor, dt: float, substeps: int) -> Tensor:
-        """The modes (batch, field, mode) after `dt`. Fixed steps make it the same in any batch."""
-        nonlinear, weights = self.semilinear.nonlinear, self._weights(dt / substeps)
-        later: Tensor = etdrk4(
-            lambda _, v: nonlinear(v), None, modes, nonlinear(modes), weights, substeps, False
-        )[0]
-        return later
+    def advance(
+        self,
+        modes: Tensor,
+        dt: float,
+        substeps: int,
+        push: Callable[[Tensor, float], Tensor] | None = None,
+    ) -> Tensor:
+        """The modes (batch, field, mode) after `dt`. Fixed steps make it the same in any batch.
 
-    def substeps_for(
-        self, modes: Tensor, dt: float, tolerance: float, most: int = MOST_SUBSTEPS
-    ) -> int:
-        """The fewest steps in `dt` that err, from these modes, by this share of the change."""
-        counts = _growing(most)
-        count = next(counts)
-        coarse = self.advance(modes, dt, count)
-        for more in counts:
-            fine = self.advance(modes, dt, more)
-            # The error falls as the fourth power of the step.
-            error = (fine - coarse).abs().square().sum().sqrt() / (1 - (count / more) ** 4)
-            if error <= tolerance * (fine - modes).abs().square().sum().sqrt():
-                break
-            count, coarse = more, fine
-        return count
+        A `push` gives further rates, from the modes and the share of `dt` that has passed.
+        """
+        own, weights = self.semilinear.nonlinear, self._weights(dt / substeps)
+
+        def nonlinear(shares: Iterator[float], v: Tensor) -> Tensor:
+            return own(v) + push(v, next(shares)) if push else own(v)
+
+        shares = _stage_times(substeps)
+        first = nonlinear(shares, modes)
+        later: Tensor = etdrk4(nonlinear, shares, modes, first, weights, substeps, False)[0]
+        return later
 
     @cached_property
     def _weights(self) -> Callable[[float], list[Tensor]]:
@@ -106,6 +103,30 @@ class Integrator:
             1, grid.sizes
         )
         return grid.modes(values if grid.layout.complex else values.real)
+
+
+def substeps_for(
+    advance: Callable[[int], Tensor], modes: Tensor, tolerance: float, most: int = MOST_SUBSTEPS
+) -> int:
+    """The fewest steps in which `advance` errs, from these modes, by this share of the change."""
+    counts = _growing(most)
+    count = next(counts)
+    coarse = advance(count)
+    for more in counts:
+        fine = advance(more)
+        # The error falls as the fourth power of the step.
+        error = (fine - coarse).abs().square().sum().sqrt() / (1 - (count / more) ** 4)
+        if error <= tolerance * (fine - modes).abs().square().sum().sqrt():
+            break
+        count, coarse = more, fine
+    return count
+
+
+def _stage_times(substeps: int) -> Iterator[float]:
+    """When `etdrk4` asks for rates: at the start, and twice each at a step's middle and end."""
+    yield 0.0
+    for half_step in range(1, 2 * substeps + 1):
+        yield from [half_step / (2 * substeps)] * 2
 
 
 def _growing(most: int) -> Iterator[int]:

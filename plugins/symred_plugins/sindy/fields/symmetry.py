@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 import torch
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from symred.numerics.compiled import Array
@@ -20,21 +22,70 @@ POINTS_A_COEFFICIENT = 4
 """Random points at which both sides are compared: enough that no accident makes them agree."""
 
 
+class Generator(NamedTuple):
+    """A map of states in the user's own numbers, and its matrix on rows of the controls."""
+
+    move: Map
+    on_controls: Tensor | None = None
+    """None if it leaves them alone."""
+
+
+def _alone(rates: Tensor) -> Tensor:
+    return rates[:, None]
+
+
 @dataclass(frozen=True)
 class Symmetries:
-    """What a law must commute with, as maps of states in the user's own numbers."""
+    """What a law must commute with."""
 
-    maps: Sequence[Map] = ()
-    """Maps that generate the group."""
-    invariant_part: Map = torch.clone
-    """The mean of a batch of rates over the group."""
+    generators: Sequence[Generator] = ()
+    images: Map = _alone
+    """From a batch of rates to their images (batch, element, *state) under the finite group, each
+    averaged over the continuous actions."""
+    on_controls: Sequence[Tensor | None] = (None,)
+    """The matrix of each of those elements."""
 
 
-def commuting_projector(record: Record, terms: Sequence[Term], maps: Sequence[Map]) -> Array:
-    """The projector on the coefficients (term, field, 2) of laws with F(g u) = g F(u), flattened.
+def commuting_projector(
+    record: Record, terms: Sequence[Term], generators: Sequence[Generator]
+) -> Array:
+    """The projector on the coefficients of laws with F(g u, g c) = g F(u, c).
 
-    `maps` act on states in the user's own numbers.
+    Those are (scale, term, field, part), flattened, with two parts if the fields are complex.
     """
+    sides, lengths = _both_sides(record, terms, [generator.move for generator in generators])
+    actions = torch.stack([record.controls.on_scales(own) for _, own in generators])
+    # Only scales that a generator exchanges are tied to each other, and many behave alike.
+    labels = connected_components(actions.any(0).numpy(), directed=False)[1]
+    scales, count = len(labels), len(lengths)
+    projector, known = np.zeros((scales, count, scales, count)), dict[bytes, Array]()
+    for label in np.unique(labels):
+        tied = np.flatnonzero(labels == label)
+        own = actions[:, tied][:, :, tied].numpy()
+        if own.tobytes() not in known:
+            defects = [
+                np.kron(action, of_moved) - np.kron(np.eye(len(tied)), moved)
+                for action, (of_moved, moved) in zip(own, sides, strict=True)
+            ]
+            known[own.tobytes()] = _onto_null(np.concatenate(defects), np.tile(lengths, len(tied)))
+        block = known[own.tobytes()].reshape(len(tied), count, len(tied), count)
+        projector[np.ix_(tied, range(count), tied, range(count))] = block
+    return projector.reshape(scales * count, -1)
+
+
+def _onto_null(defects: Array, lengths: Array) -> Array:
+    _, values, axes = scipy.linalg.svd(defects, full_matrices=False)
+    null = axes[values < COMMUTES_WITHIN]
+    projector = null.T @ null
+    projector = np.where(abs(projector) > 100 * COMMUTES_WITHIN, projector, 0)
+    return np.asarray(projector * lengths / lengths[:, None])
+
+
+def _both_sides(
+    record: Record, terms: Sequence[Term], maps: Sequence[Map]
+) -> tuple[list[tuple[Array, Array]], Array]:
+    """For each map, F(g u) and g F(u) at random points (point, coefficient), for the law F that
+    has only that coefficient. Each is divided by a length, and those are returned too."""
     grid, fields = record.grid, len(record.centres)
     parts = 1 + grid.layout.complex
     count = len(terms) * fields * parts
@@ -69,16 +120,12 @@ def commuting_projector(record: Record, terms: Sequence[Term], maps: Sequence[Ma
 
     own = rates(probes)
     lengths = own.flatten(1).norm(dim=1, keepdim=True) + 1e-150
-    defects = []
+    sides = []
     for move in maps:
         moved = move(
             own.flatten(0, 1) / lengths.repeat_interleave(batch).view(-1, *[1] * (own.ndim - 2))
         )
         moved = (moved - move(0 * probes[:1])).reshape(count, -1)
-        defects.append((rates(move(probes)).flatten(1) / lengths - moved)[:, picks].T)
-    _, values, axes = scipy.linalg.svd(torch.cat(defects).numpy(), full_matrices=False)
-    null, scale = axes[values < COMMUTES_WITHIN], lengths.numpy()
-    projector = null.T @ null
-    return np.asarray(
-        np.where(abs(projector) > 100 * COMMUTES_WITHIN, projector, 0) * scale.T / scale
-    )
+        of_moved = rates(move(probes)).flatten(1) / lengths
+        sides.append((of_moved[:, picks].T.numpy(), moved[:, picks].T.numpy()))
+    return sides, lengths[:, 0].numpy()

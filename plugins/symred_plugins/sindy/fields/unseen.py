@@ -1,6 +1,7 @@
 """How large a term the equations could lack, for all that their residual shows."""
 
 import math
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from symred.data.trajectories import spread
 from symred_plugins.sindy.fields.record import Record
-from symred_plugins.sindy.fields.stepping import Integrator
+from symred_plugins.sindy.fields.stepping import Integrator, substeps_for
 
 STEPS, STEP_VALUES = 64, 1 << 16
 """The single steps to take, or fewer with this many numbers in all."""
@@ -37,7 +38,9 @@ def unseen_in_steps(integrator: Integrator, record: Record, rng: np.random.Gener
     draw = torch.view_as_complex(torch.from_numpy(rng.standard_normal((*now.shape, 2))))
     draw = draw * (record.noise[:, None] / 2).sqrt()
     starts = torch.cat([now, now + draw]) * record.is_signal
-    substeps = integrator.substeps_for(starts[:2], record.dt, STEP_ERROR)
+    substeps = substeps_for(
+        partial(integrator.advance, starts[:2], record.dt), starts[:2], STEP_ERROR
+    )
     own, nudged = integrator.advance(starts, record.dt, substeps).chunk(2)
     missed, carried, motion = (
         part.abs().square().mean(0) for part in (own - later, nudged - own, later - now)
