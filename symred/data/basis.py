@@ -99,8 +99,7 @@ class Action(Fitted):
         """Each row moved by its own element; `linearly` leaves out the offset, for derivatives."""
         moved = coordinates.clone()
         for g in set(elements.tolist()) - {0}:
-            rows = elements == g
-            moved[rows] = coordinates[rows] @ self.matrices[g] + (
-                0 if linearly else self.offsets[g]
-            )
+            rows = (elements == g).nonzero().view(-1).to(moved.device)
+            images = coordinates.index_select(0, rows) @ self.matrices[g]
+            moved.index_copy_(0, rows, images if linearly else images.add_(self.offsets[g]))
         return moved

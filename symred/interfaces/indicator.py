@@ -10,6 +10,7 @@ from symred.data.basis import Basis
 from symred.data.layout import Layout
 from symred.fitted import Fitted
 from symred.interfaces.component import Component
+from symred.interfaces.reducer import Decoding, Reducer
 from symred.job import Job
 from symred.symmetry.finite_group import FiniteGroup
 
@@ -56,6 +57,11 @@ class Indicator(Fitted, Component):
         """`depths` as a function of basis coordinates."""
         return lambda coordinates: self.depths(basis.expand(coordinates))
 
+    def in_latents(self, basis: Basis, reducer: Reducer) -> Decoding:
+        """`depths` as a function of latents and their controls."""
+        depths, order = self.in_basis(basis), basis.layout.order
+        return lambda latents, controls: depths(reducer.decode_state(latents, order, controls))
+
 
 class LinearIndicator(Indicator):
     """An indicator of a few affine features, which a forecast gets without building the field.
@@ -84,6 +90,14 @@ class LinearIndicator(Indicator):
         return self.depths_of(self.features(patterns))
 
     def in_basis(self, basis: Basis) -> Callable[[Tensor], Tensor]:
-        weights = basis.restrict(self.weights).T.contiguous()
-        offsets = self.features(basis.expand(weights.new_zeros(1, basis.size)))
+        weights, offsets = self._restricted(basis)
         return lambda coordinates: self.depths_of(offsets.addmm(coordinates, weights))
+
+    def in_latents(self, basis: Basis, reducer: Reducer) -> Decoding:
+        features = reducer.decoding_into(*self._restricted(basis), basis.layout.order)
+        return lambda latents, controls: self.depths_of(features(latents, controls))
+
+    def _restricted(self, basis: Basis) -> tuple[Tensor, Tensor]:
+        """The matrix and the offset that give the features of basis coordinates."""
+        weights = basis.restrict(self.weights).T.contiguous()
+        return weights, self.features(basis.expand(weights.new_zeros(1, basis.size)))[0]

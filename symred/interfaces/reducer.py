@@ -1,6 +1,7 @@
 """Between a pattern's basis coordinates and its few latent ones."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, PositiveInt
@@ -16,6 +17,9 @@ from symred.numerics.ode import on_states
 
 Dimension = Annotated[PositiveInt | None, BeforeValidator(lambda v: None if v == "auto" else v)]
 """The type of a `dimension` setting. TOML has no None, so "auto" undoes a preset's choice."""
+
+Decoding = Callable[[Tensor, Tensor | None], Tensor]
+"""A function of latents (batch, size) and any controls (batch, control)."""
 
 
 class Evidence(Fitted):
@@ -125,3 +129,10 @@ class Reducer(Fitted, Component):
         if controls is None or not controls.shape[1]:
             return on_states(self.decode, latents, order)
         return on_states(lambda rows: self.decode_at(rows, controls), latents, order)
+
+    def decoding_into(self, matrix: Tensor, offset: Tensor, order: int) -> Decoding:
+        """`decode_state(...) @ matrix + offset`, which is all that a forecast needs of it.
+
+        A decoder that ends in an affine map can merge the two, and so save a product.
+        """
+        return lambda z, controls: offset.addmm(self.decode_state(z, order, controls), matrix)

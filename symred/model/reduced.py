@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,10 +17,14 @@ from symred.job import threads_for
 from symred.model.code import Code
 from symred.model.parts import DOUBLE_BITS, ModelParts
 from symred.model.stepping import Stepper
+from symred.model.synthesis import Synthesis, synthesis_of
 from symred.symmetry.isotropy import Isotropy
 
 OPERATIONS_A_LATENT = 100_000
 """About what one step of a network costs. It decides only the number of threads."""
+FEWEST_DECODED, MOST_DECODED = 64, 2048
+"""Decoding holds several arrays at once, so a quarter of the usual chunk stays in the cache. But
+products of fewer rows wait for their matrix, and with more the hidden layers fill the cache."""
 
 
 class ReducedModel(ModelParts):
@@ -113,7 +118,10 @@ class ReducedModel(ModelParts):
         latent, *rest = code.flat()
         precision = torch.float32 if code.single else torch.float64
         model, size = self.in_precision(precision), chunk_length(self.layout)
-        states = torch.empty(len(latent), *self.layout.shape, dtype=precision)
+        size = int(np.clip(size // 4, min(size, FEWEST_DECODED), MOST_DECODED))
+        # NumPy asks the system for large pages, which are first written several times faster.
+        shape = (len(latent), *self.layout.shape)
+        states = torch.from_numpy(np.empty(shape, np.float32 if code.single else np.float64))
         chunks = (tensor.split(size) for tensor in (states, latent.to(precision), *rest))
         for into, *chunk in zip(*chunks, strict=True):
             decoded = model._decode(*chunk)
@@ -215,9 +223,7 @@ class ReducedModel(ModelParts):
         return self.reducer.decode_state(latent, self.layout.order, own)
 
     def _expand(self, latent: Tensor, element: Tensor, phase: Tensor, controls: Tensor) -> Tensor:
-        # The element acts on a few coordinates more cheaply than `join` does on the whole pattern.
-        coordinates = self.action(element, self._coordinates(latent, element, controls))
-        return self.chart.join(self.basis.expand(coordinates), torch.zeros_like(element), phase)
+        return self._synthesis(latent, element, phase, self._in_chart(element, controls))
 
     def _decode(self, *parts: Tensor) -> Tensor:
         latent, element, phase, frame, isotropy, controls = parts
@@ -237,6 +243,10 @@ class ReducedModel(ModelParts):
     @cached_property
     def _stepper(self) -> Stepper:
         return Stepper(self._double, rough=Stepper(self))
+
+    @cached_property
+    def _synthesis(self) -> Synthesis:
+        return synthesis_of(self)
 
     @cached_property
     def _isotropy(self) -> Isotropy:

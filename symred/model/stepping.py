@@ -1,26 +1,25 @@
 """One step of a forecast: move the latent and the phases, and change chart if they have left it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-import torch
 from torch import Tensor
 
 from symred.data.controls import moved
 from symred.interfaces import Conditions
+from symred.interfaces.reducer import Decoding
 from symred.model.parts import ModelParts
 from symred.symmetry.domains import deepest
 
 WORTH_SCREENING = 32
 """In smaller batches, a second pass costs more than single precision saves."""
-CLEARLY_INSIDE = 1e-3
-"""A depth far above the rounding of single precision."""
+CLEAR = 1e-3
+"""A distance from a boundary that is far above the rounding of single precision."""
 
 
 @dataclass(frozen=True)
 class Stepper:
-    """Steps `model`. A `rough` copy in single precision finds the few rows that may exit."""
+    """Steps `model`. A `rough` copy in single precision tells most rows' domains."""
 
     model: ModelParts
     rough: "Stepper | None" = None
@@ -70,24 +69,20 @@ class Stepper:
             return classifier.classify(latents.nan_to_num().clamp(-1e9, 1e9))
         if not self.rough or latents.shape[0] < WORTH_SCREENING:
             return deepest(self._depths(latents, controls), margin)
-        rows = (self.rough._depths(latents.float(), controls)[:, 0] < CLEARLY_INSIDE).nonzero()[
-            :, 0
-        ]
-        exits = torch.zeros(len(latents), dtype=torch.long)
-        if len(rows):
+        depths = self.rough._depths(latents.float(), controls)
+        exits, clearance = deepest(depths, margin), (depths[:, 0] + margin).abs()
+        if len(rows := (clearance.minimum(depths.amax(1)) < CLEAR).nonzero()[:, 0]):
             exits[rows] = deepest(self._depths(latents[rows], _picked(controls, rows)), margin)
         return exits
 
     def _decoded(self, latents: Tensor, controls: Tensor | None) -> Tensor:
         return self.model.reducer.decode_state(latents, self.model.layout.order, controls)
 
-    def _depths(self, latents: Tensor, controls: Tensor | None) -> Tensor:
-        return self._indicator(self._decoded(latents, controls))
-
     @cached_property
-    def _indicator(self) -> Callable[[Tensor], Tensor]:
-        chart = self.model.chart
-        return chart.indicator.in_basis(self.model.basis) if chart.indicator else chart.depths
+    def _depths(self) -> Decoding:
+        if indicator := self.model.chart.indicator:
+            return indicator.in_latents(self.model.basis, self.model.reducer)
+        return lambda latents, controls: self.model.chart.depths(self._decoded(latents, controls))
 
 
 def _picked(controls: Tensor | None, rows: Tensor) -> Tensor | None:

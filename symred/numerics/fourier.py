@@ -22,13 +22,18 @@ def unwrap(angles: Tensor, dim: int = 0, period: float | Tensor = 2 * math.pi) -
     return angles - period * torch.round(steps / period).cumsum(dim)
 
 
+def turns(phases: Tensor, count: int, precision: torch.dtype) -> Tensor:
+    """The factors exp(-ikφ) by which shifts turn the modes k < `count`: (phase, mode)."""
+    angles = -wrap(phases.double())[:, None] * torch.arange(count, device=phases.device)
+    return torch.complex(angles.cos().to(precision), angles.sin().to(precision))
+
+
 def translate(fields: Tensor, phases: Tensor, dim: int) -> Tensor:
     """u(x) → u(x - φL/2π) along `dim`, with one phase for each entry of the first axis."""
     size = fields.shape[dim]
     shape = [1] * fields.ndim
     shape[0], shape[dim] = len(phases), size // 2 + 1
-    angles = -wrap(phases.double())[:, None] * torch.arange(size // 2 + 1, device=fields.device)
-    turn = torch.complex(angles.cos().to(fields.dtype), angles.sin().to(fields.dtype))
+    turn = turns(phases, size // 2 + 1, fields.dtype)
     shifted: Tensor = torch.fft.irfft(torch.fft.rfft(fields, dim=dim) * turn.view(shape), size, dim)
     return shifted
 

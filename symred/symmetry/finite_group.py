@@ -62,6 +62,11 @@ class FiniteGroup:
         """The number of each element's inverse."""
         return self.table.argmin(1)
 
+    @property
+    def only_permutes(self) -> bool:
+        """Whether every element only reorders the entries of a state and changes their signs."""
+        return self._gathers is not None
+
     def powers(self, element: int) -> list[int]:
         """The identity, the element, its square and so on: the cyclic group that it generates."""
         powers = [0]
@@ -79,6 +84,9 @@ class FiniteGroup:
             return self._act_by_word(element, states)
         if not (others := set(element.tolist()) - {0}):
             return states
+        if self._gathers and states.is_cpu:
+            orders, signs = (rows.index_select(0, element) for rows in self._gathers)
+            return states.flatten(1).gather(1, orders).mul_(signs).view(states.shape)
         moved = states.clone()
         for g in others:
             rows = element == g
@@ -140,6 +148,14 @@ class FiniteGroup:
             exact = torch.allclose(gathered, self._act_by_word(g, self.probe).flatten(), 0, 1e-12)
             found.append((order, moved.sign().float()) if exact else None)
         return found
+
+    @cached_property
+    def _gathers(self) -> tuple[Tensor, ...] | None:
+        """The orders and the signs (element, entry), if all the elements have them."""
+        found = [permutation for permutation in self._permutations if permutation]
+        return (
+            tuple(map(torch.stack, zip(*found, strict=True))) if len(found) == len(self) else None
+        )
 
     def _close(self) -> None:
         images = [self.probe]

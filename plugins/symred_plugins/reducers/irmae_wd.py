@@ -19,7 +19,7 @@ import symred
 from symred.data.charted import ChartedData
 from symred.data.controls import ControlSpace
 from symred.data.trajectories import spread
-from symred.interfaces.reducer import Dimension
+from symred.interfaces.reducer import Decoding, Dimension
 from symred.numerics.network import Activation, Network
 from symred.numerics.pod import NUMERICAL_ZERO, principal_axes
 from symred.numerics.training import Training, train
@@ -171,6 +171,14 @@ class IrmaeWd(symred.Reducer):
     def decode_at(self, latents: Tensor, controls: Tensor) -> Tensor:
         """`decode` on the manifold of each row's parameters."""
         return self.decoder(self._with_parameters(latents, controls))
+
+    def decoding_into(self, matrix: Tensor, offset: Tensor, order: int) -> Decoding:
+        """The map is merged into the decoder's last layer, where that takes fewer operations."""
+        last = self.decoder.weights[-1]
+        if order > 1 or len(last) * len(offset) > last.numel() + matrix.numel():
+            return super().decoding_into(matrix, offset, order)
+        merged = self.replace(decoder=self.decoder.then(matrix, offset))
+        return lambda latents, controls: merged.decode_state(latents, order, controls)
 
     def _with_parameters(self, rows: Tensor, controls: Tensor) -> Tensor:
         return torch.cat([rows, _parameters(self.control_space, controls).to(rows)], 1)

@@ -4,6 +4,8 @@ import torch
 
 import symred
 from symred.library import model as model_module
+from symred.model.stepping import Stepper
+from symred.model.synthesis import FourierSynthesis, plain_synthesis, synthesis_of
 
 
 def shift_reflect(w):
@@ -100,3 +102,22 @@ def test_a_forecast_changes_chart_without_a_jump_and_stays_in_the_domain(fit, st
 def test_bad_input_is_named(model, initial, steps, message):
     with pytest.raises(symred.UserError, match=message):
         model.forecast(initial, steps)
+
+
+@pytest.mark.parametrize("reducer", ["irmae-wd", "pod"])
+def test_decoding_into_fourier_modes_is_the_plain_decoding(fit, reducer):
+    model, rng = fit({"reducer": reducer}).in_precision(torch.float64), np.random.default_rng(0)
+    latents, phases = (torch.from_numpy(rng.standard_normal((16, n))) for n in (model.dimension, 1))
+    parts = latents, torch.arange(16) % len(model.chart.group), 9 * phases, torch.zeros(16, 0)
+    fast = synthesis_of(model)
+    assert isinstance(fast, FourierSynthesis)
+    torch.testing.assert_close(fast(*parts), plain_synthesis(model, *parts), atol=3e-5, rtol=0)
+
+
+@pytest.mark.parametrize("margin", [0.0, 0.05])
+def test_single_precision_names_the_domains_that_double_precision_does(model, margin):
+    latents = torch.from_numpy(np.random.default_rng(0).standard_normal((4000, model.dimension)))
+    exact = model.in_precision(torch.float64)
+    expected = Stepper(exact).classify(latents, None, margin)
+    assert len(expected.unique()) > 2
+    assert Stepper(exact, Stepper(model)).classify(latents, None, margin).equal(expected)
