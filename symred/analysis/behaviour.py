@@ -101,7 +101,7 @@ class Behaviour:
         late = steps - spread(steps - steps // 2 + 1, most).flip(0)
         times = torch.cat([spread(steps // 2, min(most, EARLY_SAMPLES)), late])
         truth = patterns.of_snapshots(bench, starts[:, None] + times)
-        coordinates = bench.model.coordinates_of(rollouts.path[: len(starts), times.numpy()])
+        coordinates = bench.model.coordinates_of(rollouts.path[:, times.numpy()])
         model = patterns.of_coordinates(coordinates).view_as(truth)
 
         centre = patterns.sample.mean(0)

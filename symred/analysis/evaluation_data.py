@@ -21,6 +21,11 @@ DEFAULT_STEPS = (40, 120, 200)
 forecast."""
 SAMPLE = 6000
 """Snapshots that stand for the data: their mean distances are good to about a percent."""
+PAIRS = 512
+"""Pairs of snapshots whose mean distance is the unit of errors, to about two percent."""
+FAINT = 0.05
+"""A mode's coefficient, as a share of its terms' sizes, under which noise or interpolation would
+decide its angle. A pattern that repeats along its axis has no first mode at all."""
 NUDGE = 1e-2
 """A shift in radians that is small against the finest waves, and large against rounding."""
 
@@ -93,6 +98,19 @@ class EvaluationData:
         return max(variance, 1e-10 * self.test.layout.size)
 
     @cached_property
+    def apart(self) -> tuple[float, float]:
+        """The mean distance between two random snapshots: as they are, and aligned."""
+        sample = self.sample[spread(len(self.sample), PAIRS)]
+        others = sample[torch.randperm(len(sample), generator=torch.Generator().manual_seed(0))]
+        plain, aligned = self.distances(sample, others), self.aligned_distances(sample, others)
+        return float(plain.mean()), float(aligned.mean())
+
+    def mean_error(self, distances: Tensor, unit: float) -> Tensor:
+        """Of distances to these snapshots, less their noise. A diverged forecast counts as 2."""
+        clean = (distances.double().square() - self.noise).clamp(min=0).sqrt() / unit
+        return clean.nan_to_num(2, 2).clamp(max=2).mean()
+
+    @cached_property
     def report_steps(self) -> list[int]:
         """The steps at which tracking is reported. They leave half of a run to start from."""
         most = max(1, (max(self.test.runs.lengths) - 1) // 2)
@@ -116,11 +134,11 @@ class EvaluationData:
             self.test.read(indices), self.test.controls_at(indices)
         )
 
-    def courses(self, starts: Tensor, steps: int) -> Tensor | None:
-        """Of the `steps` after each start, if there are inputs. Past a run's end, they hold."""
+    def courses(self, starts: Tensor, steps: int, skipped: int = 0) -> Tensor | None:
+        """Of any inputs, over `steps` from `skipped` after each start. Past a run, they hold."""
         if not self.test.layout.inputs:
             return None
-        ahead = torch.arange(steps).minimum(self.test.runs.remaining[starts, None])
+        ahead = (skipped + torch.arange(steps)).minimum(self.test.runs.remaining[starts, None])
         return self._courses[starts[:, None] + ahead]
 
     def forecast(self, starts: Tensor, steps: int, model: ReducedModel | None = None) -> Code:
@@ -177,6 +195,15 @@ class EvaluationData:
         parts = (unit * part.flatten(1).square().mean(1).sqrt() for part in (values, steps))
         return dict(zip(("rms", f"rms step along {axis.name}"), parts, strict=True))
 
+    @cached_property
+    def _takes_chart_phases(self) -> bool:
+        """Whether the chart has modes of its own, and a first mode is faint in most snapshots."""
+        values = self.test.layout.values(self.sample[spread(len(self.sample), PAIRS)])
+        return bool(self.chart.modes) and any(
+            not (mode.coefficient(values).abs() / mode.size_of_terms(values)).median() >= FAINT
+            for mode in self.symmetry.first_modes
+        )
+
     def series(self, chunks: Iterable[Tensor], runs: Runs) -> Series:
         """The same numbers as `truth`, for normalised states that come in chunks."""
         followed, done = None, 0
@@ -184,10 +211,9 @@ class EvaluationData:
         for states in chunks:
             aligned, chart = states, self.model.in_precision(states.dtype).chart
             phases = self.symmetry.phase(states).double().nan_to_num()
-            if chart.indicator:
+            if chart.indicator or self._takes_chart_phases:
                 followed = chart.follow(states.nan_to_num(0, 0, 0), followed).nan_to_num()
-                # A pattern that repeats has no first mode to take a phase from.
-                phases = followed if self.symmetry.turning and chart.modes else phases
+                phases = followed if self._takes_chart_phases else phases
                 aligned = chart.symmetry.shift(states, -followed)
             observed = self.observables(states)
             parts = (

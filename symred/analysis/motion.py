@@ -17,22 +17,11 @@ STEPS, STARTS = 1000, 200
 
 def motion_sentences(bench: EvaluationData) -> list[str]:
     """Whether the data is a relative equilibrium, and what interpolation costs."""
-    actions, sentences = bench.symmetry.actions[: len(bench.chart.modes)], []
+    actions = bench.symmetry.actions[: len(bench.chart.modes)]
     if not actions:
         return []
-    steps = _phase_steps(bench)
-    share = 0 if bench.model.control_space else _steady_share(bench, steps)
-    if share > (MOSTLY if bench.test.layout.spatial else EVERYWHERE):
-        speeds = " and ".join(
-            f"{step * action.unit / bench.test.dt:.4g} "
-            + (f"along {action.name}" if action.dims else "radians")
-            for action, step in zip(actions, steps.tolist(), strict=True)
-        )
-        where = "" if share > EVERYWHERE else f" in the region that holds {share:.0%} of its motion"
-        sentences.append(
-            f"The data is a relative equilibrium{where}: a steady pattern that moves by {speeds} "
-            f"per {bench.test.layout.time_unit or 'time unit'}."
-        )
+    # Under controls, the speed of one run says nothing about the others.
+    sentences = [] if bench.model.control_space else _relative_equilibrium(bench)
     if inexact := " and ".join(action.label for action in actions if not action.is_exact):
         error = continuous_error(bench, 1)["error"]
         sentences.append(
@@ -40,6 +29,23 @@ def motion_sentences(bench: EvaluationData) -> list[str]:
             "state."
         )
     return sentences
+
+
+def _relative_equilibrium(bench: EvaluationData) -> list[str]:
+    steps = _phase_steps(bench)
+    share = _steady_share(bench, steps)
+    if not share > (MOSTLY if bench.test.layout.spatial else EVERYWHERE):
+        return []
+    speeds = " and ".join(
+        f"{step * action.unit / bench.test.dt:.4g} "
+        + (f"along {action.name}" if action.dims else "radians")
+        for action, step in zip(bench.symmetry.actions[: len(steps)], steps.tolist(), strict=True)
+    )
+    where = "" if share > EVERYWHERE else f" in the region that holds {share:.0%} of its motion"
+    return [
+        f"The data is a relative equilibrium{where}: a steady pattern that moves by {speeds} "
+        f"per {bench.test.layout.time_unit or 'time unit'}."
+    ]
 
 
 def _phase_steps(bench: EvaluationData) -> Tensor:

@@ -3,22 +3,20 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from symred.analysis.evaluation_data import EvaluationData
-from symred.analysis.rollouts import Rollouts
+from symred.analysis.evaluation_data import PAIRS, EvaluationData
+from symred.analysis.rollouts import LOST, Rollouts
 from symred.data.trajectories import chunk_length, sample_length, spread
 from symred.model import ReducedModel
 
-LEADS = 28
-"""Times ahead at which errors are taken, spaced geometrically: about 30% apart over 1,500 steps."""
-LOST = 0.3
-"""The error at which the forecast horizon ends. It is a convention: by eye, a forecast with this
-error is still plainly the same state."""
+NEARLY_LOST = 0.8 * LOST
+"""From this error on, a rival that still follows the data shows a fault of the model."""
 MOVED = 0.5
 """A model is compared with standing still once that errs by this much, if it ever does."""
 BETTER, CLEARLY_BETTER = 0.6, 0.25
@@ -27,6 +25,8 @@ SMALL = 0.05
 """An error that is too small to be a fault, whatever a rival achieves."""
 COMPARED_TIME_SCALES = 10
 """Beyond this, even a good model of an oscillation loses to one that repeats the data."""
+STILL_STARTS = 64
+"""Enough for a mean error that is good to about a tenth."""
 ANALOGUES = 2048
 """Training snapshots among which the nearest is sought. More would make repeating the data a
 stronger rival than a reduced model should have to beat."""
@@ -39,9 +39,9 @@ class Skill:
     leads: list[int]
     errors: dict[str, Tensor]
     """Of the "model", of "persistence", of the "mean" state, of repeating the nearest "analogue" in
-    the training data, and of the "baseline"; and the first two "aligned", if there are shifts."""
-    compared: int
-    """The longest lead at which rivals count."""
+    the training data, and of the "baseline"; and the first two "aligned", if there are shifts. The
+    analogue and the baseline are infinite or absent where they are not compared. "standing still"
+    is persistence from starts of its own, as far as its horizon."""
 
     @classmethod
     def of(
@@ -52,54 +52,47 @@ class Skill:
         time_scale: int,
     ) -> Self:
         """`time_scale` is in steps: how long a pattern takes to move by its own spread."""
-        bench, starts = rollouts.bench, rollouts.starts
-        leads = sorted(set(np.geomspace(1, rollouts.steps, LEADS).round().astype(int).tolist()))
-        compared = max(1, min(COMPARED_TIME_SCALES * time_scale, max(train.test.runs.lengths) // 3))
-        first, sample = bench.test.read(starts), train.sample[spread(len(train.sample), 512)]
-        order = torch.randperm(len(sample), generator=torch.Generator().manual_seed(0))
-        apart, apart_aligned = (
-            float(measure(sample, sample[order]).mean())
-            for measure in (train.distances, train.aligned_distances)
-        )
-        centre = sample.mean(0, keepdim=True)
+        bench, starts, leads = rollouts.bench, rollouts.starts, list(rollouts.reached)
+        first, (apart, apart_aligned) = bench.test.read(starts), train.apart
+        centre = train.sample[spread(len(train.sample), PAIRS)].mean(0, keepdim=True)
         rivals: dict[str, Callable[[Tensor, int], Tensor]] = {
             "persistence": lambda rows, _: first[rows],
             "mean": lambda *_: centre,
         }
-        early = {"analogue": _analogues(bench, train, starts, compared)}
-        if baseline:
-            plain = bench.forecast(starts, min(compared, rollouts.steps), baseline)
+        compared = max(1, min(COMPARED_TIME_SCALES * time_scale, max(train.test.runs.lengths) // 3))
+        # The dearer rivals matter only where the model has nearly lost the truth.
+        weak = (rollouts.errors > NEARLY_LOST).tolist()
+        contested = [lead for lead in compress(leads, weak) if lead <= compared]
+        early = {"analogue": _analogues(bench, train, starts, compared)} if contested else {}
+        if contested and baseline and baseline is not bench.model:
+            plain = bench.forecast(starts, contested[-1], baseline)
             early["baseline"] = lambda rows, lead: baseline.states_of(plain[rows.numpy(), lead])
-
-        def mean(distances: Tensor, unit: float) -> Tensor:
-            clean = (distances.double().square() - bench.noise).clamp(min=0).sqrt() / unit
-            return clean.nan_to_num(2, 2).clamp(max=2).mean()
 
         def distances_at(lead: int, rows: Tensor) -> dict[str, Tensor]:
             truth = bench.test.read(starts[rows] + lead)
-            forecast = bench.model.states_of(rollouts.path[rows.numpy(), lead])
-            guesses = rivals | early if lead <= compared else rivals
+            guesses = rivals | early if lead in contested else rivals
             found = {
                 name: train.distances(guess(rows, lead), truth) for name, guess in guesses.items()
             }
-            found["model"] = train.distances(forecast, truth)
             if bench.symmetry.shifts and apart_aligned > SMALL * apart:
+                forecast = bench.model.states_of(rollouts.reached[lead][rows.numpy()])
                 found["aligned model"] = train.aligned_distances(forecast, truth)
                 found["aligned persistence"] = train.aligned_distances(first[rows], truth)
             return found
 
         columns = []
         for lead in leads:
-            rows = (bench.test.runs.remaining[starts] >= lead).nonzero()[:, 0]
-            pieces = [distances_at(lead, chunk) for chunk in bench.test.chunks(rows)]
+            pieces = [
+                distances_at(lead, rows) for rows in bench.test.chunks(rollouts.rows_at(lead))
+            ]
             column = dict.fromkeys(early, torch.tensor(math.inf, dtype=torch.float64))
             for name in pieces[0]:
                 unit = apart_aligned if name.startswith("aligned") else apart
-                column[name] = mean(torch.cat([piece[name] for piece in pieces]), unit)
+                column[name] = bench.mean_error(torch.cat([piece[name] for piece in pieces]), unit)
             columns.append(column)
-        return cls(
-            leads, {name: torch.stack([c[name] for c in columns]) for name in columns[0]}, compared
-        )
+        errors = {name: torch.stack([column[name] for column in columns]) for name in columns[0]}
+        still = _standing_still(bench, train, leads)
+        return cls(leads, errors | {"model": rollouts.errors, "standing still": still})
 
     def horizon(self, name: str = "model") -> float | None:
         """The steps after which the error reaches `LOST`; None if it never does."""
@@ -124,8 +117,22 @@ class Skill:
         """Whether the rival still follows the data closely when the model has nearly lost it."""
         own, other = self.errors["model"], self.errors.get(rival)
         return other is not None and bool(
-            ((own > 0.8 * LOST) & (other < CLEARLY_BETTER * own)).any()
+            ((own > NEARLY_LOST) & (other < CLEARLY_BETTER * own)).any()
         )
+
+
+def _standing_still(bench: EvaluationData, train: EvaluationData, leads: list[int]) -> Tensor:
+    """It needs no forecasts, and so has many starts even where the model can afford only a few."""
+    errors: list[Tensor] = []
+    for lead in leads:
+        distances = [
+            train.distances(bench.test.read(starts), bench.test.read(starts + lead))
+            for starts in bench.test.chunks(bench.starts(lead, STILL_STARTS))
+        ]
+        errors.append(bench.mean_error(torch.cat(distances), train.apart[0]))
+        if errors[-1] >= LOST:
+            break
+    return torch.stack(errors)
 
 
 def _analogues(

@@ -10,8 +10,8 @@ from symred.analysis.coverage import coverage
 from symred.analysis.evaluation_data import EvaluationData
 from symred.analysis.motion import motion_sentences
 from symred.analysis.readable import Readable, conserved_sums
-from symred.analysis.rollouts import Rollouts
-from symred.analysis.skill import LOST, Skill
+from symred.analysis.rollouts import LOST, Rollouts
+from symred.analysis.skill import COMPARED_TIME_SCALES, Skill
 from symred.analysis.snapshots import squared_error
 from symred.data.controls import Place
 from symred.fitted import Fitted
@@ -127,16 +127,27 @@ def trials(
     time_scale: int,
 ) -> list[Trial]:
     """On the training data, and then on the held-out data if there is any."""
+    patterns, fewest = Patterns(train), COMPARED_TIME_SCALES * time_scale
+
+    def trial(bench: EvaluationData, count: int, steps: int, brief: bool = False) -> Trial:
+        rollouts = Rollouts.of(bench, train, count, (fewest, steps), brief)
+        return Trial(rollouts, patterns, baseline, time_scale)
+
     steps = min(LONGEST, max(FEWEST_STEPS, TIME_SCALES * time_scale))
-    every = [Rollouts.of(train, TRAINING_FORECASTS, steps)]
-    every += [Rollouts.of(test, test.settings.long_forecasts, LONGEST)] if test else []
-    patterns = Patterns(train)
-    return [Trial(rollouts, patterns, baseline, time_scale) for rollouts in every]
+    # Identified equations have passed a sharper test of this data than forecasts are. Any fault in
+    # their brief trial is left to a full one, and so are controls, which a few starts cannot cover.
+    written = train.model.dynamics.equations or train.model.dynamics.field_equations
+    brief = bool(written and written.identified and not train.model.control_space)
+    first = trial(train, TRAINING_FORECASTS, steps, brief)
+    if brief and any(first.faults().values()):
+        first = trial(train, TRAINING_FORECASTS, steps)
+    return [first, trial(test, test.settings.long_forecasts, LONGEST)] if test else [first]
 
 
 def trial_alone(test: EvaluationData, baseline: ReducedModel | None, time_scale: int) -> Trial:
     """Without the training data at hand: the test data's own spread is the measure."""
-    rollouts = Rollouts.of(test, test.settings.long_forecasts, LONGEST)
+    span = (COMPARED_TIME_SCALES * time_scale, LONGEST)
+    rollouts = Rollouts.of(test, test, test.settings.long_forecasts, span)
     return Trial(rollouts, Patterns(test), baseline, time_scale)
 
 
@@ -202,7 +213,7 @@ def _horizon(trial: Trial, held_out: bool) -> str:
             else "less than one step"
         )
 
-    steps, still = skill.horizon(), skill.horizon("persistence")
+    steps, still = skill.horizon(), skill.horizon("standing still")
     if steps is None:
         own = f"over {duration(trial.rollouts.steps)}: the longest forecasts end before {measure}"
     else:

@@ -1,8 +1,10 @@
 """A state as a model sees it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -57,6 +59,13 @@ class Code:
             t.reshape((*shape, *t.shape[1:])).numpy() for t in tensors
         )
         return cls(latent, element, phase, frame, isotropy, controls)
+
+    @classmethod
+    def joined(cls, paths: Sequence[Self]) -> Self:
+        """Paths one after another, along their last batch axis."""
+        first, axis = paths[0], len(paths[0].shape) - 1
+        arrays = {n: np.concatenate([vars(p)[n] for p in paths], axis) for n in first._arrays()}
+        return replace(first, **arrays)
 
     def flat(self) -> tuple[Tensor, ...]:
         """Undo `of`."""

@@ -150,6 +150,9 @@ class Fit:
         size = min(
             size, max(1, math.isqrt(2 * BASELINE_TERMS // (1 + len(self.data.layout.parameters))))
         )
+        chosen = (self.method.reducer.component, self.method.dynamics, self.model.dimension)
+        if self.symmetry.is_trivial and chosen == (reducer.component, dynamics, size):
+            return self.model
         basis = BasisSettings(tolerance=0, most_modes=size)
         method = Method(chart, basis, reducer, dynamics, scales=self.method.scales)
         data = replace(self.data, derivatives=None)

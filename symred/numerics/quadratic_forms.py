@@ -1,5 +1,6 @@
 """Polynomials of degree two in many variables, as quadratic forms of the rows y = (1, x)."""
 
+from functools import cached_property
 from typing import Self
 
 import torch
@@ -30,9 +31,16 @@ class QuadraticForms(Fitted):
 
     def __call__(self, rows: Tensor) -> Tensor:
         """The values (row, output) at the rows (row, input)."""
-        ones = _with_one(rows)
-        halves: Tensor = (ones @ self.weights.flatten(1)).unflatten(1, self.weights.shape[1:])
-        return (halves * ones[:, None]).sum(2)
+        constant, linear, products = self._by_degree
+        slopes = linear.addmm(rows, products).view(len(rows), rows.shape[1], len(constant))
+        return constant.baddbmm(rows[:, None], slopes)[:, 0]
+
+    @cached_property
+    def _by_degree(self) -> tuple[Tensor, Tensor, Tensor]:
+        """c, A and H of c + x (A + x H), laid out so that a call is two products of matrices."""
+        weights = self.weights.transpose(1, 2)
+        linear = weights[0, 1:] + weights[1:, 0]
+        return weights[0, 0].clone(), linear.flatten(), weights[1:, 1:].flatten(1).contiguous()
 
 
 def monomials(rows: Tensor) -> Tensor:
