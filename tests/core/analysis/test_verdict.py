@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import symred
+from symred.analysis.rollouts import Rollouts
 from symred_plugins.dynamics.linear import Linear
 from symred_plugins.sindy.dynamics import Sindy
 
@@ -222,6 +223,38 @@ def test_the_horizon_is_where_the_error_reaches_its_threshold(systems):
     verdict = verdict_of(systems, "wave", pod(1) | spoiled(linear=True, drift=0.99))
     assert verdict.horizon == pytest.approx(2 * np.arcsin(0.3 * 2 / np.pi) / 0.01, rel=0.1)
     assert not verdict.horizon_is_bound
+
+
+def test_a_fault_in_the_brief_trial_of_identified_equations_gets_a_full_one(systems, monkeypatch):
+    made, of, step = [], Rollouts.of, Sindy.advance
+
+    def recorded(*given):
+        made.append(of(*given))
+        return made[-1]
+
+    def damped(self, latents, conditions):
+        later, drift = step(self, latents, conditions)
+        return 0.98 * later, drift
+
+    monkeypatch.setattr(Rollouts, "of", recorded)
+    sound = verdict_of(systems, "noisy lorenz", {})
+    monkeypatch.setattr(Sindy, "advance", damped)
+    broken = verdict_of(systems, "noisy lorenz", {})
+    assert sound.equations == broken.equations == "identified"
+    assert not sound.horizon_is_bound and "freeze" in broken.headline
+    first, brief, full = made
+    assert max(first.steps, brief.steps) < full.steps
+    # Its legs add up to one forecast.
+    whole = full.bench.forecast(full.starts[: full.count], full.steps)
+    np.testing.assert_array_equal(full.path.latent, whole.latent)
+
+
+def test_a_pattern_without_a_first_mode_has_the_phase_of_its_chart():
+    twice = np.cos(2 * (X - 0.3 * T)) + (1 + 0.3 * np.sin(T)) * np.cos(4 * (X - 0.3 * T)) / 2
+    data = noisy(twice, 1e-3)
+    model = symred.fit(data[:400], 0.1, **SHIFTS | pod(1))
+    spread = model.score(data[400:600])["phase_msd"]["truth"]
+    assert spread == pytest.approx({lag: (0.3 * float(lag)) ** 2 for lag in spread}, rel=0.01)
 
 
 def test_a_symmetry_is_confirmed_refuted_or_called_untested(systems):
