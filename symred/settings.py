@@ -31,7 +31,6 @@ class Settings(BaseModel):
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
         validate_default=True,
         arbitrary_types_allowed=True,
     )

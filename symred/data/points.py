@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import scipy
 import torch
 from numpy.typing import ArrayLike, NDArray
 from pydantic import model_serializer
 from scipy.sparse import csr_array
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from symred.errors import UserError, unknown
@@ -180,8 +180,8 @@ class Points(Settings):
         return self.own.interpolation(self.positions[len(self.own) :].numpy())
 
     @cached_property
-    def _tree(self) -> KDTree:
-        return KDTree(self.positions.numpy())
+    def _tree(self) -> "scipy.spatial.KDTree":
+        return scipy.spatial.KDTree(self.positions.numpy())
 
     @cached_property
     def _sites(self) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -189,7 +189,7 @@ class Points(Settings):
         sites, firsts, site_of = np.unique(
             self.positions.numpy(), axis=0, return_index=True, return_inverse=True
         )
-        return firsts[site_of], KDTree(sites).query(sites, [2])[0][site_of, 0]
+        return firsts[site_of], scipy.spatial.KDTree(sites).query(sites, [2])[0][site_of, 0]
 
     @cached_property
     def _reach(self) -> NDArray[Any]:

@@ -89,11 +89,7 @@ class Equations(Fitted):
     @property
     def term_names(self) -> list[str]:
         """The library's terms as people write them, such as z1^2."""
-        import sympy
-
-        symbols = [sympy.Symbol(name) for name in self.arguments]
-        terms = self.library.symbolic(symbols, lambda value: sympy.Float(value, self.digits))
-        return [str(term).replace("**", "^") for term in terms]
+        return self.library.written(self.arguments, self.digits)
 
     @property
     def terms(self) -> int:

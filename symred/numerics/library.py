@@ -2,11 +2,12 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property, partial
+from itertools import combinations_with_replacement
 from typing import Any, Self
 
-import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -39,7 +40,7 @@ class Formula(Fitted):
 
     def symbolic(self, variables: Sequence[Any], number: Callable[[float], Any]) -> Any:
         """In these sympy values, with each constant written by `number`."""
-        expression = expression_of(self.text)
+        expression = _expression_of(self.text)
         values = {"x": variables, "k": [*map(number, self.constants)]}
         return expression.xreplace(
             {s: values[s.name[0]][int(s.name[1:])] for s in expression.free_symbols}
@@ -61,11 +62,11 @@ class Formula(Fitted):
             argument = torch.as_tensor(parts[0], dtype=variables.dtype)
             return getattr(argument, node.func.__name__.lower())()
 
-        return partial(value, expression_of(self.text))
+        return partial(value, _expression_of(self.text))
 
 
 @cache
-def expression_of(text: str) -> Any:
+def _expression_of(text: str) -> Any:
     """The sympy expression of a `Formula`'s text, which is parsed and never executed."""
     import sympy
 
@@ -91,16 +92,18 @@ class Library(Fitted):
 
     @classmethod
     def of(cls, candidates: Candidates, dimension: int, order: int = 1) -> Self:
-        from pysindy import PolynomialLibrary
-
         count = dimension * order
         free = count if candidates.any_rates else dimension
-        powers = PolynomialLibrary(candidates.degree).fit(np.zeros((1, count))).powers_
-        terms = [np.repeat(np.arange(1, count + 1), row) for row in powers if row[free:].sum() <= 1]
+        terms = [
+            term
+            for degree in range(candidates.degree + 1)
+            for term in combinations_with_replacement(range(1, count + 1), degree)
+            if sum(variable > free for variable in term) <= 1
+        ]
         for block, wanted in enumerate((candidates.sines, candidates.cosines), 1):
-            terms += [np.array([1 + block * count + i]) for i in range(free if wanted else 0)]
-        padded = [np.pad(term, (0, candidates.degree - len(term))) for term in terms]
-        return cls(variables=count, factors=torch.from_numpy(np.array(padded, dtype=np.int64)))
+            terms += [(1 + block * count + i,) for i in range(free if wanted else 0)]
+        padded = [term + (0,) * (candidates.degree - len(term)) for term in terms]
+        return cls(variables=count, factors=torch.tensor(padded))
 
     def __len__(self) -> int:
         return len(self.factors)
@@ -144,3 +147,18 @@ class Library(Fitted):
         table = [1, *moved, *map(sympy.sin, variables), *map(sympy.cos, variables)]
         table += [formula.symbolic(variables, number or sympy.Float) for formula in self.formulas]
         return [sympy.Mul(*(table[index] for index in term)) for term in self.factors.tolist()]
+
+    def written(self, names: Sequence[str], digits: int) -> list[str]:
+        """The terms as people write them, such as x^2*y. Constants have this many `digits`."""
+        if not self.periodic and self.centre is None:  # These spare every fit sympy's import.
+            return [_monomial(names[i - 1] for i in term if i) for term in self.factors.tolist()]
+        import sympy
+
+        symbols = [sympy.Symbol(name) for name in names]
+        terms = self.symbolic(symbols, lambda value: sympy.Float(value, digits))
+        return [str(term).replace("**", "^") for term in terms]
+
+
+def _monomial(factors: Iterable[str]) -> str:
+    powers = sorted(Counter(factors).items())
+    return "*".join(name + f"^{power}" * (power > 1) for name, power in powers) or "1"

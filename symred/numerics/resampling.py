@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import scipy
 import torch
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from scipy.spatial import KDTree
 from torch import Tensor
 
 NEIGHBOURS, LOCAL_DEGREE = 36, 4
@@ -84,7 +84,7 @@ def spline_matrix(sources: NDArray[Any], targets: NDArray[Any]) -> csr_array:
         >>> (spline_matrix(points, np.array([[0.5, 0.1]])) @ points[:, 0] ** 3).round(6)
         array([0.125])
     """
-    distances, nearest = KDTree(sources).query(targets, NEIGHBOURS)
+    distances, nearest = scipy.spatial.KDTree(sources).query(targets, NEIGHBOURS)
     weights = np.empty(nearest.shape)
     for start in range(0, len(targets), TARGETS_AT_ONCE):
         rows = slice(start, start + TARGETS_AT_ONCE)

@@ -7,8 +7,8 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.spatial import Delaunay, KDTree
 
 FLAT = 1e-6
 """An extent below this share of the largest is only the rounding of single precision."""
@@ -39,7 +39,7 @@ def triangulated(positions: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         order = sites[:, 0].argsort()
         simplices = np.stack([order[:-1], order[1:]], 1)
     else:
-        simplices = _without_holes(sites, Delaunay(sites).simplices)
+        simplices = _without_holes(sites, scipy.spatial.Delaunay(sites).simplices)
     return firsts[simplices], (_shares(sites, simplices) / copies)[site_of]
 
 
@@ -59,7 +59,7 @@ def _without_holes(sites: NDArray[Any], simplices: NDArray[Any]) -> NDArray[Any]
     centres = np.linalg.solve(edges, (edges**2).sum(2, keepdims=True) / 2)
     radii = np.linalg.norm(centres[..., 0], axis=1)
     near = min(NEAR_POINTS * sites.shape[1], len(sites) - 1)
-    spacing = KDTree(sites).query(sites, [near + 1])[0][:, 0]
+    spacing = scipy.spatial.KDTree(sites).query(sites, [near + 1])[0][:, 0]
     # Where the points are much denser one way, as along a wall, even the least ball is large.
     least = np.full(len(sites), np.inf)
     np.minimum.at(least, simplices, radii[:, None])

@@ -6,10 +6,9 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
+import scipy
 import torch
 from numpy.typing import NDArray
-from scipy.fft import next_fast_len
-from scipy.spatial import ConvexHull, QhullError
 from torch import Tensor
 
 from symred.errors import UserError
@@ -46,8 +45,8 @@ class PolarGrid:
         """Whether each point's circle about the origin lies among the points."""
         radii = np.hypot(*self.points.T)
         try:
-            hull = ConvexHull(self.points)
-        except QhullError:
+            hull = scipy.spatial.ConvexHull(self.points)
+        except scipy.spatial.QhullError:
             raise UserError("Cannot rotate: the points do not spread over a plane.") from None
         rim, spacing = -hull.equations[:, 2].max(), math.sqrt(hull.volume / len(radii))
         ragged = max(RAGGED * spacing, 0.02 * rim)
@@ -75,7 +74,7 @@ class PolarGrid:
     @cached_property
     def angles(self) -> NDArray[Any]:
         """From zero, and evenly round the circle."""
-        count = 4 * next_fast_len(math.ceil(math.pi / 2 * len(self.radii)), real=True)
+        count = 4 * scipy.fft.next_fast_len(math.ceil(math.pi / 2 * len(self.radii)), real=True)
         return np.linspace(0, math.tau, count, endpoint=False)
 
     def to_rings(self, values: Tensor) -> Tensor:

@@ -1,5 +1,8 @@
 """The time that `sindy` takes, and what pysindy's weak form finds on the same systems."""
 
+import os
+import subprocess
+import sys
 import time
 import warnings
 
@@ -28,6 +31,32 @@ def test_time_grows_no_faster_than_the_samples(equation_sets, solved):
     print(f"\nSeconds by samples, verdict included: {seconds}")
     assert seconds[5000] < 3
     assert seconds[80_000] < 16 * seconds[5000]
+
+
+PROGRAMS = {
+    # pysindy would import the JAX that other benchmarks need, which nearly doubles its time.
+    "pysindy": "import sys; sys.modules['jax'] = None; "
+    "import numpy, pysindy; pysindy.SINDy().fit(numpy.load('lorenz.npy'), t=0.01)",
+    "symred": "import numpy, symred; symred.fit(numpy.load('lorenz.npy'), 0.01)",
+}
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_a_new_process_beside_one_with_pysindy(equation_sets, solved, tmp_path, noise):
+    data = equation_sets.with_noise(solved(lorenz, [-8, 7, 27], 0.01, 1000), noise)
+    np.save(tmp_path / "lorenz.npy", data)
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "compiled")}
+
+    def seconds(name):
+        before = sum(os.times()[2:4])
+        command = [sys.executable, "-c", PROGRAMS[name]]
+        subprocess.run(command, cwd=tmp_path, env=environment, check=True)
+        return sum(os.times()[2:4]) - before
+
+    first = seconds("symred")
+    theirs, ours = np.median([[*map(seconds, PROGRAMS)] for _ in range(3)], 0)
+    print(f"\nNoise {noise}: {ours:.2f} s, at first {first:.2f} s; pysindy {theirs:.2f} s")
+    assert ours < 2 * theirs
 
 
 def weak_stlsq(runs, times, degree):

@@ -45,3 +45,19 @@ def test_listing_imports_no_torch():
 
 def test_every_public_name_resolves():
     assert all(callable(getattr(symred, name)) for name in symred.__all__)
+
+
+def test_a_fit_of_equations_imports_only_what_it_uses():
+    code = """
+import sys, numpy as np, symred
+t = 0.05 * np.arange(300)[:, None]
+spiral = np.exp(-0.1 * t) * np.cos(t + [0, 1])
+for noise in (0, 0.01):
+    model = symred.fit(spiral + noise * np.random.default_rng(0).normal(size=(300, 2)), 0.05)
+    assert model.verdict.equations == "identified"
+print(*sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    slow = {"pysindy", "sklearn", "sympy", "pandas", "xarray", "matplotlib", "h5py", "torchdiffeq"}
+    slow |= {"pytorch_optimizer", "torch._dynamo", "scipy.spatial", "scipy.signal", "scipy.stats"}
+    assert not slow.intersection(done.stdout.split())

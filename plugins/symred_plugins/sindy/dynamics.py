@@ -40,7 +40,8 @@ class Sindy(symred.Dynamics):
         """Tables of `degree`, `sines`, `cosines`, `any_rates` and `functions`, simplest first.
         Those of over 1,000 coefficients are passed over, except the first."""
         optimizers: list[Optimizer] = Field(default=["stlsq", "frols"], min_length=1)
-        """The optimisers of pysindy that propose models, each over its whole range of sparsity."""
+        """The optimisers of pysindy that propose laws, each over its whole range of sparsity, where
+        the search finds no exact equation in clean data, or ends at more than six terms."""
         terms: list[str] = []
         """Further candidates for every equation, such as "x*exp(-E/T)"."""
         constants: dict[str, float] = {}

@@ -1,8 +1,12 @@
 """Settings classes described for people: `symred list NAME` and the reference page."""
 
+import ast
 import inspect
 import json
+import textwrap
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import pairwise
 
 from pydantic_core import to_jsonable_python
 
@@ -13,9 +17,10 @@ from symred.settings import Choice, Settings
 
 def describe(settings: type[Settings], given: Settings | None = None) -> Iterator[tuple[str, ...]]:
     """(key, default, meaning) for each setting, those of nested tables under dotted keys."""
+    meanings = _docstrings(settings)
     for key, field in settings.model_fields.items():
         default = getattr(given, key) if given else field.default
-        meaning = " ".join((field.description or "").split())
+        meaning = " ".join((field.description or meanings.get(key, "")).split())
         if isinstance(default, Settings):
             yield f"[{key}]", "", meaning
             yield from ((f"{key}.{k}", *rest) for k, *rest in describe(type(default), default))
@@ -44,6 +49,19 @@ def reference_page() -> str:
             table = _table(describe(registry.load(kind, name).Settings))
             parts.append(f"## {kind.capitalize()} `{name}`\n\n{entry.summary}.\n\n{table}")
     return "\n\n".join(parts) + "\n"
+
+
+def _docstrings(settings: type[Settings]) -> dict[str, str]:
+    """The text under each field. Pydantic could read it, but would at every start of symred."""
+    found: dict[str, str] = {}
+    for cls in reversed([base for base in settings.__mro__ if issubclass(base, Settings)]):
+        with suppress(OSError, TypeError, SyntaxError):  # A class may have no source.
+            (definition,) = ast.parse(textwrap.dedent(inspect.getsource(cls))).body
+            for pair in pairwise(ast.iter_child_nodes(definition)):
+                match pair:
+                    case ast.AnnAssign(ast.Name(key)), ast.Expr(ast.Constant(str(text))):
+                        found[key] = text
+    return found
 
 
 def _table(rows: Iterator[tuple[str, ...]]) -> str:

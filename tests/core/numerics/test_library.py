@@ -22,6 +22,12 @@ def test_a_library_has_the_terms_of_pysindy_and_reads_as_it_computes():
     )
 
 
+def test_monomials_are_written_as_sympy_prints_them():
+    library, names = Library.of(Candidates(degree=3), 5), ["z10", "z2", "x'", "T", "x"]
+    printed = map(str, library.symbolic([sympy.Symbol(name) for name in names]))
+    assert library.written(names, 4) == [term.replace("**", "^") for term in printed]
+
+
 def test_rates_enter_linearly_unless_asked():
     z, v = sympy.symbols("z v")
     assert Library.of(Candidates(degree=2, sines=True), 1, 2).symbolic([z, v]) == [

@@ -1,4 +1,4 @@
-"""First laws, from the weak form: pysindy's optimisers propose, and a search improves on them."""
+"""First laws, from the weak form: a search over subsets, helped by pysindy's optimisers."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -15,6 +15,11 @@ from symred_plugins.sindy.regression import Optimizer, sparse_path
 
 FEW_SAMPLES = 1500
 """So short a record may hide a function behind a polynomial, and is quick to search widely."""
+QUADRATIC = 2
+"""No polynomial of so low a degree imitates another function to the precision of clean data."""
+FEW_TERMS = 6
+"""The search over subsets finds so short a law by itself. It builds longer ones greedily, and there
+the optimisers, which take a second to import, may do better."""
 
 
 def propose(
@@ -55,13 +60,19 @@ def _searched(
     search = Improvement(likelihood, dictionary, likelihood.fit(law(())))
     plain = [Shelf(own(shelf.atoms), True) for shelf in dictionary.shelves if shelf.plain]
     plain.sort(key=lambda shelf: len(shelf.atoms))
-    for atoms in _of_optimizers(likelihood, plain[-1].atoms, optimizers):
-        search.attempt(law(atoms))
-    search.improve(plain[-2:] if widely else plain[-1:], rounds=1 + widely)
+    richest = plain[-2:] if widely else plain[-1:]
+    search.improve(richest, rounds=1 + widely)
+    if not search.explains and (widely or len(search.best.law.atoms) > FEW_TERMS):
+        proposed = _of_optimizers(likelihood, plain[-1].atoms, optimizers)
+        if sum(search.attempt(law(atoms)) for atoms in proposed):
+            search.improve(richest, rounds=1 + widely)
     shelves = [Shelf(own(shelf.atoms), shelf.plain) for shelf in dictionary.shelves]
     if widely and not search.explains:
         search.improve([shelf for shelf in shelves if not shelf.adjustable], rounds=2)
-    if widely and (not search.explains or len(likelihood.record) < FEW_SAMPLES):
+    may_imitate = len(likelihood.record) < FEW_SAMPLES and any(
+        dictionary.complexity(atom) > QUADRATIC for atom in search.best.law.atoms
+    )
+    if widely and (not search.explains or may_imitate):
         _search_widely(search, law(()), shelves)
     return search
 

@@ -5,8 +5,8 @@ import numpy as np
 from symred.numerics.compiled import Array, kernel
 
 NUMBER, ADD, MULTIPLY, RECIPROCAL, POWER = range(5)
-FUNCTIONS = ("sin", "cos", "tan", "exp", "log", "Abs", "tanh", "sinh", "cosh", "atan", "sign")
-"""These are the operations from POWER + 1 on, under sympy's names."""
+FUNCTIONS = ("sin", "cos", "tan", "exp", "log", "abs", "tanh", "sinh", "cosh", "atan", "sign")
+"""These are the operations from POWER + 1 on, under their names in formulas."""
 LANES = 128
 """So many states are worked on together, which keeps the table in a core's first cache."""
 

@@ -1,5 +1,6 @@
 """Atoms as a table of operations, which the compiled loops evaluate."""
 
+import ast
 from collections.abc import Sequence
 from functools import cache, reduce
 from typing import Any, NamedTuple
@@ -7,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symred.numerics.compiled import Array
-from symred.numerics.library import expression_of
 from symred_plugins.sindy.compiled import kernels
 from symred_plugins.sindy.laws.law import Atom, Factor, Term, adjustable
 
@@ -164,22 +164,42 @@ class Program:
 
 @cache
 def _tree(text: str) -> tuple[Any, ...]:
-    """A formula as nested operations of one or two operands."""
+    """A formula as nested operations of one or two operands. It is parsed, and never executed."""
+    return _operations(ast.parse(text.replace("^", "**"), mode="eval").body)
 
-    def tree(node: Any) -> tuple[Any, ...]:
-        if node.is_Symbol:
-            return node.name[0], int(node.name[1:])
-        if node.is_number:
-            return kernels.NUMBER, float(node)
-        parts = [tree(part) for part in node.args]
-        if node.is_Pow and node.exp.is_Integer:
-            power = reduce(lambda a, b: (kernels.MULTIPLY, a, b), parts[:1] * abs(int(node.exp)))
-            return power if node.exp > 0 else (kernels.RECIPROCAL, power)
-        if node.is_Add or node.is_Mul or node.is_Pow:
-            code = (
-                kernels.ADD if node.is_Add else kernels.MULTIPLY if node.is_Mul else kernels.POWER
-            )
-            return reduce(lambda a, b: (code, a, b), parts)
-        return kernels.POWER + 1 + kernels.FUNCTIONS.index(node.func.__name__), *parts
 
-    return tree(expression_of(text))
+def _operations(node: ast.expr) -> tuple[Any, ...]:
+    match node:
+        case ast.Constant(value=int() | float() as number):
+            return kernels.NUMBER, float(number)
+        case ast.Name(id=name):
+            return (kernels.NUMBER, np.pi) if name == "pi" else (name[0], int(name[1:]))
+        case ast.UnaryOp(op=ast.USub(), operand=operand):
+            return _negative(_operations(operand))
+        case ast.Call(func=ast.Name(id="sqrt"), args=[argument]):
+            return _power(_operations(argument), (kernels.NUMBER, 0.5))
+        case ast.Call(func=ast.Name(id=name), args=[argument]):
+            return kernels.POWER + 1 + kernels.FUNCTIONS.index(name), _operations(argument)
+        case ast.BinOp(left=left, op=op, right=right):
+            first, second = _operations(left), _operations(right)
+            if isinstance(op, ast.Pow):
+                return _power(first, second)
+            if isinstance(op, ast.Add | ast.Sub):
+                return kernels.ADD, first, _negative(second) if isinstance(op, ast.Sub) else second
+            second = (kernels.RECIPROCAL, second) if isinstance(op, ast.Div) else second
+            return second if first == (kernels.NUMBER, 1) else (kernels.MULTIPLY, first, second)
+    raise ValueError(f"No operation stands for {ast.unparse(node)}.")
+
+
+def _negative(value: tuple[Any, ...]) -> tuple[Any, ...]:
+    if value[0] == kernels.NUMBER:
+        return kernels.NUMBER, -value[1]
+    return kernels.MULTIPLY, (kernels.NUMBER, -1.0), value
+
+
+def _power(base: tuple[Any, ...], exponent: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A whole power is a product, which is many times quicker."""
+    if exponent[0] != kernels.NUMBER or not exponent[1] or exponent[1] % 1:
+        return kernels.POWER, base, exponent
+    power = reduce(lambda a, b: (kernels.MULTIPLY, a, b), [base] * abs(int(exponent[1])))
+    return power if exponent[1] > 0 else (kernels.RECIPROCAL, power)
