@@ -50,3 +50,19 @@ def duffing(force, steps, dt=0.05, held=False):
             solve_ivp(rates, span, states[-1], args=[force(span[0])], **ACCURATE).y[:, -1]
         )
     return np.array(states), force(times)
+
+
+def van_der_pol(mu, force, steps, dt=0.05):
+    """The states of x' = mu (x - x³/3) - y, y' = x - u, and the input u at the same times."""
+
+    def rates(t, s):
+        return [mu * (s[0] - s[0] ** 3 / 3) - s[1], s[0] - force(t)]
+
+    times = dt * np.arange(steps)
+    return solve_ivp(rates, times[[0, -1]], [0.5, 0], t_eval=times, **ACCURATE).y.T, force(times)
+
+
+def embedded(states, points=32):
+    """As the amplitudes of Legendre polynomials: each variable, and then its cube."""
+    modes = np.polynomial.legendre.legvander(np.linspace(-1, 1, points), 2 * states.shape[1] - 1)
+    return np.c_[states, states**3] @ modes.T

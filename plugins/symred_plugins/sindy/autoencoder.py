@@ -19,7 +19,7 @@ from symred.numerics.network import Activation, Network
 from symred.numerics.pod import principal_axes
 from symred.numerics.training import Training, train
 from symred_plugins.reducers.autoencoder import OUTPUT_GAIN, Autoencoder, Scaling
-from symred_plugins.sindy.libraries import DEFAULT_LIBRARIES
+from symred_plugins.sindy.libraries import DEFAULT_LIBRARIES, in_own_units
 from symred_plugins.sindy.networks import (
     NetworkPair,
     estimate_dimension,
@@ -80,7 +80,8 @@ class SindyAe(NetworkPair):
 
         √(‖x - ψ(z)‖² / ‖x‖² + λ ‖ẋ - ∇ψ Θ(z)Ξ‖² / ‖ẋ‖²),
 
-    with second derivatives at order 2, and with x taken from its mean.
+    with second derivatives at order 2, and with x taken from its mean. Any parameters and inputs
+    enter Θ, and neither φ nor ψ.
     """
 
     class Settings(symred.Settings):
@@ -209,7 +210,10 @@ def _found(
     cost = Cost.among(attempts[:1], search.cloud)
     fits = sparse_fits(attempts, cost, job.rng("forms"))
     best = fits[0].rescaled()
-    return best, evidence, best.equations().replace(doubts=ambiguity(fits, cost) or None)
+    equations = in_own_units(
+        best.equations(), best.features.control_sizes, search.data.control_space
+    )
+    return best, evidence, equations.replace(doubts=ambiguity(fits, cost) or None)
 
 
 def _untrained_decoder(
@@ -253,9 +257,9 @@ def _trained(
         jets = points[spread(len(points), MOST_SAMPLES)][None]
         latents = reducer.encode(jets[0])[None]
     else:
-        jets = jets_of(data, MOST_SAMPLES)
+        jets, controls = jets_of(data, MOST_SAMPLES)
         states = reducer.encode_state(torch.cat(list(jets[:-1]), 1), equations.order)
-        highest = equations.field(states)[:, -reducer.dimension :]
+        highest = equations.field(states, controls)[:, -reducer.dimension :]
         latents = torch.stack([*states.chunk(equations.order, 1), highest])
     targets = torch.stack([scaling.targets(jets[0]), *map(scaling.directions, jets[1:])])
     decoder = decoder.to(job.device)

@@ -17,7 +17,6 @@ class NetworkPair(symred.Reducer):
     """A reducer that is an encoder network and a decoder network."""
 
     uses_derivatives: ClassVar[bool] = True
-    takes_controls: ClassVar[bool] = False
 
     encoder: Network
     decoder: Network
@@ -29,11 +28,15 @@ class NetworkPair(symred.Reducer):
         return self.decoder(latents)
 
 
-def jets_of(data: ChartedData, most: int) -> Tensor:
-    """x, ẋ and, at order 2, ẍ of at most `most` snapshots: (derivative, snapshot, coordinate)."""
+def jets_of(data: ChartedData, most: int) -> tuple[Tensor, Tensor]:
+    """x, ẋ and, at order 2, ẍ of at most `most` snapshots: (derivative, snapshot, coordinate).
+
+    Their parameters and inputs (snapshot, control) are returned too.
+    """
     order, windows = data.basis.layout.order, WeakForm.of(data, most, width=0)
     highest = windows.derivatives.chunk(order, 1)[-1]
-    return torch.stack([*windows.mean(windows.values).chunk(order, 1), highest])
+    jets = torch.stack([*windows.mean(windows.values).chunk(order, 1), highest])
+    return jets, windows.mean(windows.controls)
 
 
 def estimate_dimension(data: ChartedData, job: symred.Job) -> symred.Evidence:

@@ -15,7 +15,7 @@ from symred.numerics.equations import Equations, latent_names
 from symred.numerics.library import Candidates
 from symred.numerics.network import Activation, Network
 from symred.numerics.training import Training, train
-from symred_plugins.sindy.libraries import affordable
+from symred_plugins.sindy.libraries import affordable, control_sizes, in_own_units, with_controls
 from symred_plugins.sindy.networks import (
     NetworkPair,
     estimate_dimension,
@@ -43,7 +43,8 @@ class PublishedSindyAe(NetworkPair):
         ‖x - ψ(z)‖² + λ₁‖ẋ - ∇ψ Θ(z)Ξ‖² + λ₂‖ż - Θ(z)Ξ‖² + λ₃‖Ξ‖₁,
 
     with second derivatives at order 2. Ξ starts at ones, and small coefficients are dropped for
-    good at intervals. A last training keeps the terms fixed and leaves out λ₃.
+    good at intervals. A last training keeps the terms fixed and leaves out λ₃. Any parameters and
+    inputs enter Θ, each divided by its root mean square while the training lasts.
     """
 
     class Settings(symred.Settings):
@@ -87,7 +88,9 @@ class PublishedSindyAe(NetworkPair):
         if not (dimension := settings.dimension):
             dimension = (evidence := estimate_dimension(data, job)).high
         (library,) = affordable([settings.library], dimension, order)
-        jets, rng = jets_of(data, len(data.members)).to(job.device), job.rng("weights")
+        library = with_controls(library, data.control_space)[-1]
+        jets, controls = jets_of(data, len(data.members))
+        jets, sizes, rng = jets.to(job.device), control_sizes(controls), job.rng("weights")
         encoder, decoder = (
             Network.random(widths, settings.activation, rng).to(job.device)
             for widths in (
@@ -101,11 +104,13 @@ class PublishedSindyAe(NetworkPair):
             names=latent_names(dimension),
             order=order,
         ).to(job.device)
-        coefficients = _trained(settings, encoder, decoder, equations, jets, job)
+        scaled = (controls / sizes).to(jets)
+        coefficients = _trained(settings, encoder, decoder, equations, jets, scaled, job)
+        equations = equations.replace(coefficients=coefficients.double()).to(CPU)
         return cls(
             dimension=dimension,
             evidence=evidence,
-            equations=equations.replace(coefficients=coefficients.double()).to(CPU),
+            equations=in_own_units(equations, sizes, data.control_space),
             encoder=encoder.to(CPU),
             decoder=decoder.to(CPU),
         )
@@ -117,6 +122,7 @@ def _trained(
     decoder: Network,
     equations: Equations,
     jets: Tensor,
+    controls: Tensor,
     job: symred.Job,
 ) -> Tensor:
     """Train the networks in place, and return the coefficients."""
@@ -127,7 +133,7 @@ def _trained(
     def loss(rows: Tensor, sparsity: float = 0.0) -> Tensor:
         states, kept = jets[:, rows], coefficients * mask.detach()
         latents = encoder.jet(states)
-        predicted = equations.library(torch.cat(list(latents[:-1]), 1)) @ kept
+        predicted = equations.library(torch.cat([*latents[:-1], controls[rows]], 1)) @ kept
         decoded = decoder.jet(torch.cat([latents[:-1], predicted[None]]))
         errors = (decoded - states).square().mean((1, 2))
         return (

@@ -13,6 +13,7 @@ from symred.data.trajectories import spread
 from symred.errors import UserError
 from symred.numerics.differences import DIFFERENCES
 from symred.numerics.ode import jvp
+from symred_plugins.sindy.inputs import felt
 
 WIDEST_WINDOW = 32
 SNAPSHOTS_A_WINDOW = 6
@@ -68,8 +69,9 @@ class WeakForm:
         values = data.coordinates[starts[:, None] + torch.arange(length)]
         phases = torch.stack([data.phase_change(starts, step) for step in range(length)], 1)
         rates, drifts = (_differenced(stencil, series).float() for series in (values, phases))
-        each = [data.controls_from(data.elements[starts], starts + n) for n in range(length)]
-        return cls(values, weights, rates, drifts, stencil, torch.stack(each, 1))
+        each = [data.courses_from(data.elements[starts], starts + n) for n in range(length)]
+        controls = felt(data.control_space, torch.stack(each, 1))
+        return cls(values, weights, rates, drifts, stencil, controls)
 
     def __len__(self) -> int:
         return len(self.values)

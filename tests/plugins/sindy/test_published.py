@@ -51,7 +51,7 @@ def test_it_trains_on_the_users_own_numbers(preset, small):
         for read in (data.read, data.derivatives)
     )
     expected = torch.cat([states, rates[:, -1:]], 1).transpose(0, 1)
-    jets = jets_of(pipeline.fit.charted, len(rows))
+    jets = jets_of(pipeline.fit.charted, len(rows))[0]
     np.testing.assert_allclose(jets, expected, atol=1e-5 * float(expected.abs().max()))
 
 

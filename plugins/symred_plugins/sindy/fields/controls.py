@@ -9,13 +9,11 @@ import torch
 from torch import Tensor
 
 from symred.data.controls import Between, ControlSpace
-from symred.numerics.differences import BOOLE
 from symred.numerics.field_equations import PLAIN, Scale
+from symred_plugins.sindy.inputs import felt
 
 POWERS = (1, -1, 2, -2, -4)
 """Of a parameter: a rate or its inverse, and the length that derivatives scale with."""
-FROM_MEANS = (-1 / 12, 7 / 12, 7 / 12, -1 / 12)
-"""A function's value at a sample, to fourth order, from its means over the four nearest steps."""
 
 
 @dataclass(frozen=True)
@@ -37,21 +35,12 @@ class Controls:
     @cached_property
     def courses(self) -> Tensor:
         """(window, time, node, control): across the step after each snapshot."""
-        return self._courses[self.windows]
+        return self.space.courses_along(self.lengths, self.values)[self.windows]
 
     @cached_property
     def felt(self) -> Tensor:
-        """(window, time, control): the values to use in a sum that stands for an integral in time.
-
-        An input that jumps or bends at its samples acts through its means over the steps.
-        """
-        means = torch.tensor(BOOLE, dtype=torch.float64) @ self._courses
-        first, last = self.windows[:, :1], self.windows[:, -1:] - 1
-        near = [means[(self.windows + step).clamp(first, last)] for step in (-2, -1, 0, 1)]
-        kinds = [self.space.between.get(name, "smooth") for name in self.space.names]
-        is_smooth = torch.tensor([kind == "smooth" for kind in kinds], dtype=torch.bool)
-        rough = torch.stack(near, 3) @ torch.tensor(FROM_MEANS, dtype=torch.float64)
-        return self.values[self.windows].where(is_smooth, rough)
+        """(window, time, control): the values for a sum that stands for an integral in time."""
+        return felt(self.space, self.courses)
 
     @cached_property
     def scales(self) -> list[Scale]:
@@ -85,10 +74,6 @@ class Controls:
                 action[column, column] = 0
                 action[self.scales.index((source, power)), column] = matrix[source, index] ** power
         return action
-
-    @cached_property
-    def _courses(self) -> Tensor:
-        return self.space.courses_along(self.lengths, self.values)
 
 
 def gains_of(controls: Tensor, scales: Sequence[Scale]) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from symred_plugins.sindy.libraries import control_sizes
 from symred_plugins.sindy.weak_form import WeakForm
 
 WEAKEST = 1e-13
@@ -32,6 +33,9 @@ class Features:
     covariance: Tensor
     cloud: Tensor
     """(point, feature): the features of the points of the `Cloud`."""
+    controls: Tensor
+    """(window, time, control): the parameters and inputs, divided by their `control_sizes`."""
+    control_sizes: Tensor
 
     @classmethod
     def of(cls, windows: WeakForm, cloud: Tensor, most: int, noisy: bool) -> Self:
@@ -54,6 +58,7 @@ class Features:
         whitened = values[:, used] @ whitening[:-1]
         whitened[:, :, 0] += whitening[-1]
         cloud = cloud @ whitening[:-1] + whitening[-1]
+        sizes = control_sizes(windows.controls)
         return cls(
             whitening=whitening,
             values=whitened,
@@ -62,6 +67,8 @@ class Features:
             noise=((signs * weights)[used], stencil @ (values[:, :, -1] - mean) @ whitening[:-1]),
             covariance=cloud.T.cov(),
             cloud=cloud,
+            controls=windows.controls[:, used] / sizes,
+            control_sizes=sizes,
         )
 
     def __len__(self) -> int:

@@ -161,9 +161,11 @@ class _FormSearch:
 
     def _transfer(self, matrices: Tensor, shifts: Tensor) -> Tensor:
         """P (start, term, term), with Θ(z) = Θ(z A + b) P."""
-        value, *rate = self._probes.split(self.fit.dimension, 1)
+        probes, controls = self._probes.tensor_split([self.fit.size], 1)
+        value, *rate = probes.split(self.fit.dimension, 1)
         inverses = torch.linalg.inv_ex(matrices)[0]
-        states = torch.cat([slot @ inverses for slot in (value - shifts, *rate)], 2)
+        slots = [slot @ inverses for slot in (value - shifts, *rate)]
+        states = torch.cat([*slots, controls.expand(len(matrices), -1, -1)], 2)
         return self._projector @ self.fit.library(states)
 
     @cached_property
@@ -171,13 +173,15 @@ class _FormSearch:
         """The change of Ξ per unit of each entry of A and b: (entry, coefficient, coefficient)."""
         (terms, size), library = self.fit.mask.shape, self.fit.library
         identity = torch.eye(terms, dtype=torch.float64)
-        slots = pad(self._probes.unflatten(1, (-1, size)), (0, 1))
+        probes, controls = self._probes.tensor_split([self.fit.size], 1)
+        slots = pad(probes.unflatten(1, (-1, size)), (0, 1))
         slots[:, 0, -1] = 1
         generators = []
         for entry in torch.eye((size + 1) * size, dtype=torch.float64).view(-1, size + 1, size):
             if library.periodic:
                 entry[:size] = 0  # Only a shift keeps the span of sines.
-            drift = self._projector @ jvp(library, self._probes, (slots @ entry).flatten(1))[1]
+            motion = torch.cat([(slots @ entry).flatten(1), 0 * controls], 1)
+            drift = self._projector @ jvp(library, self._probes, motion)[1]
             own = torch.kron(identity, entry[:size].T.contiguous())
             generators.append(own - torch.kron(drift, identity[:size, :size].contiguous()))
         return torch.stack(generators)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from symred.numerics.equations import Equations, latent_names
 from symred.numerics.library import Library
+from symred_plugins.sindy.libraries import state_degrees
 from symred_plugins.sindy.search.features import Features
 
 MOST_STEPS = 16
@@ -62,8 +63,20 @@ class JointFit:
 
     @cached_property
     def states(self) -> Tensor:
-        """(window, time, variable): the latents and, at order 2, their rates."""
-        return (self.features.values @ self.encoder).flatten(2)
+        """(window, time, variable): the latents, at order 2 their rates, and any controls."""
+        return torch.cat(
+            [(self.features.values @ self.encoder).flatten(2), self.features.controls], 2
+        )
+
+    @property
+    def size(self) -> int:
+        """The number of those variables that are no controls."""
+        return self.dimension * self.features.values.shape[2]
+
+    @property
+    def is_nonlinear(self) -> Tensor:
+        """For each term of the library, whether it is nonlinear in the latents."""
+        return state_degrees(self.library, self.size) > 1
 
     @cached_property
     def white_cloud(self) -> Tensor:
@@ -137,7 +150,10 @@ class JointFit:
         return self if self.library.periodic else replace(self, encoder=self.encoder / sizes)
 
     def equations(self) -> Equations:
-        """Their residual is the mean over the latents of the share that each misses."""
+        """Their residual is the mean over the latents of the share that each misses.
+
+        They are in the controls as the `features` hold them.
+        """
         missed = (self.targets - self.theta @ self.coefficients).square().mean(0)
         return Equations(
             library=self.library,
@@ -209,7 +225,7 @@ class JointFit:
             states = self.states.detach().requires_grad_()
             sums = (self.library(states) @ (self.coefficients @ self._unmixing)).sum((0, 1))
             slopes = [torch.autograd.grad(total, states, retain_graph=True)[0] for total in sums]
-        weighted = -torch.stack(slopes, 1) * features.weights[:, None]
+        weighted = -torch.stack(slopes, 1)[..., : self.size] * features.weights[:, None]
         by_latent = weighted.view(len(states), size, -1, size).mT.flatten(1, 2)
         jacobian = (by_latent @ features.values.flatten(1, 2)).unflatten(1, (size, size))
         direct = features.derivatives - self._misses @ self.anchor.T

@@ -18,7 +18,7 @@ from symred.numerics.equations import WELL_FITTED
 from symred.numerics.library import Candidates, Library
 from symred.numerics.network import Network
 from symred.numerics.ode import on_states
-from symred_plugins.sindy.libraries import affordable
+from symred_plugins.sindy.libraries import MOST_COEFFICIENTS, affordable, with_controls
 from symred_plugins.sindy.search.cost import FOLD_FLOOR, FOLD_SLACK, Cost
 from symred_plugins.sindy.search.features import Features
 from symred_plugins.sindy.search.joint_fit import JointFit
@@ -124,16 +124,24 @@ class Search:
         """
         fits: list[JointFit] = []
         leading, large = starts, len(features) * starts[0].shape[1] > MOST_UNKNOWNS / 2
-        for library in affordable(self.libraries, starts[0].shape[1], self._order):
+        for library in self._libraries(starts[0].shape[1]):
             used = leading if library.periodic or large else starts
             tried = [_begun(features, library, start).refined(STIFFNESS) for start in used]
             ranked = self._ranked(tried)
             fits += _distinct(ranked)
-            if _settled(ranked[0]):
+            if _settled(ranked[0]) and not _imitates_powers(ranked[0]):
                 break
             if ranked[0].residual < WELL_FITTED or large:
                 leading = [s for s, fit in zip(used, tried, strict=True) if fit is ranked[0]]
         return self._ranked(fits)
+
+    def _libraries(self, dimension: int) -> list[Library]:
+        plain, space = affordable(self.libraries, dimension, self._order), self.data.control_space
+        first, *rest = (own for library in plain for own in with_controls(library, space))
+        return [
+            first,
+            *(own for own in rest if dimension * len(own) <= MOST_COEFFICIENTS or not space),
+        ]
 
     def _nonlinear_fits(self, linear: list[JointFit]) -> list[JointFit]:
         """From the best linear fits, if the first of them gains by it."""
@@ -208,6 +216,12 @@ def _begun(features: Features, library: Library, start: Tensor) -> JointFit:
 
 def _settled(fit: JointFit) -> bool:
     return fit.residual < NEARLY_EXACT or is_linear_law(fit)
+
+
+def _imitates_powers(fit: JointFit) -> bool:
+    """Whether a latent has shrunk until its sine is only a cubic, which a later library holds."""
+    deviations = (fit.features.cloud @ fit.encoder).std(0)
+    return fit.library.periodic and bool(deviations.min() < FREQUENCIES[0])
 
 
 def _distinct(fits: list[JointFit]) -> list[JointFit]:

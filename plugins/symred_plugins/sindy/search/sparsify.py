@@ -47,7 +47,7 @@ def ambiguity(fits: list[JointFit], cost: Cost) -> list[str]:
     """A sentence if the coordinates of the first of these fits are only one of several."""
     best = fits[0]
     # A linear law is given by its eigenvalues, which are the same in all coordinates.
-    if not (0 < best.residual < PROMISING and best.mask[1 + best.library.variables :].any()):
+    if not (0 < best.residual < PROMISING and best.mask[best.is_nonlinear].any()):
         return []
     rivals = [best.bend_from(fit) for fit in fits[1:] if cost(fit) < cost(best) + 1]
     bend = max(best.softest_bend(max(cost.allowance(best, 1), UNNOTICED)), *rivals, 0)
@@ -62,7 +62,7 @@ def ambiguity(fits: list[JointFit], cost: Cost) -> list[str]:
 
 def is_linear_law(fit: JointFit) -> bool:
     """Whether the library is linear, and fits so well that the encoder should bend no further."""
-    return len(fit.library) == 1 + fit.library.variables and fit.residual < NEARLY_LINEAR
+    return not fit.is_nonlinear.any() and fit.residual < NEARLY_LINEAR
 
 
 def _fitted(form: Form, dense: JointFit, goal: float) -> JointFit:

@@ -98,11 +98,14 @@ def with_images(data: ChartedData) -> ChartedData:
     if not data.commuting:
         return data
     maps, copies = data.commuting.to(torch.float32), len(data.commuting.matrices) + 1
-    rates = data.derivatives
+    rates, controls = data.derivatives, data.controls
+    if controls is not None and data.commuting_controls is not None:
+        controls = torch.cat([controls, *(controls @ data.commuting_controls)])
     return data.replace(
         lengths=data.lengths * copies,
         coordinates=torch.cat([data.coordinates, *images_of(data.coordinates, maps)]),
         derivatives=None if rates is None else torch.cat([rates, *(rates @ maps.matrices)]),
+        controls=controls,
         elements=data.elements.repeat(copies),
         phases=data.phases.repeat(copies, 1),
     )
