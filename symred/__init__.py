@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from symred.errors import ModelWarning, UserError
+from symred.machine import importing
 from symred.registry import Entry, hook
 
 if TYPE_CHECKING:
@@ -129,6 +130,7 @@ _HOMES = (
 
 if not TYPE_CHECKING:
 
+    @importing()
     def __getattr__(name: str) -> Any:
         for module in (import_module(f"symred.{home}") for home in _HOMES if name in __all__):
             # `symred.interfaces.system` is a module, and not the function that is meant.

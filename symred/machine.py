@@ -1,7 +1,10 @@
 """The cores and the memory that this process may use, which can be far less than the host has."""
 
 import ctypes
+import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -11,6 +14,8 @@ from symred.errors import UserError
 CONTROL_GROUPS, MEMBERSHIPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 SLACK = 200_000_000
 """Bytes. The temporaries of one chunk of states take less, and so are not returned each time."""
+SEARCHES_PUT_OFF = 200
+"""Of the middle generation, before a full one. That is more than torch and numba cause together."""
 
 
 def available_cores() -> int:
@@ -33,6 +38,20 @@ def require_memory(size: int, what: str) -> None:
             f"{what} needs {size / 1e9:,.1f} GB of memory, and this process may use "
             f"{total / 1e9:,.1f} GB. Ask for less at a time."
         )
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Put off Python's full searches for garbage, in work that imports large libraries.
+
+    Their objects all stay, and searching them again and again takes a tenth of a small fit's time.
+    """
+    young, middle, old = gc.get_threshold()
+    gc.set_threshold(young, middle, max(old, SEARCHES_PUT_OFF))
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, middle, old)
 
 
 class Heap:

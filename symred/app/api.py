@@ -14,6 +14,7 @@ from symred.errors import warn
 from symred.interfaces import DataSettings, Finding
 from symred.job import Job, available_threads, torch_defaults
 from symred.library.model import Model
+from symred.machine import importing
 from symred.registry import installed
 
 if TYPE_CHECKING:
@@ -60,6 +61,7 @@ def run(
     return _announced(execute(setup, None if out is None else Path(out), name).model)
 
 
+@importing()
 def fit(
     trajectories: Any,
     dt: float | None = None,

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,8 @@ class Row:
     commented: bool = False
     width: int = 0
     """How many cells the line has, with the empty ones at its end."""
+    unfinished: bool = False
+    """Whether the file ends in its last cell, without a line break."""
 
 
 def text_rows(path: Path, form: TableFormat) -> list[Row]:
@@ -53,7 +55,10 @@ def text_rows(path: Path, form: TableFormat) -> list[Row]:
             "encoding in system.table.encoding."
         )
     lines = list(StringIO(text, newline=None))
-    return list(_rows(lines, form.separator or _separator(lines)))
+    rows = list(_rows(lines, form.separator or _separator(lines)))
+    if rows and text.endswith(rows[-1].cells[-1]):
+        rows[-1] = replace(rows[-1], unfinished=True)
+    return rows
 
 
 def workbook_rows(path: Path, form: TableFormat) -> list[Row]:

@@ -1,5 +1,6 @@
 """Parameters and inputs of recorded data: from its variables or columns, or given beside it."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,14 +11,15 @@ from numpy.typing import NDArray
 
 from symred.data.controls import SAME_WITHIN
 from symred.errors import UserError, unknown
-from symred.io.clock import time_rank
+from symred.io.clock import SECONDS, elapsed, time_rank
 from symred.io.description import TIME, TRAJECTORY, Description, Name
 from symred.io.files import read_file
+from symred.io.grids import EVEN_WITHIN, is_even
 from symred.io.labelled import is_pandas, is_xarray
-from symred.io.picking import Picked
+from symred.io.picking import Picked, pick
 from symred.io.series import Series
 from symred.io.table import Table
-from symred.io.variable import position_of, reading
+from symred.io.variable import Coordinate, position_of, reading
 
 
 def real_values(given: Any, what: str) -> NDArray[Any]:
@@ -127,26 +129,46 @@ def with_given(
     return found
 
 
-def read_inputs(path: Path, variables: Mapping[str, Name]) -> dict[str, NDArray[Any]]:
-    """Each input from its variable or column in a file. A lone array needs no name."""
+def read_inputs(
+    path: Path, variables: Mapping[str, Name], dt: float, time_unit: str
+) -> dict[str, NDArray[Any]]:
+    """Each input from its variable or column in a file, whose times, if any, must be `dt` apart.
+
+    A lone array, or a lone column without a header, needs no name.
+    """
     if not variables:
         raise UserError(f"This model has no inputs, so {path} would have no effect.")
     contents = read_file(path)
-    if isinstance(contents, Table):
-        held = [(column.name, column.values) for column in contents.columns]
-    else:
-        held = [(name, variable.parts[0]) for name, variable in contents.items()]
-    names, found = [name for name, _ in held], {}
-    for name, variable in variables.items():
-        wanted = name if name in names else str(variable)
-        place = (
-            0
-            if len(held) == len(variables) == 1
-            else position_of(wanted, names, f"input in {path}")
+    is_table = isinstance(contents, Table)
+    held = [c.name for c in contents.columns] if isinstance(contents, Table) else list(contents)
+    wanted = [name if name in held else variable for name, variable in variables.items()]
+    if len(held) == len(wanted) == 1 and not (held[0] if is_table else time_rank(held[0])):
+        wanted = [0 if is_table else held[0]]
+    # Of a table's nameless columns that rise evenly, only one in steps of dt is the time.
+    picked = pick(contents, Description(variable=wanted, dt=dt if is_table else None), str(path))
+    for times in filter(None, picked.times):
+        _require_steps(times, dt, time_unit, path)
+    with reading(path):
+        arrays = [np.array([part[...] for part in field.parts]) for field in picked.fields]
+    columns = np.moveaxis(arrays[0], -1, 0) if is_table else arrays
+    return {
+        name: real_values(values, f"{path}: the input {name}").squeeze()
+        for name, values in zip(variables, columns, strict=True)
+    }
+
+
+def _require_steps(times: Coordinate, dt: float, time_unit: str, path: Path) -> None:
+    values, unit = elapsed(replace(times, values=times.values.ravel()))
+    if len(values) < 2:
+        return
+    step = float(values[-1] - values[0]) / (len(values) - 1)
+    step *= SECONDS[unit] / SECONDS[time_unit] if unit and time_unit in SECONDS else 1
+    if not (is_even(values) and math.isclose(step, dt, rel_tol=10 * EVEN_WITHIN)):
+        spacing = f"{step:g} apart" if is_even(values) else "not in even steps"
+        raise UserError(
+            f"The times in {path} are {spacing}, and the model needs its inputs at each step of "
+            f"{dt:g}. Resample them or, if those times are wrong, leave them out."
         )
-        with reading(path):
-            found[name] = np.asarray(held[place][1][...]).squeeze()
-    return found
 
 
 def _held_by(picked: Picked, name: str, variable: Name, cell: int, source: str) -> Any:

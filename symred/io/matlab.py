@@ -1,6 +1,5 @@
 """MATLAB files, v5 and v7.3."""
 
-import multiprocessing
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from symred.errors import UserError
+from symred.io.isolation import read_apart
 from symred.io.variable import Variable, Variables, is_numeric
 
 MOST_NESTING = 16
@@ -16,20 +16,10 @@ MOST_NESTING = 16
 
 
 def read_matlab(path: Path) -> Variables:
-    """SciPy crashes on some damaged v5 files, so a worker process reads those.
-
-    A process that is itself a worker may not be allowed to start another, and reads them itself.
-    """
+    """SciPy crashes on some damaged v5 files, so a worker process reads those."""
     import h5py
-    import loky
 
-    if h5py.is_hdf5(path) or multiprocessing.parent_process():
-        return _load(path)
-    worker = loky.get_reusable_executor(1, env={"PYTHONFAULTHANDLER": ""})
-    try:
-        return dict(worker.submit(_load, path.absolute()).result())
-    except loky.BrokenProcessPool:
-        raise ValueError("reading it crashed") from None
+    return _load(path) if h5py.is_hdf5(path) else read_apart(_load, path)
 
 
 def _load(path: Path) -> Variables:

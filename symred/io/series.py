@@ -1,6 +1,7 @@
 """One trajectory of snapshots, with time first and the state's axes after."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,6 +15,9 @@ from symred.errors import UserError
 from symred.io.clock import joined
 from symred.io.matching import arranging, require_same_units
 from symred.io.variable import Coordinate
+
+STEPS_COMPARED, SUDDEN = 8, 4
+"""A step is a jump if it is four times as long as those before it. A count that dies out is not."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,29 @@ class Series:
         what = f"{self.source}: the {kind} [time, {', '.join(self.names)}]"
         require_values(block, what, self.present, start)
         return block
+
+
+def written(series: Series) -> Series:
+    """The series, unless it jumps to zero for good, as one does that was not written to its end."""
+
+    def is_blank(index: int) -> bool:
+        return not series.read(index, index + 1, False).any()
+
+    if series.length <= STEPS_COMPARED + 2 or series.controls or not is_blank(series.length - 1):
+        return series
+    end = bisect_left(range(series.length), True, key=is_blank)
+    if not STEPS_COMPARED < end < series.length - 1:
+        return series
+    last = series.read(end - 1 - STEPS_COMPARED, end, False).reshape(1 + STEPS_COMPARED, -1)
+    steps = abs(np.diff(last, axis=0, append=0)).max(1)
+    # A decay may end by being rounded to zero, but from a size far below that of its start.
+    usual = max(np.median(steps), abs(series.read(0, 1, False)).max() / SUDDEN**3)
+    if steps[-2:].max() > SUDDEN * usual:
+        raise UserError(
+            f"{series.source}: the snapshots jump to zero at index {end}, and stay there. The "
+            "data seems not to have been written to its end. Restore it, or cut those off."
+        )
+    return series
 
 
 def like(first: Series, series: Series) -> Series:

@@ -19,7 +19,7 @@ from symred.io.files import Contents, in_order_of_names, matching, read_file
 from symred.io.grids import is_counter, is_evenly_spaced
 from symred.io.locating import located
 from symred.io.picking import Picked, names_of_axes, pick, renaming, values_of
-from symred.io.series import Series, concatenated, like
+from symred.io.series import Series, concatenated, like, written
 from symred.io.variable import Coordinate, Variable, reading
 
 SAME_PERIOD_WITHIN = 0.01
@@ -39,7 +39,7 @@ class Sources:
 
     def series(self) -> list[Series]:
         """The trajectories, each laid out as the first is and running forward in time."""
-        every = (series for name in self.names for series in self._series_in(name))
+        every = (written(series) for name in self.names for series in self._series_in(name))
         found = [first := next(every), *(like(first, series) for series in every)]
         if len(found) > 1 and all(series.length == 1 for series in found):
             found = [concatenated(self._in_order(found))]

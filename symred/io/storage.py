@@ -85,4 +85,4 @@ def _read_header(folder: Path) -> dict[str, Any]:
 
 
 def _damaged(path: Path, reason: str) -> UserError:
-    return UserError(f"{path} is damaged: {reason}. Restore it, or run its config.toml again.")
+    return UserError(f"{path} is damaged: {reason}. Restore it, or fit again into a new folder.")

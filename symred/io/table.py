@@ -17,6 +17,9 @@ from symred.io.columns import MISSING, Column, decimal_marks, is_value, read_col
 from symred.io.description import TableFormat
 
 SAMPLE = 200
+FEWEST_COMPARED, DROPPED_ZEROS = 10, 2
+"""So many cells show how a column is printed. If they differ in length, the last may well lack
+two more digits than any of them."""
 _UNIT = (
     r"(?:[fpnuµμmcdhkMG]?(?:m|s|g|A|K|V|W|J|N|Pa|Hz|T|C|F|L|l|M|Ω|eV|Wh|bar|mol|rad|Nm|ohm|Ohm)"
     r"|°[CF]?|deg(?:rees?)? ?[CF]?|%|rpm|pp[mb]|psi|atm|dB|in|ft|px|counts?|a\.u\.|1|min|h|sec)"
@@ -70,6 +73,11 @@ def table_of_rows(path: Path, rows: list[Row], form: TableFormat) -> Table:
         # In a row that is cut short, nobody can tell which value is missing or what else is.
         if short := [row.line for row in data if row.width <= index][:1] if read.gap else []:
             read = replace(read, fault=f"{path}, line {short[0]}, {label}: the cell is empty.")
+        if data[-1].unfinished and index == data[-1].width - 1 and _ends_cut(cells[index]):
+            cause = (
+                f"the file seems cut off in '{cells[index][-1]}'. If it is whole, end that line."
+            )
+            read = replace(read, fault=f"{path}, line {data[-1].line}, {label}: {cause}")
         return read.titled(name, unit)
 
     return Table([column(index) for index in range(margin, len(cells))], tuple(notes))
@@ -131,6 +139,14 @@ def _data_rows(path: Path, body: list[Row], form: TableFormat) -> list[Row]:
     data = body[first : last + 1]
     numbered = form.header is True or (form.header is None and _numbers_the_columns(data))
     return data[1:] if numbered and not first and len(data) > 1 else data
+
+
+def _ends_cut(cells: Sequence[str]) -> bool:
+    """Whether the last is shorter than numbers that are printed as the others are would be."""
+    *others, last = (len(cell.lstrip("+-")) for cell in cells[-SAMPLE:])
+    if len(others) < FEWEST_COMPARED:
+        return False
+    return min(others) - last >= (1 if min(others) == max(others) else DROPPED_ZEROS + 1)
 
 
 def _is_gappy(row: Row, following: Row) -> bool:

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from symred.data.points import Points
 from symred.errors import UserError, unknown
+
+if TYPE_CHECKING:  # A worker that only reads needs no torch.
+    from symred.data.points import Points
 
 UNIT_IN_NAME = re.compile(r"\s*(?:[\[(](?P<bracketed>[^\[\]]*)[\])]|\s/\s*(?P<divided>\S+))\s*$")
 ZERO = "it is zero"
@@ -40,7 +42,7 @@ class Variable:
     unit: str = ""
     auxiliary: dict[str, Coordinate] = field(default_factory=dict)
     """Further coordinates by their own names, such as x and y along an axis of points."""
-    mesh: Points | None = None
+    mesh: "Points | None" = None
     """The points along its last axis, if it comes from a mesh."""
     vector: str = ""
     """The array of which it is one component, if any."""

@@ -1,5 +1,6 @@
 """One self-contained page, with its figures also saved beside it."""
 
+import logging
 import re
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator
@@ -44,8 +45,7 @@ def pictures_of(evaluation: Evaluation, names: Iterable[str]) -> list[Picture]:
 def write_report(page: str, pictures: list[Picture], folder: Path) -> None:
     """Put a run's page and figures into its folder. Sections added to an earlier page stay."""
     save(pictures, folder)
-    earlier = (folder / PAGE).read_text(encoding="utf-8") if (folder / PAGE).is_file() else ""
-    for section in _ADDED.finditer(earlier):
+    for section in _ADDED.finditer(_page_in(folder)):
         page = _with_section(page, section[0])
     write_text(folder / PAGE, page)
 
@@ -53,14 +53,21 @@ def write_report(page: str, pictures: list[Picture], folder: Path) -> None:
 def add_section(section: str, pictures: list[Picture], folder: Path) -> None:
     """Put a section on orbits or on branches into a run's page, and its figures beside it."""
     save(pictures, folder)
-    if (page := folder / PAGE).is_file():
-        write_text(page, _with_section(page.read_text(encoding="utf-8"), section))
+    if "<details>" in (page := _page_in(folder)):
+        write_text(folder / PAGE, _with_section(page, section))
+    else:
+        lacking = "%s is missing or damaged, so these results are not added to it."
+        logging.getLogger("symred").warning(lacking, folder / PAGE)
 
 
 def is_report(path: Path) -> bool:
     """Whether the file is empty, or a page of symred's that holds nothing but scores."""
     content = path.read_bytes() if path.is_file() else b"a folder"
     return not content or (_SIGNATURE in content and b"<details>" not in content)
+
+
+def _page_in(folder: Path) -> str:
+    return (folder / PAGE).read_text("utf-8", "replace") if (folder / PAGE).is_file() else ""
 
 
 def _with_section(page: str, section: str) -> str:

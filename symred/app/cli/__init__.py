@@ -7,6 +7,7 @@ import warnings
 
 from symred.app.cli.commands import app
 from symred.errors import ModelWarning, UserError
+from symred.machine import importing
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -17,7 +18,7 @@ def main(arguments: list[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):  # A Windows code page has no φ or ω.
             stream.reconfigure(errors="replace")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), importing():
             warnings.simplefilter("always", ModelWarning)
             warnings.showwarning = lambda message, *_: print(f"Warning: {message}", file=sys.stderr)
             app(arguments, prog_name="symred")

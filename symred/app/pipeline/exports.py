@@ -92,7 +92,7 @@ def export_forecast(
             option = "--inputs FILE" if name in model.inputs else f"--parameter {name}=VALUE"
             raise UserError(f"This model depends on {name}. Give {option}.")
     variables = {n: model.summary.reading.get("controls", {}).get(n, n) for n in model.inputs}
-    values = read_inputs(forcing, variables) if forcing else None
+    values = read_inputs(forcing, variables, model.dt, model.time_unit) if forcing else None
 
     def blocks() -> Blocks:
         time = 0

@@ -60,9 +60,7 @@ def is_empty(folder: Path) -> bool:
 
 def require_same_data(folder: Path, pipeline: Pipeline) -> None:
     """Refuse to go on with a run whose data has changed. Runs of format 1 did not note theirs."""
-    noted = re.search(
-        r"^# Data \w+", (folder / CONFIG).read_text(encoding="utf-8-sig"), re.MULTILINE
-    )
+    noted = re.search(r"^# Data \w+", (folder / CONFIG).read_text("utf-8-sig"), re.MULTILINE)
     if noted and noted[0] != _data_line(pipeline):
         raise UserError(
             f"The data of {folder} has changed since its model was fitted, so its results stay as "

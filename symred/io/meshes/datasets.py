@@ -15,6 +15,7 @@ from vtkmodules.vtkIOXML import vtkXMLGenericDataObjectReader
 
 from symred.errors import UserError
 from symred.io.clock import time_rank
+from symred.io.isolation import rehearse
 from symred.io.variable import reading
 
 
@@ -39,12 +40,28 @@ def read_dataset(path: Path) -> Any:
         path.open("rb").close()
         reader: Any = vtkXMLGenericDataObjectReader()
         if path.suffix.lower() == ".vtk":
-            reader = vtkDataSetReader()
-            for kind in ("Scalars", "Vectors", "Tensors", "Normals", "Fields"):
-                getattr(reader, f"ReadAll{kind}On")()
+            rehearse(_read_as_grid, path)
+            reader = _legacy_reader(path)
         reader.SetFileName(str(path))
         reader.Update()
         return reader.GetOutputDataObject(0)
+
+
+def _legacy_reader(path: Path) -> Any:
+    reader = vtkDataSetReader()
+    for kind in ("Scalars", "Vectors", "Tensors", "Normals", "Fields"):
+        getattr(reader, f"ReadAll{kind}On")()
+    with path.open("rb") as file:
+        header = [file.readline() for _ in range(3)]
+        # Where a text ends within a number, vtk would fill the rest of that array with zeros.
+        if header[-1].strip().upper() == b"ASCII":
+            reader.ReadFromInputStringOn()
+            reader.SetInputString(b"".join([*header, file.read(), b"\n"]))
+    return reader
+
+
+def _read_as_grid(path: Path) -> Any:
+    return as_one_grid([read_dataset(path)], path)
 
 
 def as_one_grid(datasets: Sequence[Any], source: Path) -> Any:

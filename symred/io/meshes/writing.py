@@ -36,7 +36,7 @@ def write_series(
     writer.SetCompressionLevel(1)
     root = ElementTree.Element("VTKFile", type="Collection", version="0.1")
     listing = ElementTree.SubElement(root, "Collection")
-    with replacing(path) as draft, TemporaryDirectory(dir=path.parent) as scratch:
+    with replacing(path) as draft, TemporaryDirectory(None, draft.name, path.parent) as scratch:
         (steps := Path(scratch, "steps")).mkdir()
         for step, state in enumerate(states):
             name = f"step_{step:06}.vtu"

@@ -1,7 +1,7 @@
 """XDMF files, which vtk is handed one step at a time.
 
 Its reader needs a time that grows as the square of the steps in a file. One that is used again
-lends each step the arrays of the first. And it crashes on an array that is missing or short.
+lends each step the arrays of the first. And it crashes on many a damaged file.
 """
 
 import math
@@ -14,6 +14,7 @@ from vtkmodules.vtkCommonExecutionModel import vtkStreamingDemandDrivenPipeline
 from vtkmodules.vtkIOXdmf2 import vtkXdmfReader
 
 from symred.errors import UserError
+from symred.io.isolation import rehearse
 from symred.io.meshes.datasets import as_one_grid, raising
 from symred.io.variable import reading
 
@@ -24,6 +25,7 @@ class XdmfSeries:
     def __init__(self, path: Path) -> None:
         self.path, self._root = path, ElementTree.parse(path).getroot()
         _locate_numbers(path, self._root)
+        rehearse(_read_every_step, path)
         temporal = self._root.iterfind(".//Grid[@CollectionType='Temporal']")
         self._steps = {
             collection: {step: float(time.attrib["Value"]) for step, time in pairs}
@@ -62,6 +64,12 @@ class XdmfSeries:
         with raising():
             reader.UpdateInformation()
         return reader
+
+
+def _read_every_step(path: Path) -> None:
+    series = XdmfSeries(path)
+    for index in range(max(1, len(series.times))):
+        series.grid(index)
 
 
 def _locate_numbers(path: Path, root: Any) -> None:

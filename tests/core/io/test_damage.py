@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import symred
 from symred.app.config.resolve import resolve
 from symred.app.studies.plan import plan
+from symred.io.controls import read_inputs
 from symred.io.files import read_file
 from symred.io.inspection import survey
 
@@ -102,3 +103,57 @@ def test_a_damaged_text(folder, text, place, length, other):
     (path := folder / "damaged.toml").write_text(spliced(text, place, length, other))
     with suppress(symred.UserError):
         assert resolve(path).system.layout.size if text is CONFIG else plan(path, folder / "out")
+
+
+@pytest.mark.parametrize(("form", "lost"), [("%.6e", 1), ("%.6e", 4), ("%.4f", 2), ("%.17g", 9)])
+def test_a_table_that_ends_within_a_number(tmp_path, form, lost):
+    np.savetxt(path := tmp_path / "a.csv", values := np.sin(1 + ARRAY) / 1e2, form, ",")
+    whole = path.read_text().rstrip()
+    path.write_text(whole)
+    read = symred.system("files", path=str(path), dt=1).given[0].read(0, 20, False)
+    np.testing.assert_allclose(read, values, atol=1e-4)
+    path.write_text(whole[:-lost])
+    with pytest.raises(symred.UserError, match=r"a\.csv, line 20, column 2: the file seems cut"):
+        symred.system("files", path=str(path), dt=1)
+
+
+def test_an_array_that_was_not_written_to_its_end(tmp_path):
+    def opened(values):
+        np.save(tmp_path / "a.npy", values)
+        return symred.system("files", path=str(tmp_path / "a.npy"), axes=["time", "field"], dt=1)
+
+    time = np.arange(200)[:, None]
+    waves = np.cos(0.1 * time + [0, 1, 2])
+    waves.flat[400:] = 0
+    with pytest.raises(symred.UserError, match=r"a\.npy: the snapshots jump to zero at index 134"):
+        opened(waves)
+    decay = np.exp(-0.05 * time * [1, 2])
+    for dying in (decay.round(2), (30 * decay).round(), np.where(decay > 1e-3, decay, 0)):
+        assert not dying[-5:].any()
+        assert opened(dying).given[0].length == 200
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("5\n3\n4\n", [5, 3, 4]),
+        ("t\n0\n0.1\n0.2\n", "'Force"),
+        ("t;v;Force [N]\n0,2;9;4\n0,1;8;3\n0;7;5\n", [5, 3, 4]),
+        ("time [ms],u\n0,5\n100,3\n200,4\n", [5, 3, 4]),
+        (
+            "run,t,u\n" + "".join(f"{i // 3},{i % 3 / 10},{i}\n" for i in range(6)),
+            [[0, 1, 2], [3, 4, 5]],
+        ),
+        ("t,u\n0,5\n0.05,3\n0.1,4\n", "are 0.05 apart"),
+        ("t,u\n0,5\n0.15,3\n0.2,4\n", "not in even steps"),
+        ("t,u\n0,5\n0.1,3x2\n0.2,4\n0.3,2\n", "line 3"),
+        ("t,u\n0,5\n0.1,\n0.2,4\n0.3,2\n", "the input u has a missing"),
+    ],
+)
+def test_the_inputs_of_a_forecast(tmp_path, text, expected):
+    (path := tmp_path / "a.csv").write_text(text)
+    if isinstance(expected, list):
+        assert read_inputs(path, {"u": "Force [N]"}, 0.1, "s")["u"].tolist() == expected
+    else:
+        with pytest.raises(symred.UserError, match=rf"a\.csv.*{expected}"):
+            read_inputs(path, {"u": "Force [N]"}, 0.1, "s")

@@ -153,6 +153,24 @@ def test_a_cell_that_names_no_point_is_refused(tmp_path):
         read_file(tmp_path / "a.vtu")
 
 
+def test_a_text_that_ends_within_an_array_is_refused(tmp_path):
+    meshio.Mesh(SQUARE, CELLS, {"p": SQUARE[:, 0] / 7}).write(
+        path := tmp_path / "a.vtk", binary=False
+    )
+    path.write_bytes(whole := path.read_bytes().rstrip())
+    assert np.array_equal(read_file(path)["p"].parts[0], SQUARE[:, 0] / 7)
+    path.write_bytes(whole[:-25])
+    with pytest.raises(symred.UserError, match=r"a\.vtk: it is truncated"):
+        read_file(path)
+
+
+def test_a_file_that_crashes_vtk_is_named(tmp_path):
+    path = write_xdmf(tmp_path)
+    path.write_text(path.read_text().replace("2003/XInclude", "2003/XIncludd"))
+    with pytest.raises(symred.UserError, match=r"s\.xdmf"):
+        opened(path)
+
+
 def test_the_extra_is_named_if_it_is_missing(tmp_path, monkeypatch):
     path = write_pvd(tmp_path)
     for name in [name for name in sys.modules if name.startswith("symred.io.meshes")]:
