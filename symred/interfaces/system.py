@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -147,12 +148,12 @@ class SimulatedSystem(System, Solver):
         if not (isinstance(dt, Real) and 0 < float(dt) < math.inf):
             raise UserError(f"`dt` must be a positive number, not {dt!r}.")
         require_memory((steps + 1) * states.nbytes, f"A simulation of {steps:,} steps")
-        path = states.new_empty(len(states), steps + 1, *states.shape[1:])
-        path[:, 0], inner, filled = states, self.infer(states), path.numpy()
+        filled = np.empty((len(states), steps + 1, *states.shape[1:]), states.numpy().dtype)
+        filled[:, 0], inner = states.numpy(), self.infer(states)
         with threads_for(OPERATIONS_A_VALUE * inner.numel()):
             for step, later in enumerate(islice(self.march(inner, float(dt)), steps), 1):
                 filled[:, step] = self.observe(later).numpy()
-        return self.layout.write(path, (*batch, steps + 1))
+        return self.layout.write(torch.from_numpy(filled), (*batch, steps + 1))
 
     def record(self, settings: DataSettings, split: str, job: Job) -> Trajectories:
         assert settings.dt

@@ -1,5 +1,6 @@
 """The exponential integrator, compiled for small grids, where calls cost more than arithmetic."""
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
+from symred.numerics.loops import aligned
 from symred.numerics.semilinear import blend, controlled, etdrk4, etdrk4_weights, largest
 from symred.provenance import files_digest
 
@@ -27,7 +29,6 @@ VALUES_A_BLOCK = 1 << 14
 steps = numba.njit(inline="always")(etdrk4)
 """`etdrk4` for a kernel to call. It is inlined, since numba cannot cache a call that is passed a
 function."""
-overload(largest)(lambda values: lambda values: np.abs(values).max())
 
 
 def kernel(function: Any) -> Any:
@@ -37,7 +38,8 @@ def kernel(function: Any) -> Any:
     gets a hash of the files beside that one, and of those that are inlined from here.
     """
     folder = Path(function.__code__.co_filename).parent
-    inlined = [Path(__file__), Path(etdrk4.__code__.co_filename), *sorted(folder.glob("*.py"))]
+    inlined = [Path(__file__).with_stem(name) for name in ("compiled", "loops", "semilinear")]
+    inlined += sorted(folder.glob("*.py"))
     function.__qualname__ += f"_{files_digest(inlined)[:12]}"
     compiled = partial(numba.njit, nogil=True, error_model="numpy", fastmath={"contract"})
     try:
@@ -51,13 +53,31 @@ def _blend(weights: Any, values: Any) -> Any:
     """Numba vectorises loops, but not expressions of arrays."""
 
     def loops(weights: Any, values: Any) -> Any:
-        total = np.zeros_like(values[0])
-        for weight, value in zip(weights, values):  # noqa: B905
-            for i in range(len(total)):
-                total[i] += weight[i] * value[i]
+        total = aligned(len(values[0]), values[0])
+        for i in range(len(total)):
+            entry = weights[0][i] * values[0][i]
+            for term in range(1, len(values)):
+                entry += weights[term][i] * values[term][i]
+            total[i] = entry
         return total
 
     return loops
+
+
+@overload(largest)
+def _largest(values: Any) -> Any:
+    """Only a maximum of integers is vectorised. Moduli, and NaN above them, sort as their bits."""
+    bits = np.int32 if values.dtype.bitwidth == 32 else np.int64
+
+    def loop(values: Any) -> Any:
+        moduli = np.abs(values)
+        patterns, most = moduli.view(bits), bits(0)
+        for i in range(len(patterns)):
+            most = max(most, patterns[i])
+        patterns[0] = most
+        return moduli[0]
+
+    return loop
 
 
 @dataclass(frozen=True)
@@ -116,16 +136,17 @@ class Compiled:
         def attempt(before: list[Any], count: int) -> tuple[list[Any], float]:
             def advance(block: Any) -> Any:
                 shape, v, at_v, *_ = block
-                v, at_v, error = self.steps(terms[shape], v, at_v, weights[shape], count, not step)
+                weights = self._weights(dt / count, shape)
+                v, at_v, error = self.steps(terms[shape], v, at_v, weights, count, not step)
                 return shape, v, at_v, error, None if error > 1 else self.to_grid(v.reshape(shape))
 
-            weights = {shape: self._weights(dt / count, shape) for shape in terms}
             after = _each(advance, before, small)
             return after, max(block[3] for block in after)
 
         start = [(v.shape, v.ravel(), self.nonlinear(terms[v.shape], v.ravel())) for v in blocks]
         for later in controlled(attempt, start, dt, step):
-            yield torch.from_numpy(np.concatenate([block[-1] for block in later]))
+            grids = [block[-1] for block in later]
+            yield torch.from_numpy(np.concatenate(grids) if grids[1:] else grids[0])
 
     def _blocks(self, states: Tensor) -> list[Array]:
         count = min(len(states), -(-states.numel() // VALUES_A_BLOCK))
@@ -146,7 +167,12 @@ def as_arrays(precision: torch.dtype, *tensors: Tensor) -> tuple[Array, ...]:
 
 
 def _spread(arrays: Any, shape: tuple[int, ...]) -> tuple[Array, ...]:
-    return tuple(np.broadcast_to(array, shape).flatten() for array in arrays)
+    def spread(array: Array) -> Array:
+        flat: Array = aligned(math.prod(shape), array)
+        flat.reshape(shape)[:] = array
+        return flat
+
+    return tuple(spread(np.asarray(array)) for array in arrays)
 
 
 def _each(work: Callable[[Any], Any], blocks: list[Any], small: bool = False) -> list[Any]:

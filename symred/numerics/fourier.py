@@ -122,24 +122,34 @@ class Waves:
     """
 
     def __init__(self, size: int, period: float) -> None:
-        indices = torch.arange(1.0, dealiased_limit(size) + 1, dtype=torch.float64)
-        angles = torch.outer(indices, 2 * math.pi * torch.arange(size, dtype=torch.float64) / size)
-        k, flat = 2 * math.pi / period * indices, torch.ones_like(angles[:1])
+        highest = dealiased_limit(size)
+        k = 2 * math.pi / period * torch.arange(1.0, highest + 1, dtype=torch.float64)
         self.wavenumbers = torch.cat([k.new_zeros(1), k, k])
-        self.synthesis = torch.cat([flat, angles.cos(), angles.sin()])
+        self.synthesis = _waves(highest, 2 * math.pi * torch.arange(size).double() / size)
         self.analysis = (self.synthesis / self.synthesis.square().sum(1, keepdim=True)).T
         turn = torch.diag(-k, len(k)) + torch.diag(k, -len(k))
         self.derivative = torch.block_diag(k.new_zeros(1, 1), turn)
 
-    def halves(self, matrix: Tensor, doubled: bool = False) -> tuple[Tensor, ...]:
-        """A (wave, point) matrix on the first half of the grid: the cosines' rows, and the sines'.
+    def on_half_grid(self) -> tuple[Tensor, Tensor]:
+        """`synthesis` and `analysis` for the even and the odd part of a field, on half the points.
 
-        With `doubled`, a point counts for its mirror image too.
+        The cosines give the even part, and the sines the odd one. The points are the middles of
+        the cells, so that each has a mirror image. They serve products of two fields as well as
+        the grid's own points do, since those are free of aliases.
         """
-        size = matrix.shape[1]
-        points = torch.arange(size // 2 + 1)
-        counts = 1 + doubled * (2 * points % size != 0)
-        return (matrix[:, points] * counts).tensor_split([len(matrix) // 2 + 1])
+        count, highest = (self.synthesis.shape[1] + 1) // 2, len(self.wavenumbers) // 2
+        synthesis = _waves(highest, math.pi * (torch.arange(count).double() + 0.5) / count)
+        return synthesis, (synthesis / synthesis.square().sum(1, keepdim=True)).T
+
+    def halves(self, matrix: Tensor) -> tuple[Tensor, ...]:
+        """The rows of a matrix (wave, ...) that belong to the cosines, and those of the sines."""
+        return matrix.tensor_split([len(self.wavenumbers) // 2 + 1])
+
+
+def _waves(highest: int, angles: Tensor) -> Tensor:
+    """1, the cosines and the sines up to the `highest` wavenumber: (wave, angle)."""
+    multiples = torch.outer(torch.arange(highest + 1.0).double(), angles)
+    return torch.cat([multiples.cos(), multiples[1:].sin()])
 
 
 def dealiased_limit(size: int) -> int:

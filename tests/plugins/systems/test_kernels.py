@@ -24,7 +24,7 @@ def test_the_kernel_equals_the_plain_equation(name, settings, precision, toleran
     system = symred.system(name, **settings)
     plain, compiled = system.equation(), system.compiled(precision)
     # White noise with a mean fills every mode, also those that dealiasing must drop.
-    noise = np.random.default_rng(0).normal(0.3, 1, (3, *system.layout.shape))
+    noise = np.random.default_rng(0).normal(0.3, 1, (35, *system.layout.shape))
     states = torch.from_numpy(noise).to(precision)
     for result in (lambda e: e.derivative(states), lambda e: next(e.march(states, 0.5, 0.05))):
         expected = result(plain)

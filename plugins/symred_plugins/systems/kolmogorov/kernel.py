@@ -12,6 +12,7 @@ import torch
 
 from symred.numerics.compiled import Array, Compiled, as_arrays, kernel, steps
 from symred.numerics.fourier import Waves
+from symred.numerics.loops import aligned, analyse, synthesise
 from symred.numerics.semilinear import blend
 
 
@@ -29,11 +30,12 @@ def compiled_equation(
     stream = (-1 / laplacian).nan_to_num(posinf=0, neginf=0)
     from_x, to_x, from_y, to_y = arrays(x.synthesis.T, x.analysis.T, y.synthesis, y.analysis)
     # Each matrix along x comes as two halves: the cosines', and the sines'.
+    synthesis, analysis = x.on_half_grid()
     along_x = (
-        *(half.T for half in x.halves(x.synthesis)),
-        *(-half.T for half in x.halves(x.derivative @ x.synthesis)),
-        *x.halves(x.analysis.T, doubled=True),
-        *x.halves(-(x.analysis @ x.derivative).T, doubled=True),
+        *(half.T for half in x.halves(synthesis)),
+        *(-half.T for half in x.halves(x.derivative @ synthesis)),
+        *x.halves(analysis.T),
+        *x.halves(-(analysis @ x.derivative).T),
     )
     along_y = (y.synthesis, y.derivative @ y.synthesis, y.analysis, y.analysis @ y.derivative)
     return Compiled(
@@ -56,17 +58,24 @@ def _nonlinear(terms: Any, vorticity: Array) -> Any:
     (stream, difference, forcing), matrices = terms
     cos, sin, cos_dx, sin_dx, to_cos, to_sin, to_cos_dx, to_sin_dx = matrices[:8]
     from_y, from_dy, to_y, to_dy = matrices[8:]
-    evens, (columns, points) = len(to_cos), from_y.shape
+    (half, evens), (columns, points) = cos.shape, from_y.shape
     psi = blend((stream,), (vorticity,)).reshape(-1, columns)
-    u, v = (psi @ from_dy).reshape(2 * evens - 1, -1), (psi @ from_y).reshape(2 * evens - 1, -1)
-    u_even, u_odd = cos @ u[:evens], sin @ u[evens:]
-    v_even, v_odd = sin_dx @ v[evens:], cos_dx @ v[:evens]
+    waves, length = 2 * evens - 1, len(psi) // (2 * evens - 1) * points
+    room = aligned((2 * waves + 4 * half) * length, vorticity).reshape(-1, length)
+    u, v, parts = room[:waves], room[waves : 2 * waves], room[2 * waves :].reshape(4, half, -1)
+    u_even, u_odd, v_even, v_odd = parts[0], parts[1], parts[2], parts[3]
+    np.dot(psi, from_dy, u.reshape(-1, points))
+    synthesise(cos, u[:evens], u_even)
+    synthesise(sin, u[evens:], u_odd)
+    np.dot(psi, from_y, v.reshape(-1, points))
+    synthesise(sin_dx, v[evens:], v_even)
+    synthesise(cos_dx, v[:evens], v_odd)
     # From here on, the arrays of u hold the normal stress, and those of v the shear stress.
     _multiply(u_even.ravel(), u_odd.ravel(), v_even.ravel(), v_odd.ravel())
-    np.dot(to_cos_dx, u_odd, u[:evens])
-    np.dot(to_sin_dx, u_even, u[evens:])
-    np.dot(to_cos, v_even, v[:evens])
-    np.dot(to_sin, v_odd, v[evens:])
+    analyse(to_cos_dx, u_odd, u[:evens])
+    analyse(to_sin_dx, u_even, u[evens:])
+    analyse(to_cos, v_even, v[:evens])
+    analyse(to_sin, v_odd, v[evens:])
     normal, shear = (u.reshape(-1, points) @ to_dy).ravel(), (v.reshape(-1, points) @ to_y).ravel()
     for i in range(len(normal)):
         normal[i] += difference[i] * shear[i] + forcing[i]

@@ -10,32 +10,54 @@ import torch
 
 from symred.numerics.compiled import Array, Compiled, as_arrays, kernel, steps
 from symred.numerics.fourier import Waves
+from symred.numerics.loops import aligned, analyse, synthesise
 
 
 def compiled_equation(*, size: int, length: float, precision: torch.dtype) -> Compiled:
-    """The equation on `size` points of a periodic line, for states of one precision."""
+    """The equation on `size` points of a periodic line, for states of one precision.
+
+    Modes are laid out (wave, batch), so that loops run along the batch.
+    """
     x = Waves(size, length)
-    synthesis, analysis, half_slope = as_arrays(
-        precision, x.synthesis, x.analysis, -x.analysis @ x.derivative / 2
+    from_waves, to_waves = as_arrays(precision, x.synthesis, x.analysis.T)
+    synthesis, analysis = x.on_half_grid()
+    halves = (
+        *(half.T for half in x.halves(synthesis)),
+        *x.halves(-(analysis @ x.derivative).T / 2),
     )
     return Compiled(
-        symbol=x.wavenumbers**2 - x.wavenumbers**4,
+        symbol=(x.wavenumbers**2 - x.wavenumbers**4)[:, None],
         factors=(),
-        matrices=(synthesis, half_slope),
+        matrices=as_arrays(precision, *halves),
         nonlinear=_nonlinear,
         steps=_steps,
-        to_modes=lambda fields: fields @ analysis,
-        to_grid=lambda modes: modes @ synthesis,
+        to_modes=lambda fields: to_waves @ fields.T,
+        to_grid=lambda modes: modes.T @ from_waves,
     )
 
 
 @kernel
 def _nonlinear(terms: Any, modes: Array) -> Any:
-    synthesis, half_slope = terms[1]
-    u = (modes.reshape(-1, len(synthesis)) @ synthesis).ravel()
-    for i in range(len(u)):
-        u[i] *= u[i]
-    return (u.reshape(-1, len(half_slope)) @ half_slope).ravel()
+    """The field is held as its even and its odd part on half the grid, which halves the cost."""
+    cos, sin, to_cos, to_sin = terms[1]
+    (points, evens), waves = cos.shape, len(to_cos) + len(to_sin)
+    v = modes.reshape(waves, -1)
+    room = aligned((waves + 2 * points) * v.shape[1], modes).reshape(-1, v.shape[1])
+    result, even, odd = room[:waves], room[waves : waves + points], room[waves + points :]
+    synthesise(cos, v[:evens], even)
+    synthesise(sin, v[evens:], odd)
+    _square(even.ravel(), odd.ravel())
+    analyse(to_cos, odd, result[:evens])
+    analyse(to_sin, even, result[evens:])
+    return result.ravel()
+
+
+@kernel
+def _square(even: Array, odd: Array) -> None:
+    """In place: the two parts of u become those of u²."""
+    for i in range(len(even)):
+        a, b = even[i], odd[i]
+        even[i], odd[i] = a * a + b * b, (a + a) * b
 
 
 @kernel
