@@ -11,9 +11,12 @@ import pytest
 import torch
 
 import symred
+from symred.numerics.equations import Equations
+from symred.numerics.library import Candidates, Library
 from symred.numerics.network import Network
 from symred.numerics.ode import advance, jvp, torchdiffeq_advance
 from symred_plugins.classifiers.svm import Svm
+from symred_plugins.sindy.stepping import in_numpy, in_torch
 
 pytestmark = pytest.mark.benchmark
 
@@ -115,3 +118,12 @@ def test_a_kernel_against_its_plain_equation(name, batch):
 
     forms = (system.compiled(torch.float32), system.equation())
     compare(f"{name}, {batch} states", *(partial(hundred_steps, form) for form in forms), rounds=3)
+
+
+@pytest.mark.parametrize("batch", [1, 1000])
+def test_steps_of_found_equations(batch):
+    library = Library.of(Candidates(degree=2), 3)
+    coefficients, names = noise(len(library), 3).double(), ["x", "y", "z"]
+    equations = Equations(library=library, coefficients=coefficients, names=names, order=1)
+    given = (equations, noise(batch, 3).double(), None, 0.01, 2)
+    compare(f"{batch} states of an equation", partial(in_numpy, *given), partial(in_torch, *given))

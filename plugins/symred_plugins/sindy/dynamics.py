@@ -1,6 +1,6 @@
 """Sparse identification of nonlinear dynamics (Brunton, Proctor and Kutz 2016)."""
 
-from functools import partial
+import math
 from typing import ClassVar, Self
 
 import numpy as np
@@ -15,11 +15,11 @@ from symred.data.samples import Samples
 from symred.interfaces import Conditions
 from symred.job import threads_for
 from symred.numerics.equations import Equations, in_variables
-from symred.numerics.ode import advance, advance_driven
 from symred_plugins.sindy.laws.families import DEFAULT_TERMS, Terms
 from symred_plugins.sindy.libraries import affordable
 from symred_plugins.sindy.past import Past
 from symred_plugins.sindy.regression import Optimizer
+from symred_plugins.sindy.stepping import stepped
 
 
 class Sindy(symred.Dynamics):
@@ -103,22 +103,14 @@ class Sindy(symred.Dynamics):
 
     def advance(self, latents: Tensor, conditions: Conditions) -> tuple[Tensor, Tensor]:
         equations, size = self.equations, latents.shape[1]
-        state = torch.nn.functional.pad(latents, (0, len(equations.phase_names)))
-        controls = None if conditions.course is None else conditions.course[:, 0]
+        course = conditions.course
         if self.past:
-            return self.past.stepped(equations, latents, conditions.at(1.0)), state[:, size:]
+            return self.past.stepped(equations, latents, conditions.at(1.0)), latents[:, :0]
         if equations.discrete:
-            return equations.next_latents(latents, controls), state[:, size:]
-        substeps = max(1, int(np.ceil(self.substeps * abs(conditions.fraction))))
-        if equations.inputs:
-
-            def driven(rows: Tensor, share: Tensor) -> Tensor:
-                return equations.of_latents(rows, conditions.at(share))
-
-            state = advance_driven(driven, state, conditions.dt, "rk4", substeps)
-        else:
-            field = partial(equations.of_latents, controls=controls)
-            state = advance(field, state, conditions.dt, "rk4", substeps)
+            controls = None if course is None else course[:, 0]
+            return equations.next_latents(latents, controls), latents[:, :0]
+        substeps = max(1, math.ceil(self.substeps * abs(conditions.fraction)))
+        state = stepped(equations, latents, course, conditions.dt, substeps)
         return equations.wrapped(state[:, :size]), state[:, size:]
 
     def estimate(self, samples: Samples) -> Tensor:
