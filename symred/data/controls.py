@@ -6,6 +6,7 @@ the user's own numbers and in double precision. Its last axis holds the paramete
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -58,6 +59,8 @@ class ControlSpace(Fitted):
     """What each input does between two samples."""
     stated: list[str] = []
     """The inputs for which the user said so. For the others, it was settled from the data."""
+    partners: dict[str, list[str]] = {}
+    """For each input, those that the symmetry exchanges it with."""
 
     @classmethod
     def of(cls, layout: Layout, values: Tensor, stated: Mapping[str, Between]) -> Self:
@@ -71,6 +74,28 @@ class ControlSpace(Fitted):
             between={name: stated.get(name, "smooth") for name in layout.inputs},
             stated=list(stated),
         )
+
+    def exchanged_by(self, matrices: Tensor) -> Self:
+        """Under a group with these matrices (element, control, control) on rows of controls."""
+        mixed = dict(zip(self.names, matrices.any(0).tolist(), strict=True))
+        partners = {name: [*compress(self.names, mixed[name])] for name in self.inputs}
+        space = self.replace(partners=partners)
+        for name in self.stated:
+            space = space.taking(name, self.between[name])
+        if any(space.between[name] != self.between[name] for name in self.stated):
+            raise UserError("Inputs that the symmetry exchanges need the same `between_samples`.")
+        stated = [name for name in self.inputs if set(partners[name]) & set(self.stated)]
+        return space.replace(stated=stated)
+
+    def taking(self, name: str, kind: Between) -> Self:
+        """With an input doing this between samples. So do its partners, to keep the symmetry."""
+        names = self.partners.get(name, [name])
+        return self.replace(between=self.between | dict.fromkeys(names, kind))
+
+    @property
+    def unsettled(self) -> list[str]:
+        """The inputs for which the data is to tell what they do between samples."""
+        return [name for name in self.inputs if name not in (*self.stated, *self.constant)]
 
     def __bool__(self) -> bool:
         return bool(self.parameters or self.inputs)

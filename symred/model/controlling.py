@@ -39,14 +39,13 @@ def with_controls(charted: ChartedData, chart: Chart, data: Trajectories) -> Cha
     )
     images = (data.controls @ known.unique(dim=0)).flatten(0, 1)
     charted = charted.replace(
-        control_space=ControlSpace.of(data.layout, images, data.between),
+        control_space=ControlSpace.of(data.layout, images, data.between).exchanged_by(known),
         controls=data.controls,
         control_action=chart.control_action,
         commuting_controls=commuting,
     )
-    for name in data.layout.inputs:
-        if name not in data.between and name not in charted.control_space.constant:
-            charted = _settled(charted, name)
+    for name in charted.control_space.unsettled:
+        charted = _settled(charted, name)
     return charted
 
 
@@ -65,15 +64,15 @@ def _settled(charted: ChartedData, name: str) -> ChartedData:
     """With the kind of input under which a simple law best explains how the state changes."""
     space = charted.control_space
     options = {
-        kind: charted.replace(control_space=space.replace(between=space.between | {name: kind}))
-        for kind in get_args(Between)
+        kind: charted.replace(control_space=space.taking(name, kind)) for kind in get_args(Between)
     }
     steps = max(1, min(charted.time_scale // 2, LONGEST_STRETCH))
     misses = {kind: min(_misses(option, steps)) for kind, option in options.items()}
     best = min(misses, key=misses.__getitem__)
     # An input that mostly repeats its last value is switched, and any other is likely smooth.
     values = charted.controls_from(0 * charted.elements, torch.arange(len(charted.elements)))
-    repeats = (values[:, space.names.index(name)].diff() == 0).double().mean()
+    columns = [space.names.index(partner) for partner in space.partners[name]]
+    repeats = (values[:, columns].diff(dim=0) == 0).all(1).double().mean()
     likeliest: Between = "held" if repeats > 0.5 else "smooth"
     return options[best if misses[best] <= CLEARLY_BETTER * misses[likeliest] else likeliest]
 

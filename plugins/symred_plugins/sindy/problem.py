@@ -111,11 +111,11 @@ class Problem:
         """With each input held, linear or smooth between samples, whichever lets paths fit best."""
         space = self.data.control_space
         best = self._option(self._undriven.driven(self._runs, space))
-        unsettled = [n for n in space.inputs if n not in (*space.stated, *space.constant)]
+        unsettled = space.unsettled
         least = _trial(best) if unsettled else 0.0
         for name, kind in itertools.product(unsettled, get_args(Between)):
             if least > SOLVER_ERROR / 10 and kind != space.between[name]:
-                other = space.replace(between=best.whole.space.between | {name: kind})
+                other = best.whole.space.taking(name, kind)
                 option = self._option(self._undriven.driven(self._runs, other), best.laws)
                 miss = _trial(option)
                 if miss < least * np.exp(-SIGNIFICANT / 2 / len(option.dictionary.record)):

@@ -260,3 +260,15 @@ def test_a_dynamics_must_say_that_it_reads_controls():
 
     with pytest.raises(UserError, match="takes no parameters or inputs"):
         fit([free(0.1), free(0.2)], Deaf, parameters={"mu": [0.1, 0.2]})
+
+
+def test_inputs_that_the_symmetry_exchanges_do_the_same_between_samples():
+    rng, swap = np.random.default_rng(0), {"permute": [1, 0], "inputs": {"a": "b", "b": "a"}}
+    a, b = rng.normal(size=10).repeat(10), np.sin(0.3 * np.arange(100))
+    given = {"inputs": {"a": a, "b": b}, "symmetry": {"generators": [swap]}, "dynamics": "linear"}
+    states = np.c_[a, b].cumsum(0)
+    for stated in ({}, {"between_samples": {"b": "linear"}}):
+        between = symred.fit(states, 0.1, **given, **stated).control_space.between
+        assert len(set(between.values())) == 1
+    with pytest.raises(UserError, match="need the same `between_samples`"):
+        symred.fit(states, 0.1, **given, between_samples={"a": "held", "b": "linear"})

@@ -120,3 +120,27 @@ def test_an_actuator_keeps_its_shape_and_a_steady_bias_is_told_apart_by_the_mirr
     assert model.dynamics.field_equations.count == 5
     forecast = model.forecast(other[0], 379, parameters={"b": -0.4}, **later)
     np.testing.assert_allclose(forecast, other, atol=1e-3)
+
+
+def test_a_quarter_turn_that_exchanges_inputs_teaches_one_from_the_other(field_sets):
+    """The stream `b` never flows in the data, and the symmetry alone tells what it does."""
+    kx, ky = np.meshgrid(*[field_sets.waves(16, field_sets.TAU)] * 2, indexing="ij")
+    x, y = np.meshgrid(*[field_sets.TAU * np.arange(16) / 16] * 2, indexing="ij")
+
+    def run(seed, inputs):
+        start = field_sets.smooth([16, 16], seed, 4)
+        return field_sets.driven(start, -0.02 * (kx**2 + ky**2), pushed, inputs, 0.05, 4, 150, 0)
+
+    def pushed(v, a, b):
+        return -1j * (a * kx + b * ky) * v + np.fft.fft2(a * np.sin(x) + b * np.sin(y))
+
+    swings = [field_sets.signal(seed, 150, 0.05, period=2.0) for seed in range(2)]
+    data, said = run(0, {"a": swings[0], "b": lambda n, s: 0.0})
+    other, later = run(1, {"a": swings[1], "b": swings[0]})
+    turn = {"swap": ["x", "y"], "reflect": ["x"], "inputs": {"a": "-b", "b": "a"}}
+    square = {"axes": ["time", "x", "y"], "periodic": dict.fromkeys("xy", field_sets.TAU)}
+    model = symred.fit(
+        data, 0.05, **square, **said, symmetry={"generators": [turn]}, dynamics="pde"
+    )
+    assert model.dynamics.field_equations.count == 6
+    np.testing.assert_allclose(model.forecast(other[0], 149, **later), other, atol=1e-3)

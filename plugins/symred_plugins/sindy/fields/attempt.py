@@ -220,7 +220,10 @@ class Attempt:
 
     def _shaped(self, values: Array) -> Tensor:
         """Coefficients (scale and term, field, 2) that commute with the symmetry."""
-        flat = values.ravel() if self._projector is None else self._projector @ values.ravel()
+        flat = values.ravel()
+        if self._projector is not None:
+            flat, summed = self._projector @ flat, abs(self._projector) @ abs(flat)
+            flat[abs(flat) < 1e-9 * summed] = 0  # What cancels leaves only rounding.
         return pad(torch.from_numpy(flat).view(values.shape), (0, 2 - self._parts))
 
     def _directions(self) -> list[Tensor]:

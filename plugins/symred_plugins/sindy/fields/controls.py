@@ -30,7 +30,7 @@ class Controls:
 
     def taking(self, name: str, kind: Between) -> Self:
         """With one input doing something else between its samples."""
-        return replace(self, space=self.space.replace(between=self.space.between | {name: kind}))
+        return replace(self, space=self.space.taking(name, kind))
 
     @cached_property
     def courses(self) -> Tensor:

@@ -96,9 +96,8 @@ def _settled(attempt: Attempt) -> Attempt:
         return Attempt(record, atoms, attempt.symmetries, deepcopy(rng)).corrected()
 
     # The kinds are compared on the atoms in use alone, which is quick, and on one draw of noise.
-    unsettled = [name for name in space.inputs if name not in (*space.stated, *space.constant)]
-    best = under(controls, attempt.atoms_in_use) if unsettled else attempt
-    for name, kind in product(unsettled, get_args(Between)):
+    best = under(controls, attempt.atoms_in_use) if space.unsettled else attempt
+    for name, kind in product(space.unsettled, get_args(Between)):
         if kind != space.between[name]:
             other = under(best.record.controls.taking(name, kind), best.atoms)
             best = other if other.misfit < best.misfit - SIGNIFICANT else best

@@ -15,7 +15,7 @@ FORCED = 6.0
 WINDOWS_A_SCALE = 3
 """A pattern is sought only where more than this many windows measure each of its amplitudes."""
 ALTERNATIONS = 48
-"""Each about halves the distance to a forcing that both fits the data and is symmetric."""
+"""Each comes a quarter or more nearer to a forcing that both fits the data and is symmetric."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def symmetric_waves(
     found = kept(forcing)
     for _ in range(ALTERNATIONS if seen.trace().real < len(seen) - 0.5 else 0):
         found = kept(found + torch.tensordot(seen, forcing - found, 1))
-    strengths = sizes.view(-1, 1, 1)
+    strengths = (actions.abs() @ sizes).amax(0).view(-1, 1, 1)
     found = found * (found.abs() * strengths > 1e-6 * (forcing.abs() * strengths).max())
 
     if not grid.layout.complex:  # A mode of a real field stands for its conjugate too.
