@@ -12,6 +12,8 @@ from nbconvert import MarkdownExporter
 
 NOTEBOOK = Path(__file__).parents[1] / "examples" / "gallery" / "chaos.ipynb"
 EQUATION = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', re.DOTALL)
+FUNCTION = re.compile(r"<mi>(sin|cos|tan|cot|tanh|exp|ln|log)</mi>(?=<m[in]>|<msu)")
+"""Browsers put no space between such a name and its argument."""
 
 logger = logging.getLogger("mkdocs.hooks")
 
@@ -30,6 +32,7 @@ def on_page_content(content, page, **_):
     def mathml(match):
         latex = html.unescape(match[2])
         typeset = convert(latex, display="block" if match[1] == "div" else "inline")
+        typeset = FUNCTION.sub(r'\g<0><mspace width="0.17em"/>', typeset)
         if "\\" in typeset:  # An unknown command is passed through as text.
             logger.warning("%s: cannot typeset %s", page.file.src_uri, latex)
         return f'<div style="margin: 1em 0">{typeset}</div>' if match[1] == "div" else typeset

@@ -12,18 +12,8 @@ from symred.registry import Entry, hook
 
 if TYPE_CHECKING:
     from symred.analysis.verdict import Verdict
-    from symred.app.api import (
-        check,
-        find_branches,
-        find_orbits,
-        find_symmetry,
-        fit,
-        load,
-        reduce,
-        run,
-        study,
-        system,
-    )
+    from symred.app.api import check, find_branches, find_orbits, load, run, study, system
+    from symred.app.in_memory import find_symmetry, fit, reduce
     from symred.data.charted import ChartedData
     from symred.data.layout import Axis, Layout
     from symred.data.trajectories import Trajectories
@@ -124,6 +114,7 @@ _HOMES = (
     "library.model",
     "library.reduction",
     "app.api",
+    "app.in_memory",
     "library.branches",
 )
 """The modules that hold those names, the quickest to import first."""

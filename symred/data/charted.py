@@ -10,8 +10,6 @@ from symred.data.controls import ControlSpace, moved
 from symred.data.trajectories import Runs, spread
 from symred.fitted import Fitted
 
-VALIDATION_SHARE = 0.1
-"""The usual tenth of the training data."""
 STEPS_AHEAD = 2
 """A forecast leaves the domain by one step before it changes chart, and by two if that is noticed
 late."""

@@ -1,6 +1,7 @@
 """Trajectories written to a user's file, a block at a time."""
 
 import math
+import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -69,8 +70,12 @@ class Export:
         try:
             self._npy(plain, blocks)
             np.savez(path, time=np.arange(self.times) * self.dt, **self.controls)
-            with ZipFile(path, "a") as archive:
-                archive.write(plain, "state.npy")
+            with (
+                ZipFile(path, "a") as archive,
+                archive.open("state.npy", "w", force_zip64=True) as member,
+                plain.open("rb") as states,
+            ):
+                shutil.copyfileobj(states, member)
         finally:
             plain.unlink(missing_ok=True)
 

@@ -389,3 +389,10 @@ class Model(ReducedModel):
             )
         count = code.element.size * times
         require_memory(count * values * (4 if code.single else 8), f"A result of {count:,} states")
+
+
+def with_warning(model: Model) -> Model:
+    """The model, after a `ModelWarning` if it is poor."""
+    if model.verdict.warnings:
+        warn(model.verdict.headline)
+    return model

@@ -12,6 +12,7 @@ from symred.analysis.branches.diagram import Branch, Diagram
 from symred.report.labels import observable_label
 from symred.report.page import add_section, render
 from symred.report.style import MODEL, OTHER, TRUTH, Picture, canvas, house_style, plain
+from symred.report.summary import without_empty_columns
 
 MOST_PANELS = 3
 COLOURS = {"equilibrium": TRUTH, "travelling wave": OTHER, "periodic orbit": MODEL}
@@ -43,7 +44,7 @@ def bifurcation_rows(diagram: Diagram) -> list[list[str]]:
         where = f"{found.branch}: {diagram[found.branch].kind}"
         period = f"{found.period:.5g}" if found.period else ""
         rows.append([found.kind, _value(found.value, diagram), where, period])
-    return rows
+    return without_empty_columns(rows)
 
 
 def branch_rows(diagram: Diagram) -> list[list[str]]:
@@ -62,7 +63,7 @@ def branch_rows(diagram: Diagram) -> list[list[str]]:
                 "\n".join(dict.fromkeys(branch.ends)),
             ]
         )
-    return rows
+    return without_empty_columns(rows)
 
 
 def diagram_picture(diagram: Diagram) -> Picture:

@@ -46,7 +46,7 @@ def domain_pictures(evaluation: Evaluation) -> Iterator[Picture]:
         ", coloured by the copy of the fundamental domain in which it lies. Factoring the "
         "group out lays those copies over each other."
         if charted
-        else ". This chart uses no finite group."
+        else "."
     )
     title = "The data in the fundamental domain" if charted else "The data"
     yield Picture("domain.png", title, caption, figure)

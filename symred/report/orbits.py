@@ -13,7 +13,7 @@ from symred.interfaces import SymmetryGroup
 from symred.report.labels import observable_label
 from symred.report.page import add_section, render
 from symred.report.style import MODEL, MUTED, OTHER, Picture, canvas, house_style, plain
-from symred.report.summary import number
+from symred.report.summary import number, without_empty_columns
 
 COLUMNS, MOST_PANELS = 4, 12
 SHOWN_MULTIPLIERS = 3
@@ -38,7 +38,7 @@ def orbit_rows(orbits: Sequence[Orbit], symmetry: SymmetryGroup) -> list[list[st
                 "the system" if orbit.exact else "the model only",
             ]
         )
-    return rows
+    return without_empty_columns(rows)
 
 
 def add_orbits(orbits: Sequence[Orbit], bench: EvaluationData, folder: Path) -> None:
@@ -83,9 +83,10 @@ def _pictures(orbits: Sequence[Orbit], bench: EvaluationData) -> list[Picture]:
     caption += "One copy of each exact orbit." if exact else "All are of the model alone."
     pictures = [Picture("orbits.png", "Orbits over the attractor", caption, figure)]
 
-    if periodic := [index for index, orbit in enumerate(orbits) if orbit.period][:MOST_PANELS]:
-        rows = -(-len(periodic) // COLUMNS)
-        figure, grid = canvas(2.3 * rows, rows, COLUMNS, sharex=True, sharey=True)
+    periodic = [index for index, orbit in enumerate(orbits) if orbit.period][:MOST_PANELS]
+    if len(periodic) > 1:
+        rows, columns = -(-len(periodic) // COLUMNS), min(COLUMNS, len(periodic))
+        figure, grid = canvas(9.2 * rows / columns, rows, columns, sharex=True, sharey=True)
         for panel, index in zip(grid.flat, periodic, strict=False):
             draw(panel, pairs[0], [index], 1.2)
             panel.set_title(f"{index}: period {orbits[index].period:.4g} {plain(layout.time_unit)}")
@@ -93,8 +94,8 @@ def _pictures(orbits: Sequence[Orbit], bench: EvaluationData) -> list[Picture]:
             panel.set_axis_off()
         figure.supxlabel(observable_label(pairs[0][0], layout), fontsize=10)
         figure.supylabel(observable_label(pairs[0][1], layout), fontsize=10)
-        caption = "Dashed ones exist in the model only."
-        pictures.append(Picture("shortest-orbits.png", "The shortest", caption, figure))
+        caption = "Solid ones are exact, and dashed ones exist in the model only."
+        pictures.append(Picture("shortest-orbits.png", "The shortest orbits", caption, figure))
     return pictures
 
 

@@ -117,3 +117,9 @@ def number(value: float | None) -> str:
     if value is None:
         return "n/a"
     return f"{value:.3g}" if value == 0 or 1e-3 <= abs(value) < 1e4 else f"{value:.1e}"
+
+
+def without_empty_columns(rows: list[list[str]]) -> list[list[str]]:
+    """A table of a header and rows, less each column that has only its header."""
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:]) or len(rows) == 1]
+    return [list(row) for row in zip(*columns, strict=True)]

@@ -12,9 +12,8 @@ import torch
 from symred.analysis.branches.family import Family
 from symred.analysis.branches.search import BranchSearch
 from symred.app.config.resolve import ResolvedConfig, resolve
-from symred.app.config.sources import Table, read_source
-from symred.app.pipeline.folders import CONFIG
-from symred.app.pipeline.orbits import DATA_KEYS
+from symred.app.config.sources import Table
+from symred.app.pipeline.folders import CONFIG, data_sections
 from symred.data.layout import Layout, require_count
 from symred.errors import UserError, unknown
 from symred.interfaces import Presentation, System
@@ -85,9 +84,7 @@ class Request:
             branches = self.of_model(model)
             branches.report(folder / OWN_PAGE)
         else:
-            # As in loading, a folder's local plugins are run only if the user names them.
-            table = read_source(folder / CONFIG)
-            setup = _resolved({k: v for k, v in table.items() if k in (*DATA_KEYS, "symmetry")})
+            setup = _resolved(data_sections(folder, "symmetry"))
             # Without a range, a name can only be meant for one of the model's own.
             names = model.control_space.names
             known = (

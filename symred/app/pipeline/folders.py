@@ -1,5 +1,6 @@
 """A run's folder: whose it is, and the config that repeats the run."""
 
+import json
 import os
 import re
 import tomllib
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import tomli_w
 
-from symred.app.config.sources import relative_to, without_paths
+from symred.app.config.sources import Table, read_source, relative_to, without_paths
 from symred.app.pipeline.stages import Pipeline
 from symred.atomic import DRAFT_PREFIX
 from symred.errors import UserError
@@ -31,8 +32,24 @@ def free_folder(name: str, pipeline: Pipeline) -> Path:
 
 
 def is_finished(folder: Path, pipeline: Pipeline) -> bool:
-    """Whether the folder holds this very run, to its end."""
-    return (folder / METRICS).is_file() and _is_free(folder, pipeline)
+    """Whether the folder holds this very run, to its end. One with damaged scores is run again."""
+    try:
+        json.loads((folder / METRICS).read_bytes())
+    except (OSError, ValueError):
+        return False
+    return _is_free(folder, pipeline)
+
+
+def data_sections(folder: Path, *more: str) -> Table:
+    """The sections of a run's config that its data depends on. The model itself holds the rest.
+
+    As in loading, a folder's local plugins are run only if the user names them.
+    """
+    if not (path := folder / CONFIG).is_file():
+        raise UserError(f"{folder} has no {CONFIG}, which says where the run's data is.")
+    if "system" not in (table := read_source(path)):
+        raise UserError(f"{path} is damaged: it has no [system] section.")
+    return {key: table[key] for key in ("system", "data", "evaluation", *more) if key in table}
 
 
 def require_free(folder: Path, pipeline: Pipeline) -> None:

@@ -11,8 +11,7 @@ from symred.analysis.orbits.recurrences import FEWEST_STEPS, Recurrences
 from symred.analysis.orbits.search import Search
 from symred.analysis.orbits.shooting import ShootingGuesses
 from symred.app.config.resolve import resolve
-from symred.app.config.sources import read_source
-from symred.app.pipeline.folders import CONFIG, require_same_data
+from symred.app.pipeline.folders import data_sections, require_same_data
 from symred.app.pipeline.stages import Pipeline
 from symred.data.layout import require_count
 from symred.errors import UserError
@@ -26,8 +25,6 @@ FEWEST_GUESSES, MOST_GUESSES = 20, 600
 """By default. Large states get fewer, since each costs more."""
 SAMPLE = 4000
 """States that give the attractor's size, and the backdrop of the figures."""
-DATA_KEYS = ("system", "data", "evaluation")
-"""The sections of a run's config that its data depends on. The model itself holds the rest."""
 
 
 def prepare(
@@ -43,11 +40,7 @@ def prepare(
             f"Orbits belong to one value of {', '.join(model.layout.controls)}, and this model has "
             "many. Follow them with `symred branches`, or fit a model at one value."
         )
-    if not (folder / CONFIG).is_file():
-        raise UserError(f"{folder} has no {CONFIG}, which says where the run's data is.")
-    # As in loading, a folder's local plugins are run only if the user names them.
-    table = {key: value for key, value in read_source(folder / CONFIG).items() if key in DATA_KEYS}
-    setup = resolve(table | {"device": "cpu"}, fits=False)
+    setup = resolve(data_sections(folder) | {"device": "cpu"}, fits=False)
     require_same_data(folder, pipeline := Pipeline(setup))
     bench = EvaluationData(model, setup.system, pipeline.train, setup.config.evaluation)
     if count is None:

@@ -54,12 +54,11 @@ class StudyFolder:
         marker = self.path / MARKER
         if not marker.is_file():
             return is_empty(self.path)
-        own = [self._marker] + [self.name] * (
-            not isinstance(self.source, Mapping)
-        )  # As in version 0.2.
+        # Version 0.2 marked a folder with the name alone.
+        own = [self._marker] if isinstance(self.source, Mapping) else [self._marker, self.name]
         earlier = {path.name for path in self.path.glob("runs/*")}
         extends = bool(runs) and earlier <= {run.folder.name for run in runs}
-        return marker.read_text(encoding="utf-8") in own or extends
+        return marker.read_text("utf-8", "replace") in own or extends
 
     def claim(self, runs: Sequence[PlannedRun]) -> None:
         """Mark the folder as this study's, unless it holds anything else."""

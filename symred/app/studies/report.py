@@ -80,7 +80,7 @@ def _pictures(done: pd.DataFrame, keys: list[str]) -> Iterator[Picture]:
 
 def _by_setting(done: pd.DataFrame, key: str, others: list[str], measures: list[str]) -> Picture:
     rows, values = -(-len(measures) // 3), list(done[key].unique())
-    figure, panels = canvas(0.8 + 2.9 * rows, rows, 3)
+    figure, panels = canvas(0.8 + 2.9 * rows, rows, -(-len(measures) // rows))
     lines = list(done.groupby(others, sort=False, dropna=False)) if others else [((), done)]
     joined = "-" if pd.api.types.is_numeric_dtype(done[key]) else ""
     for panel, measure in zip(panels.flat, measures, strict=False):

@@ -78,6 +78,9 @@ class TypedEquations(symred.SimulatedSystem):
             logger.warning("The parameter '%s' appears in no equation, so it has no effect.", name)
         self._rates = [_compiled(side, list(self._symbols.values())) for side in self._field]
 
+    def title(self) -> str:
+        return "the typed equations"
+
     def at(self, parameters: Mapping[str, float]) -> "TypedEquations":
         """The same equations, with other values of some of their `parameters`."""
         for name in parameters:

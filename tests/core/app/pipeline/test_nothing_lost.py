@@ -80,6 +80,9 @@ def test_a_second_study_from_a_table_leaves_the_first_alone():
         symred.study({"base": "a.toml", "seeds": [1]}, "runs/study-study")
     assert symred.study({"base": "a.toml", "seeds": [1]})["seed"].tolist() == [1]
     assert Path("runs/study-study/results.csv").read_bytes() == first
+    (scores,) = Path("runs/study-study").rglob("metrics.json")
+    scores.write_bytes(scores.read_bytes()[:100])  # A run with damaged scores is repeated.
+    assert symred.study({"base": "a.toml"})["status"].tolist() == ["ok"]
 
 
 def test_orbits_outlast_a_repeated_run_and_are_refused_for_changed_data():
