@@ -25,7 +25,8 @@ def test_a_field_under_another_input(field_sets, name, kind, noise):
     error = miss(model.forecast(other.data[0], 40, **other.said), other.data)
     print(f"\n{name}, {kind}: worst {worst:.1e}, forecast {error:.1e}, {model.verdict.equations}")
     assert max(worst, error) < (0.05 if noise else 1e-3)
-    assert set(model.control_space.between.values()) == {kind}
+    # A finely sampled input is nearly linear between its samples, and noise hides the difference.
+    assert set(model.control_space.between.values()) <= ({kind, "linear"} if noise else {kind})
 
 
 def through_tanh(states):

@@ -34,7 +34,8 @@ def stepped(
     Any parameters and inputs take the `course` (batch, node, control).
     """
     given = [latents, equations.coefficients, *([] if course is None else [course])]
-    is_plain = not torch.jit.is_tracing() and all(map(_is_only_numbers, given))
+    is_traced = torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+    is_plain = not is_traced and all(map(_is_only_numbers, given))
     return (in_numpy if is_plain else in_torch)(equations, latents, course, dt, substeps)
 
 
@@ -133,4 +134,4 @@ def _interpolation(substeps: int) -> Array:
 @lru_cache(32)
 def _blends(step: float) -> Array:
     """The weights of the state and of the four rates: in each stage, and in the result."""
-    return np.c_[np.ones(5), step * np.vstack([TABLEAU, WEIGHTS])]
+    return np.column_stack([np.ones(5), step * np.vstack([TABLEAU, WEIGHTS])])

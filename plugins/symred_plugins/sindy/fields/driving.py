@@ -105,7 +105,8 @@ class Driven:
                 gain * _rates(self._parts[scale], modes)
                 for gain, scale in zip(gains, scales, strict=True)
             )
-            return sum(rest, first)
+            total: Tensor = sum(rest, first)
+            return total
 
         return push
 

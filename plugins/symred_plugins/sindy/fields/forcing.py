@@ -74,7 +74,8 @@ class Forcing:
         kept = self.forced[:, None] & self.forced[:, :, None]
         gram = (self.gains / lengths).T @ (self.gains / lengths)
         inverses: Tensor = torch.linalg.pinv(gram * kept, rtol=1e-12, hermitian=True)
-        return inverses * kept / lengths / lengths[:, None]
+        inverses = inverses * kept / lengths / lengths[:, None]
+        return inverses
 
 
 def symmetric_waves(

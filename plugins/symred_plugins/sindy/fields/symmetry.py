@@ -69,7 +69,7 @@ def commuting_projector(
             ]
             known[own.tobytes()] = _onto_null(np.concatenate(defects), np.tile(lengths, len(tied)))
         block = known[own.tobytes()].reshape(len(tied), count, len(tied), count)
-        projector[np.ix_(tied, range(count), tied, range(count))] = block
+        projector[np.ix_(tied, np.arange(count), tied, np.arange(count))] = block
     return projector.reshape(scales * count, -1)
 
 

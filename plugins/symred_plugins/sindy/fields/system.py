@@ -20,7 +20,7 @@ from symred_plugins.sindy.fields.record import SHORTEST
 from symred_plugins.sindy.fields.stepping import Integrator
 
 if TYPE_CHECKING:
-    from symred_plugins.sindy.fields.discovery import Found
+    from symred_plugins.sindy.fields.attempt import Found
 
 TRANSIENT_STEPS = 400
 """Steps in which drawn starts reach the attractor, and part from the states that they came from."""
