@@ -73,8 +73,8 @@ class Forcing:
         lengths = self.gains.norm(dim=0) + 1e-150
         kept = self.forced[:, None] & self.forced[:, :, None]
         gram = (self.gains / lengths).T @ (self.gains / lengths)
-        inverses: Tensor = torch.linalg.pinv(gram * kept, rtol=1e-12, hermitian=True)
-        inverses = inverses * kept / lengths / lengths[:, None]
+        scaled = torch.linalg.pinv(gram * kept, rtol=1e-12, hermitian=True)
+        inverses: Tensor = scaled * kept / lengths / lengths[:, None]
         return inverses
 
 
