@@ -66,7 +66,11 @@ def files_digest(files: Iterable[Path]) -> str:
 
 
 def _imports(file: Path) -> set[str]:
-    text = file.read_text(encoding="utf-8", errors="replace") if file.suffix == ".py" else ""
+    return _named_in(file.read_text("utf-8", "replace")) if file.suffix == ".py" else set()
+
+
+@cache
+def _named_in(text: str) -> set[str]:
     clauses = (part for pair in _IMPORT.findall(text) for part in "".join(pair).split(","))
     return {re.split(r"[. \t]", clause.strip())[0] for clause in clauses} - {""}
 

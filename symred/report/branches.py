@@ -15,6 +15,8 @@ from symred.report.style import MODEL, OTHER, TRUTH, Picture, canvas, house_styl
 from symred.report.summary import without_empty_columns
 
 MOST_PANELS = 3
+LEAST_HEIGHT = 1e-4
+"""Of a panel, in typical sizes. One that fits a constant branch would magnify its rounding."""
 COLOURS = {"equilibrium": TRUTH, "travelling wave": OTHER, "periodic orbit": MODEL}
 MARKERS = {
     "fold": "o",
@@ -77,6 +79,9 @@ def diagram_picture(diagram: Diagram) -> Picture:
             for found in diagram.bifurcations:
                 heights = diagram[found.branch].ranges[name][found.index].ravel()
                 panel.plot(0 * heights + found.value, heights, marker=MARKERS[found.kind], **MARKED)
+            (low, high), least = panel.get_ylim(), LEAST_HEIGHT * diagram.sizes.get(name, 0)
+            if high - low < least:
+                panel.set_ylim(low - least / 2, high + least / 2)
             panel.set(ylabel=observable_label(name, diagram.layout), xlim=diagram.between)
         panels[-1, 0].set_xlabel(plain(diagram.along))
         kinds = {branch.kind for branch in diagram} | {found.kind for found in diagram.bifurcations}

@@ -122,6 +122,8 @@ class Diagram(Sequence[Branch]):
     notes: list[str]
     """Sentences on how far the result can be trusted."""
     layout: Layout
+    sizes: dict[str, float]
+    """How large each observable is in typical states."""
 
     @classmethod
     def of(cls, search: BranchSearch, notes: Sequence[str] = ()) -> Self:
@@ -140,7 +142,10 @@ class Diagram(Sequence[Branch]):
         if not search.complete:
             notes = [*notes, f"More branches exist: the search stopped at {search.most}."]
         exact, layout = family.model is None, family.symmetry.layout
-        return cls(family.name, family.between, branches, bifurcations, exact, [*notes], layout)
+        typical = family.observables(family.sample, family.between[0])
+        sizes = {name: float(values.nan_to_num().abs().mean()) for name, values in typical.items()}
+        along = family.name, family.between
+        return cls(*along, branches, bifurcations, exact, [*notes], layout, sizes)
 
     def __getitem__(self, index: Any) -> Any:
         return self.branches[index]

@@ -40,6 +40,11 @@ def test_the_arms_of_a_pitchfork_count_once_if_the_symmetry_is_declared(symmetry
     assert len(branches) == 1 + arms
 
 
+def test_the_rounding_of_a_branch_at_zero_is_not_magnified():
+    (panel,) = symred.find_branches(typed("x' = mu*x - x^3"), "mu", (-2, -1)).plot().axes
+    assert np.ptp(panel.get_ylim()) > 1e-7
+
+
 def test_branches_that_cross_without_a_symmetry_make_no_pitchfork():
     branches = symred.find_branches(typed("x' = mu*x - x^2"), "mu", (-1, 1))
     assert found(branches) == [("transcritical", 0)]
