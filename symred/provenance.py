@@ -14,7 +14,7 @@ from uuid import uuid4
 
 SOURCES = (".py", ".so", ".pyd", ".json", ".toml", ".yaml", ".yml", ".txt", ".csv", ".npy", ".npz")
 """A package's constants may be in its data files as well as in its code."""
-LIBRARIES = ("numba", "numpy", "pysindy", "pytorch-optimizer", "scikit-learn", "scipy", "torch")
+LIBRARIES = ("numba", "numpy", "pysindy", "scikit-learn", "scipy", "torch")
 """Those whose arithmetic reaches a result."""
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))", re.MULTILINE)
 

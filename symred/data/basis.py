@@ -35,6 +35,8 @@ class Basis(Fitted):
     unit: Tensor | None = None
     """Without modes, the user's numbers are origin + unit · coordinates. These are None unless
     some variable is far from zero, or very large or small."""
+    lost: float = 0.0
+    """The share of the variance that `tolerance` let it leave out. Noise does not count."""
 
     @property
     def lengths(self) -> Tensor:

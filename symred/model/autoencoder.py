@@ -19,8 +19,6 @@ from symred.settings import Choice
 
 Module = Annotated[nn.Module, PlainSerializer(repr)]
 
-WIDEST_FOR_SOAP = 1024
-"""SOAP decomposes a square matrix for each axis of a weight, which is too slow for wider ones."""
 PROBES = 3
 """The size of a trial batch. One row would hide a module that drops the batch axis."""
 
@@ -51,10 +49,7 @@ class Autoencoder(Choice):
     ) -> None:
         if not (isinstance(encoder, nn.Module) and isinstance(decoder, nn.Module)):
             raise UserError("The encoder and the decoder must be instances of torch.nn.Module.")
-        weights = (w for module in (encoder, decoder) for w in module.parameters())
-        sizes = [n for w in weights if not nn.parameter.is_lazy(w) for n in w.shape]
-        suited = {"optimizer": "soap" if max(sizes, default=0) <= WIDEST_FOR_SOAP else "adamw"}
-        given = {"encoder": encoder, "decoder": decoder, "training": suited | dict(training or {})}
+        given = {"encoder": encoder, "decoder": decoder, "training": dict(training or {})}
         settings = ModuleReducer.Settings.parse(given, "Autoencoder")
         super().__init__("reducer", ModuleReducer.__name__, settings, ModuleReducer)
 
@@ -85,14 +80,13 @@ class ModuleReducer(Reducer):
         def loss(rows: Tensor) -> Tensor:
             targets = patterns(rows)
             decoded = decoder(encoder(targets)).reshape(targets.shape)
-            # The root keeps the gradient's size as the error falls.
-            return (nn.functional.mse_loss(decoded, targets) + torch.finfo().tiny).sqrt()
+            return nn.functional.mse_loss(decoded, targets)
 
         with torch.random.fork_rng():  # Dropout and lazy layers draw from torch's own stream.
             torch.manual_seed(int(job.rng("modules").integers(2**32)))
             shape = _latent_shape(pair.eval(), patterns(torch.arange(PROBES)))
             if weights := [weight for weight in pair.train().parameters() if weight.requires_grad]:
-                train("autoencoder", weights, loss, len(points), settings.training, job)
+                train("autoencoder", weights, loss, len(points), settings.training, job, power=2)
         return cls(
             dimension=shape.numel(),
             encoder=encoder,

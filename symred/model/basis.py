@@ -94,7 +94,9 @@ def basis_of(
     above_noise = (energies > ABOVE_NOISE * edge * floor).nonzero()[:, 0].tolist() or [0]
     count = min(modes_needed(energies, tolerance), settings.most_modes, above_noise[-1] + 1)
     kept = modes[: past_ties(energies, count)].to(torch.float32, copy=True)
-    return Basis(layout=layout, mean=mean.float(), modes=kept, gains=torch.ones(len(mean)))
+    lost = min(float(energies[len(kept) :].sum() / energies.sum()), tolerance)
+    gains = torch.ones(len(mean))
+    return Basis(layout=layout, mean=mean.float(), modes=kept, gains=gains, lost=lost)
 
 
 def _even_turns(action: ContinuousAction) -> list[Map]:

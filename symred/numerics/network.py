@@ -1,7 +1,7 @@
 """The multilayer perceptron that the built-in reducers and dynamics are made of."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,11 +11,26 @@ from torch import Tensor
 from symred.fitted import Fitted
 from symred.numerics.activations import ACTIVATIONS, Activation, chain_rule
 
-__all__ = ["Activation", "Network"]
+__all__ = ["Activation", "Network", "box_around"]
+
+BOX_MARGIN = 0.25
+"""The share of the data's range that is added on each side of its box. It is a convention: wide
+enough that held-out data is seldom clipped, and narrow enough to keep a network near its data."""
+ROWS_AT_ONCE = 4096
+
+
+def box_around(points: Tensor) -> Tensor:
+    """The lower and upper corners (2, size) of a widened box around the points (row, size)."""
+    low, high = points.aminmax(dim=0)
+    return torch.stack([low - BOX_MARGIN * (high - low), high + BOX_MARGIN * (high - low)])
 
 
 class Network(Fitted):
     """A multilayer perceptron on rows: x → σ(… σ(x W₁ + b₁) …) Wₙ + bₙ + x B.
+
+    In a `gated` one, each hidden layer is σ(a) · b, where a and b are two affine maps of the layer
+    before (Shazeer 2020), and every layer also reads x. A few such units give the products that
+    the laws of fluids and waves are made of, which plain units can only approximate.
 
     It holds plain tensors, and is not a `torch.nn.Module`, because a forecast calls it many
     thousand times on a few rows. On one row, the same `torch.nn.Sequential` takes about twice as
@@ -36,6 +51,10 @@ class Network(Fitted):
     """σ, which follows every layer but the last."""
     bypass: Tensor | None = None
     """B, an optional linear map straight from the input to the output."""
+    gated: bool = False
+    """If so, the columns of a hidden layer's W give a and then b, and each W ends in rows for x."""
+    limits: list[Tensor] = []
+    """If there are any, the corners (2, units) of a box that each hidden layer is clipped to."""
 
     @classmethod
     def random(
@@ -44,6 +63,7 @@ class Network(Fitted):
         activation: Activation,
         rng: np.random.Generator,
         output_gain: float = 1.0,
+        gated: bool = False,
     ) -> Self:
         """An untrained network with these `widths`, from the input's to the output's.
 
@@ -54,11 +74,14 @@ class Network(Fitted):
         def draw(inputs: int, *shape: int) -> Tensor:
             return torch.from_numpy(rng.uniform(-1, 1, shape) / inputs**0.5).float()
 
-        weights = [draw(inputs, inputs, outputs) for inputs, outputs in pairwise(widths)]
-        biases = [draw(inputs, outputs) for inputs, outputs in pairwise(widths)]
+        reads = [widths[0], *(width + gated * widths[0] for width in widths[1:-1])]
+        gives = [*((1 + gated) * width for width in widths[1:-1]), widths[-1]]
+        shapes = list(zip(reads, gives, strict=True))
+        weights = [draw(inputs, inputs, outputs) for inputs, outputs in shapes]
+        biases = [draw(inputs, outputs) for inputs, outputs in shapes]
         weights[-1] *= output_gain
         biases[-1] *= output_gain
-        return cls(weights=weights, biases=biases, activation=activation)
+        return cls(weights=weights, biases=biases, activation=activation, gated=gated)
 
     @property
     def inputs(self) -> int:
@@ -72,11 +95,43 @@ class Network(Fitted):
 
     def __call__(self, rows: Tensor) -> Tensor:
         """The outputs (row, output) of the rows (row, input)."""
-        activate = ACTIVATIONS[self.activation]
         hidden = torch.addmm(self.biases[0], rows, self.weights[0])
-        for weight, bias in zip(self.weights[1:], self.biases[1:], strict=True):
-            hidden = torch.addmm(bias, activate(hidden), weight)
+        for layer in range(1, len(self.weights)):
+            hidden = self._next(layer, hidden, rows)
         return hidden if self.bypass is None else torch.addmm(hidden, rows, self.bypass)
+
+    def limited_to(self, rows: Tensor) -> Self:
+        """A copy that is the same near the `rows` (row, input), and grows linearly far from them.
+
+        Each gated layer squares the growth of the one before. Unlimited, a forecast that left the
+        data would overflow within a few steps.
+        """
+        if not self.gated:
+            return self
+        unlimited, boxes = self.replace(limits=[]), []
+        for part in rows.split(ROWS_AT_ONCE):
+            hidden, corners = torch.addmm(self.biases[0], part, self.weights[0]), []
+            for layer in range(1, len(self.weights)):
+                corners.append(torch.stack(hidden.aminmax(dim=0)))
+                hidden = unlimited._next(layer, hidden, part)
+            boxes.append(corners)
+        return self.replace(limits=[box_around(torch.cat(c)) for c in zip(*boxes, strict=True)])
+
+    def _next(self, layer: int, hidden: Tensor, rows: Tensor) -> Tensor:
+        """What a layer gives, from what the one before gave. Neither is activated."""
+        activate = ACTIVATIONS[self.activation]
+        if self.limits:
+            hidden = hidden.clamp(*self._corners[layer - 1])
+        if self.gated:
+            gate, value = hidden.chunk(2, 1)
+            hidden = torch.cat([activate(gate) * value, rows], 1)
+        else:
+            hidden = activate(hidden)
+        return torch.addmm(self.biases[layer], hidden, self.weights[layer])
+
+    @cached_property
+    def _corners(self) -> list[tuple[Tensor, ...]]:
+        return [box.unbind() for box in self.limits]
 
     def spread_over(self, rows: Tensor, sharpness: float, rng: np.random.Generator) -> Self:
         """A copy whose first layer is nonlinear where the `rows` (row, input) lie.
@@ -119,7 +174,10 @@ class Network(Fitted):
     def after(self, matrix: Tensor, offset: Tensor) -> Self:
         """The network x → self(x @ matrix + offset)."""
         weights, biases = [w.clone() for w in self.weights], [b.clone() for b in self.biases]
-        weights[0], biases[0] = matrix @ weights[0], biases[0] + offset @ weights[0]
+        for layer in range(len(weights) if self.gated else 1):
+            others, reading = weights[layer].tensor_split([-self.inputs])
+            weights[layer] = torch.cat([others, matrix @ reading])
+            biases[layer] = biases[layer] + offset @ reading
         if self.bypass is None:
             return self.replace(weights=weights, biases=biases)
         biases[-1] = biases[-1] + offset @ self.bypass

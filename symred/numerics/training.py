@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 import torch
@@ -12,6 +13,8 @@ from torch import Tensor
 from symred.errors import UserError
 from symred.fitted import map_tensors
 from symred.job import Job, progress, threads_for
+from symred.numerics.importance import chances_from, drawn, is_review
+from symred.numerics.soap import RECIPES, Moments, descend
 from symred.numerics.validation import (
     MOST_ROWS,
     EarlyStopping,
@@ -32,13 +35,11 @@ WARM_UP = 0.03
 statistics that it scales its steps by. A few per cent is the convention."""
 PLATEAU_FALL = 0.3
 """The share of the steps over which the schedule `plateau` falls to zero. It is a convention."""
-COPIES = 8
-"""A sample of average chance stands this many times in the list that batches are drawn from. So
-chances are resolved to an eighth of their mean, and no sample is left out."""
-SOAP_OPTIONS: dict[str, Any] = {"betas": (0.95, 0.99), "eps": 1e-12, "precondition_frequency": 20}
-"""The first moment's decay is that of Vyas et al. (2024). The second moment is averaged for longer,
-since small batches are noisy; `eps` is far below the gradients of an accurate fit; and the costly
-eigenvectors are renewed only every twentieth step. These are conventions."""
+STEPS_A_COORDINATE, FEWEST_STEPS, MOST_STEPS = 400, 2000, 12_000
+"""A function of more variables takes longer to learn. These conventions give a few seconds to a
+small latent, and a minute or two to a large one."""
+SMALLEST_SQUARE = 1e-24
+"""Added under a square root, so that its gradient is finite where a fit is exact."""
 
 
 class Training(Settings):
@@ -49,8 +50,9 @@ class Training(Settings):
         30
     """
 
-    steps: NonNegativeInt | Literal["unlimited"] = 4000
-    """The most batches to train on."""
+    steps: NonNegativeInt | Literal["unlimited", "auto"] = 4000
+    """The most batches to train on. `auto` gives 400 for each latent coordinate, but no fewer than
+    2,000 and no more than 12,000."""
     epochs: NonNegativeInt | Literal["unlimited"] = 1000
     """The most passes over the data."""
     batch: PositiveInt = 512
@@ -73,9 +75,14 @@ class Training(Settings):
             raise UserError("Limit `steps` or `epochs`: with both unlimited, training never ends.")
         return self
 
+    def for_dimension(self, dimension: int) -> Self:
+        """These settings for a latent of this size, with a number of steps in place of `auto`."""
+        steps = min(max(FEWEST_STEPS, STEPS_A_COORDINATE * dimension), MOST_STEPS)
+        return self.model_copy(update={"steps": steps}) if self.steps == "auto" else self
+
     def total_steps(self, samples: int) -> int:
         """How many steps a training on so many samples takes."""
-        limits = [] if self.steps == "unlimited" else [self.steps]
+        limits = [steps] if isinstance(steps := self.for_dimension(1).steps, int) else []
         if self.epochs != "unlimited":
             limits.append(self.epochs * math.ceil(samples / self.batch))
         return min(limits)
@@ -101,7 +108,8 @@ def train(
     decayed: tuple[Sequence[Tensor], float] = ((), 0.0),
     observe: Callable[[], Tensor] | None = None,
     validated: bool = False,
-    chances: Tensor | None = None,
+    power: Literal[1, 2] = 1,
+    emphasis: float | None = None,
     after_step: Callable[[int], None] | None = None,
     quiet: bool = False,
 ) -> dict[int, Tensor]:
@@ -112,7 +120,8 @@ def train(
     Args:
         name: Labels the progress bar and the checkpoint, so it must be unique in the job.
         parameters: The tensors to train.
-        loss: From the indices (batch,) of some samples to their loss.
+        loss: From the indices (batch,) of some samples to their loss, or to the error (batch,) of
+            each. The loss is then the mean of the errors.
         samples: The number of samples.
         settings: The optimiser, its schedule and when to stop.
         job: Gives the seed, the device and the folder for checkpoints.
@@ -120,7 +129,10 @@ def train(
         observe: Called at even intervals, to record how the fit develops.
         validated: Whether to hold out the samples that `validation_split` names. If their loss
             was clearly lower at an earlier step, the parameters of that step are kept.
-        chances: If given, samples are drawn in proportion to these, of shape (samples,).
+        power: With 2, the errors are squares, and the loss is the root of their mean. Its gradient
+            keeps its size as the error falls.
+        emphasis: If given, samples are drawn in proportion to their errors. At 0, weights make up
+            for that, so the loss is the same. At 1 there are none, and large errors count more.
         after_step: Called with the number of each finished step, without gradients.
         quiet: Whether to hide the progress bar.
 
@@ -137,72 +149,73 @@ def train(
         2.0
     """
     rows, held = validation_split(samples) if validated else (torch.arange(samples), None)
-    if chances is not None:
-        copies = (COPIES * chances[rows] / chances[rows].mean()).ceil().long().clamp(min=1)
-        rows = rows.repeat_interleave(copies)
-    everything = [*parameters, *decayed[0]]
-    for parameter in everything:
-        parameter.requires_grad_(True)
-    optimizer = _optimizer([(parameters, settings.weight_decay), decayed], settings)
+    rows, recipe = rows.to(job.device), RECIPES[settings.optimizer]
+    everything = [parameter.requires_grad_(True) for parameter in (*parameters, *decayed[0])]
+    decays = [settings.weight_decay] * len(parameters) + [decayed[1]] * len(decayed[0])
     total = min(planned := settings.total_steps(samples), job.most_steps or planned)
-    start, seen, best = _resume(job.resume(name), everything, optimizer)
+    state = _State([Moments.of(p, recipe) for p in everything], torch.ones(len(rows)))
+    if checkpoint := job.resume(name):
+        state.restore(checkpoint, everything)
     observed_at = {math.ceil(total * (i + 1) / OBSERVATIONS) for i in range(OBSERVATIONS)}
-    validated_at = check_steps(total)
+    validated_at = check_steps(total) if settings.early_stopping else set()
     if held is not None:
         held = held[:: 1 + len(held) // MOST_ROWS].to(job.device)
-    saved = time.monotonic()
+
+    def mean(errors: Tensor) -> Tensor:
+        return errors.mean() if power == 1 else (errors.mean() + SMALLEST_SQUARE).sqrt()
+
+    saved, totals = time.monotonic(), state.chances.double().cumsum(0)
     widest = 2 * settings.batch * max(parameter.numel() for parameter in everything)
-    with progress(name, total, start, quiet) as bar, torch.enable_grad(), threads_for(widest):
-        for step in range(start + 1, total + 1):
-            for group in optimizer.param_groups:
-                group["lr"] = settings.rate_at(step - 1, total)
-            batch = job.rng(name, step).integers(len(rows), size=min(settings.batch, len(rows)))
-            optimizer.zero_grad()
-            value = loss(rows[torch.from_numpy(batch)].to(job.device))
-            if not value.isfinite():
-                raise UserError(f"Training ({name}) diverged at step {step}. Lower its `rate`.")
-            value.backward()
-            optimizer.step()
-            # Products round by their operands' layout, and a checkpoint restores only this one.
-            for slots in optimizer.state.values():
-                slots.update(map_tensors(Tensor.contiguous, slots))
-            with torch.no_grad():
-                if after_step:
-                    after_step(step)
-                if observe and step in observed_at:
-                    seen[step] = observe().cpu()
-                done = step == total
-                if held is not None and settings.early_stopping and step in validated_at:
-                    done = best.review(float(loss(held)), step, done, everything)
-            if done or time.monotonic() - saved > CHECKPOINT_SECONDS:
-                state = None if done else optimizer.state_dict()
-                job.checkpoint(name, [total if done else step, everything, state, seen, vars(best)])
+    with progress(name, total, state.step, quiet) as bar, torch.no_grad(), threads_for(widest):
+        while state.step < total:
+            step = state.step = state.step + 1
+            batch = drawn(totals, min(settings.batch, len(rows)), job.rng(name, step))
+            with torch.enable_grad():
+                errors = loss(rows[batch])
+                if emphasis is not None:
+                    errors = errors * state.chances[batch].to(errors) ** (emphasis - 1)
+                value = mean(errors)
+                if not value.isfinite():
+                    raise UserError(f"Training ({name}) diverged at step {step}. Lower its `rate`.")
+                value.backward()
+            rate = settings.rate_at(step - 1, total)
+            descend(everything, state.moments, decays, recipe, step, rate)
+            if after_step:
+                after_step(step)
+            if observe and step in observed_at:
+                state.seen[step] = observe().cpu()
+            if emphasis is not None and is_review(step, total):
+                state.chances = chances_from(lambda part: loss(part) ** (1 / power), rows)
+                totals = state.chances.double().cumsum(0)
+            if held is not None and step in validated_at:
+                ends = state.best.review(float(mean(loss(held))), step, step == total, everything)
+                state.step = total if ends else step
+            if state.step == total or time.monotonic() - saved > CHECKPOINT_SECONDS:
+                job.checkpoint(name, state.stored(everything, state.step == total))
                 saved = time.monotonic()
-            bar.update(total - step + 1 if done else 1)
-            if done:
-                break
+            bar.update(state.step - step + 1)
     for parameter in everything:
-        parameter.requires_grad_(False).grad = None
-    return seen
+        parameter.requires_grad_(False)
+    return state.seen
 
 
-def _optimizer(groups: Sequence[tuple[Sequence[Tensor], float]], settings: Training) -> Any:
-    listed = [{"params": list(params), "weight_decay": decay} for params, decay in groups if params]
-    if settings.optimizer == "adamw":
-        return torch.optim.AdamW(listed, fused=True)
-    from pytorch_optimizer import SOAP
+@dataclass
+class _State:
+    """All that a training needs, beside its parameters, to go on after an interrupt."""
 
-    return SOAP(listed, **SOAP_OPTIONS)
+    moments: list[Moments]
+    chances: Tensor
+    step: int = 0
+    seen: dict[int, Tensor] = field(default_factory=dict)
+    best: EarlyStopping = field(default_factory=EarlyStopping)
 
+    def stored(self, parameters: list[Tensor], finished: bool) -> list[Any]:
+        moments = [] if finished else [vars(moments) for moments in self.moments]
+        return [parameters, moments, self.chances, self.step, self.seen, vars(self.best)]
 
-def _resume(
-    saved: Any, parameters: list[Tensor], optimizer: Any
-) -> tuple[int, dict[int, Tensor], EarlyStopping]:
-    if saved is None:
-        return 0, {}, EarlyStopping()
-    step, values, state, seen, best = saved
-    assign(parameters, values)
-    if state:
-        state["state"] = {int(index): slots for index, slots in state["state"].items()}
-        optimizer.load_state_dict(state)
-    return step, {int(at): value for at, value in seen.items()}, EarlyStopping(**best)
+    def restore(self, stored: list[Any], parameters: list[Tensor]) -> None:
+        values, moments, self.chances, self.step, seen, best = stored
+        assign(parameters, values)
+        moments = map_tensors(lambda tensor: tensor.to(parameters[0].device), moments)
+        self.moments = [Moments(**fields) for fields in moments]
+        self.seen, self.best = {int(at): value for at, value in seen.items()}, EarlyStopping(**best)

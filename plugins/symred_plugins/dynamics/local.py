@@ -12,10 +12,10 @@ import symred
 from symred.data.grid import Grid
 from symred.data.trajectories import spread
 from symred.job import CPU
-from symred.numerics.network import Activation, Network
+from symred.numerics.network import Activation, Network, box_around
 from symred.numerics.quadratic_forms import QuadraticForms
 from symred.numerics.training import Training, train
-from symred_plugins.dynamics.neural import box_around, mean_length
+from symred_plugins.dynamics.neural import lengths
 from symred_plugins.dynamics.on_grid import OnGrid, require_whole_fields
 from symred_plugins.dynamics.stencils import Stencils
 from symred_plugins.dynamics.view_samples import (
@@ -111,7 +111,7 @@ class Local(OnGrid):
         network = Network.random(widths, settings.activation, job.rng("weights")).to(job.device)
 
         def loss(rows: Tensor) -> Tensor:
-            return mean_length(network(inputs[rows]) - targets[rows])
+            return lengths(network(inputs[rows]) - targets[rows])
 
         weights, training = network.tensors(), settings.training
         name = f"local network, noise {roughness}" if roughness else "local network"

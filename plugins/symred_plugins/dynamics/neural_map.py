@@ -18,10 +18,10 @@ from symred.data.basis import Basis
 from symred.data.charted import ChartedData
 from symred.data.trajectories import chunk_length, spread
 from symred.job import CPU
-from symred.numerics.network import Activation, Network
+from symred.numerics.network import Activation, Network, box_around
 from symred.numerics.pod import NUMERICAL_ZERO, modes_needed, pod
 from symred.numerics.training import Training, train
-from symred_plugins.dynamics.neural import Neural, box_around, mean_length
+from symred_plugins.dynamics.neural import Neural, lengths
 
 PHASE_JUMP = 0.5
 """A step jumps if it turns a phase by this many radians more than the median step does. The phase
@@ -60,11 +60,14 @@ class NeuralMap(Neural):
     class Settings(symred.Settings):
         """The network, and how it is trained."""
 
-        hidden: list[PositiveInt] = [128, 128, 128]
+        hidden: list[PositiveInt] = [128, 128]
         """The widths of the hidden layers."""
         activation: Activation = "silu"
         """The nonlinearity of the hidden layers."""
-        training: Training = Training(steps=7000, rate=8e-3)
+        gated: bool = True
+        """Make each hidden unit a product of two, and let every layer read the latent. False gives
+        a plain perceptron, as published."""
+        training: Training = Training(steps="auto", rate=1.2e-2)
         """How the network is trained."""
         fence: bool = True
         """Hold forecasts near the training data, if trial forecasts leave its range."""
@@ -98,20 +101,31 @@ class NeuralMap(Neural):
         inputs = ((torch.cat([latents, controls], 1) - mean) / scale).to(job.device)
         targets = (changes / unit).to(job.device)
         widths = [len(mean), *settings.hidden, len(directions)]
-        network = Network.random(widths, settings.activation, job.rng("weights"), OUTPUT_GAIN)
+        network = Network.random(
+            widths, settings.activation, job.rng("weights"), OUTPUT_GAIN, settings.gated
+        )
         network = network.to(job.device)
 
         def loss(rows: Tensor) -> Tensor:
-            return mean_length(network(inputs[rows]) - targets[rows])
+            return lengths(network(inputs[rows]) - targets[rows])
 
-        weights = network.tensors()
-        train("neural step", weights, loss, len(inputs), settings.training, job, validated=True)
+        weights, training = network.tensors(), settings.training.for_dimension(latents.shape[1])
+        train(
+            "neural step",
+            weights,
+            loss,
+            len(inputs),
+            settings.training,
+            job,
+            validated=True,
+            emphasis=0,
+        )
         return cls(
             chart=data.chart,
             basis=data.charted.basis,
             reducer=data.reducer,
             directions=unit * directions,
-            network=network.to(CPU).after(torch.diag(1 / scale), -mean / scale),
+            network=network.limited_to(inputs).to(CPU).after(torch.diag(1 / scale), -mean / scale),
             box=box_around(latents),
         )
 

@@ -15,10 +15,10 @@ from symred.data.trajectories import spread
 from symred.fitted import Fitted
 from symred.interfaces import Conditions
 from symred.numerics import ode
-from symred.numerics.network import Network
+from symred.numerics.network import Network, box_around
 from symred.numerics.training import train
-from symred_plugins.dynamics.neural import Neural, box_around, mean_length
-from symred_plugins.dynamics.neural_map import NeuralMap, passes_near_border
+from symred_plugins.dynamics.neural import Neural, lengths
+from symred_plugins.dynamics.neural_map import OUTPUT_GAIN, NeuralMap, passes_near_border
 
 logger = logging.getLogger("symred")
 
@@ -64,8 +64,8 @@ class NeuralOde(Neural):
         uses the plain squared error in the latent, as published."""
         detour: bool = True
         """Fit `neural-map` instead if the data passes near the border of the slice, where an ODE
-        cannot follow it. The map takes `hidden`, `activation`, `training` and `fence`, and the fit
-        is refused if another setting would be lost."""
+        cannot follow it. The map takes `hidden`, `activation`, `gated`, `training` and `fence`, and
+        the fit is refused if another setting would be lost."""
 
         @model_validator(mode="after")
         def _substeps_apply(self) -> Self:
@@ -150,15 +150,22 @@ class NeuralOde(Neural):
                 state = model._flow(state, 1.0, space, course, decoupled=True)
                 error, phase_error = (state - target).tensor_split([size], 1)
                 if metric is None:
-                    total = total + _mean_square(error) + _mean_square(phase_error)
+                    total = total + error.square().sum(1) + phase_error.square().sum(1)
                 else:
-                    total = total + mean_length(error @ metric) + mean_length(phase_error)
+                    total = total + lengths(error @ metric) + lengths(phase_error)
             return total
 
         weights = model.network.tensors()
         weights += model.phase_network.tensors() if model.phase_network else []
-        train("neural ODE", weights, loss, len(paths), settings.training, job, validated=True)
-        return model
+        training = settings.training.for_dimension(size)
+        name, emphasis = "neural ODE", 0.0 if settings.precondition else None
+        train(name, weights, loss, len(paths), training, job, validated=True, emphasis=emphasis)
+        # The networks read what `rates` gives them: each h, and any controls.
+        seen = torch.cat([paths[:, 0, :size], courses[:, 0, 0]], 1)
+        return model.replace(
+            network=model.network.limited_to(seen),
+            phase_network=model.phase_network and model.phase_network.limited_to(seen),
+        )
 
     def rates(
         self, state: Tensor, controls: Tensor | None = None, decoupled: bool = False
@@ -254,7 +261,13 @@ class NeuralOde(Neural):
             logger.warning("The chart has no phases, so dynamics.phase_hidden builds no network.")
 
         def network(hidden: list[int], outputs: int) -> Network:
-            return Network.random([inputs, *hidden, outputs], settings.activation, rng)
+            return Network.random(
+                [inputs, *hidden, outputs],
+                settings.activation,
+                rng,
+                OUTPUT_GAIN if settings.gated else 1.0,
+                settings.gated,
+            )
 
         return cls(
             network=network(settings.hidden, size + shifts if phase_hidden is None else size),
@@ -268,10 +281,6 @@ class NeuralOde(Neural):
             solver=settings.solver,
             substeps=settings.substeps,
         )
-
-
-def _mean_square(rows: Tensor) -> Tensor:
-    return rows.square().sum(1).mean()
 
 
 def _decoder_metric(

@@ -95,17 +95,19 @@ class Autoencoder(Fitted):
         activation: Activation,
         rng: np.random.Generator,
         from_pod: bool,
+        gated: bool = False,
         parameters: int = 0,
     ) -> Self:
         """An untrained pair. `layers` holds the encoder's, the latent's and the decoder's widths.
 
-        With `from_pod`, the encoder starts as the leading modes plus a small network.
+        With `from_pod`, the encoder starts as the leading modes plus a small network. Only the
+        decoder is ever `gated`: the encoder takes any state, and products grow fast off the data.
         """
         inputs, (before, width, after) = len(scaling.gains) + parameters, layers
         gain = OUTPUT_GAIN if from_pod else 1.0
         encoder = Network.random([inputs, *before, width], activation, rng, gain)
         decoder = Network.random(
-            [width + parameters, *after, len(scaling.mean)], activation, rng, gain
+            [width + parameters, *after, len(scaling.mean)], activation, rng, gain, gated
         )
         bypass = torch.eye(inputs, width) if from_pod else None
         return cls(encoder=encoder.replace(bypass=bypass), decoder=decoder)

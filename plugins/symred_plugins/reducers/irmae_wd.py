@@ -9,7 +9,7 @@ import logging
 import math
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, Self
+from typing import Self
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
@@ -37,12 +37,12 @@ generic projections identify a point of any manifold that fits in the latent (Wh
 HEAD_START = 4
 """The first fit of the pruning is this many times as long as the others, since it alone starts from
 random weights. The factor is a convention."""
+SMALL_LATENT = 8
+"""Beyond this many coordinates, short fits of equal length would show how hard each is to train,
+and no longer how much it can hold."""
 HOPELESS, HOPELESS_RISE = 0.05, 10
 """Pruning stops once it loses this share of the variance, and this many times the least error seen.
 They are conventions that save time: a fit so poor lies well below the dimension."""
-DENSITY_SAMPLE, DENSITY_NEIGHBOUR = 1000, 3
-"""`emphasis` measures how rare a point is by the distance to its third nearest among a thousand.
-That finds regions with under about 0.3% of the data, and is not zero for a point of the sample."""
 
 
 class IrmaeWd(symred.Reducer):
@@ -63,7 +63,7 @@ class IrmaeWd(symred.Reducer):
 
         >>> settings = IrmaeWd.Settings(dimension=3, training={"steps": 0}, pruning={"steps": 0})
         >>> settings.polishing.steps
-        6000
+        'auto'
     """
 
     class Settings(symred.Settings):
@@ -74,31 +74,34 @@ class IrmaeWd(symred.Reducer):
         width: PositiveInt = 24
         """The size of the latent before rank minimisation, and so the most that can be estimated.
         It is raised to `dimension` if that is larger."""
-        encoder: list[PositiveInt] = [96, 96]
+        encoder: list[PositiveInt] = [96]
         """The widths of the encoder's hidden layers."""
-        decoder: list[PositiveInt] = [192, 192]
+        decoder: list[PositiveInt] = [96, 96]
         """The widths of the decoder's hidden layers."""
         activation: Activation = "silu"
         """The nonlinearity of the hidden layers."""
+        gated: bool = True
+        """Make each hidden unit of the decoder a product of two, and let every layer read the
+        latent. False gives a plain perceptron, as published."""
         linear_layers: NonNegativeInt = 4
         """The number of square matrices between encoder and decoder in rank minimisation."""
         linear_decay: NonNegativeFloat = 3.0
         """The decoupled weight decay on those matrices."""
         precondition: bool = True
-        """Start from the POD modes, in partly whitened coordinates. False starts from random
-        weights, as published."""
+        """Start from the POD modes, in partly whitened coordinates, and draw badly fitted points
+        more often. False starts from random weights and draws evenly, as published."""
         training: Training = Training(
-            steps=1200, batch=256, rate=6e-3, schedule="plateau", weight_decay=0.01
+            steps=800, batch=256, rate=6e-3, schedule="plateau", weight_decay=0.01
         )
         """The first stage, which minimises the rank of the latent."""
-        pruning: Training = Training(steps=250, epochs=200, batch=256, rate=6e-3)
-        """The short fit after each coordinate is dropped. With no steps, the dimension is read from
-        the gap in the latent's spectrum alone."""
-        polishing: Training = Training(steps=6000)
+        pruning: Training = Training(steps=150, epochs=200, batch=256, rate=6e-3)
+        """The short fit after each coordinate is dropped. Above 8 coordinates, its steps grow in
+        proportion. With no steps, the dimension is read from the latent's spectrum alone."""
+        polishing: Training = Training(steps="auto", rate=7e-3)
         """The last fit, at the chosen dimension."""
         emphasis: float = Field(default=0.0, ge=0, le=2)
-        """The last fit draws each point in proportion to this power of the distance to its
-        neighbours. A power above 0 spends more of the training on rare events."""
+        """The last fit weighs each point by about this power of its error. A power above 0 spends
+        more of the training on rare events."""
 
         def without_effect(self, samples: int) -> dict[str, str]:
             """Each changed setting that belongs to a part that is switched off, with the reason."""
@@ -135,13 +138,18 @@ class IrmaeWd(symred.Reducer):
         fitting = _Fitting(settings, scaling, targets, parameters, job)
 
         widest, spectra = fitting.minimise_rank(width)
-        bound, asked = upper_bound(spectra[max(spectra)]), min(settings.dimension or 0, width)
-        fits = fitting.prune(widest, bound)
-        errors = {d: fitting.error(fit) for d, fit in fits.items()}
+        rank, asked = upper_bound(spectra[max(spectra)]), min(settings.dimension or 0, width)
         variances = principal_axes(points)[1].double().square()
-        low, high, kind = estimate(
-            errors, {d: float(variances[d:].sum() / variances.sum()) for d in errors}
-        )
+        # Weight decay squeezes out weak coordinates too, so pruning starts from twice the rank.
+        # If the error still falls there, it starts again from the whole width.
+        pruning = settings.pruning.total_steps(len(points)) > 0
+        for top in sorted({min(2 * rank, width), width}) if pruning else [rank]:
+            fits = fitting.prune(top) if pruning else {top: widest.orthogonal(fitting.sample, top)}
+            errors = {d: fitting.error(fit) + data.basis.lost for d, fit in fits.items()}
+            flat = {d: float(variances[d:].sum() / variances.sum()) for d in errors}
+            low, high, kind = estimate(errors, flat)
+            if kind != "bound":
+                break
 
         dimension = asked or high
         final = fitting.polish(fits.get(dimension) or widest.orthogonal(fitting.sample, dimension))
@@ -218,6 +226,7 @@ class _Fitting:
             settings.activation,
             rng,
             settings.precondition,
+            settings.gated,
             self.parameters.shape[1],
         )
         return net.to(self.job.device)
@@ -238,29 +247,33 @@ class _Fitting:
         spectra = {0: spectrum()} | train(
             "rank minimisation",
             net.tensors(),
-            lambda rows: self._loss(net, rows, product()),
+            lambda rows: self._squares(net, rows, product()),
             len(self.targets),
             settings.training,
             self.job,
             decayed=(linear, settings.linear_decay),
             observe=spectrum,
+            power=2,
         )
         folded = net.replace(encoder=net.encoder.then(product(), 0 * identity[0]))
         return folded, {step: values.tolist() for step, values in spectra.items()}
 
-    def prune(self, widest: Autoencoder, bound: int) -> dict[int, Autoencoder]:
+    def prune(self, bound: int) -> dict[int, Autoencoder]:
         """Short fits by dimension, from `bound` down. Each drops the last one's weakest axis."""
-        training, rows = self.settings.pruning, len(self.targets)
-        if training.total_steps(rows) == 0:
-            return {bound: widest.orthogonal(self.sample, bound)}
+        training = self.settings.pruning
+        steps = training.total_steps(len(self.targets))
+
+        def longer(factor: float) -> Training:
+            return training.model_copy(update={"steps": int(factor * steps), "epochs": "unlimited"})
+
         # Strong decay leaves networks that learn slowly, so go on from new ones.
         net, fits, least = self.untrained(bound), {}, math.inf
-        longer = {"steps": HEAD_START * training.total_steps(rows), "epochs": "unlimited"}
-        self.refit("fit at the upper bound", net, training.model_copy(update=longer))
+        self.refit(f"fit at {bound} coordinates", net, longer(HEAD_START))
         with symred.progress("pruning", bound) as bar:
             for dimension in range(bound, 0, -1):
                 net = fits[dimension] = net.orthogonal(self.sample, dimension)
-                self.refit(f"pruning to {dimension}", net, training, quiet=True)
+                effort = longer(max(1, dimension / SMALL_LATENT))
+                self.refit(f"pruning from {bound} to {dimension}", net, effort, quiet=True)
                 least = min(least, error := self.error(net))
                 hopeless = error > max(HOPELESS, HOPELESS_RISE * least)
                 bar.update(dimension if hopeless else 1)
@@ -274,44 +287,53 @@ class _Fitting:
         New networks end more accurate, unless they fold the manifold onto itself. In that case,
         the pruned pair is trained on instead.
         """
-        training, dimension = self.settings.polishing, pruned.encoder.outputs
-        net, power = self.untrained(dimension), self.settings.emphasis
-        chances = self._neighbour_distances() ** power if power else None
-        self.refit("polishing", net, training, chances=chances)
+        dimension = pruned.encoder.outputs
+        training = self.settings.polishing.for_dimension(dimension)
+        net, emphasis = self.untrained(dimension), self.settings.emphasis
+        self.refit("polishing", net, training, emphasis)
         if self.error(net) > self.error(pruned):
             net = pruned
-            self.refit("polishing the pruned", net, training, chances=chances)
-        return net.orthogonal(self.inputs(slice(None)), dimension)
+            self.refit("polishing the pruned", net, training, emphasis)
+        net = net.orthogonal(inputs := self.inputs(slice(None)), dimension)
+        latents = self._with_parameters(net.encoder(inputs), slice(None))
+        return net.replace(decoder=net.decoder.limited_to(latents))
 
-    def refit(self, name: str, net: Autoencoder, training: Training, **options: Any) -> None:
-        """Train both networks in place. The `options` are those of `train`."""
-        loss, rows = partial(self._loss, net), len(self.targets)
-        train(name, net.tensors(), loss, rows, training, self.job, validated=True, **options)
+    def refit(
+        self,
+        name: str,
+        net: Autoencoder,
+        training: Training,
+        emphasis: float = 0.0,
+        quiet: bool = False,
+    ) -> None:
+        """Train both networks in place."""
+        train(
+            name,
+            net.tensors(),
+            partial(self._squares, net),
+            len(self.targets),
+            training,
+            self.job,
+            validated=True,
+            power=2,
+            emphasis=emphasis if emphasis or self.settings.precondition else None,
+            quiet=quiet,
+        )
 
     def error(self, net: Autoencoder) -> float:
         """The share of the variance that is lost on the validation rows."""
         held = validation_split(len(self.targets))[1]
         held = held[spread(len(held), 2 * SAMPLE)]
         variance = float(self.targets[spread(len(self.targets), SAMPLE)].square().mean())
-        return max(float(self._loss(net, held)) ** 2 / variance, NUMERICAL_ZERO)
-
-    def _neighbour_distances(self) -> Tensor:
-        """Each point's distance to a near neighbour, which is large where data is sparse."""
-        points = self.targets[:, : READ_MODES // 2]
-        others = points[spread(len(points), DENSITY_SAMPLE)]
-        gaps = (
-            torch.cdist(rows, others).kthvalue(min(DENSITY_NEIGHBOUR, len(others)))[0]
-            for rows in points.split(SAMPLE)
-        )
-        return torch.cat(list(gaps)).cpu() + NUMERICAL_ZERO
+        return max(float(self._squares(net, held).mean()) / variance, NUMERICAL_ZERO)
 
     def _with_parameters(self, values: Tensor, rows: Tensor | slice) -> Tensor:
         return torch.cat([values, self.parameters[rows]], 1) if self.parameters.numel() else values
 
-    def _loss(self, net: Autoencoder, rows: Tensor, linear: Tensor | None = None) -> Tensor:
-        """The root of the mean squared error: its gradient keeps its size as the error falls."""
-        targets = self.targets[rows]
+    def _squares(self, net: Autoencoder, rows: Tensor, linear: Tensor | None = None) -> Tensor:
+        """The mean squared error of each of these rows."""
+        targets = self.targets.index_select(0, rows.to(self.job.device))
         latents = net.encoder(self._with_parameters(self.scaling.inputs(targets), rows))
         latents = latents if linear is None else latents @ linear
-        decoded = net.decoder(self._with_parameters(latents, rows))
-        return (torch.nn.functional.mse_loss(decoded, targets) + NUMERICAL_ZERO**2).sqrt()
+        errors = net.decoder(self._with_parameters(latents, rows)) - targets
+        return torch.linalg.vecdot(errors, errors) / errors.shape[1]
