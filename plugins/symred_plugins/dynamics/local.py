@@ -12,10 +12,10 @@ import symred
 from symred.data.grid import Grid
 from symred.data.trajectories import spread
 from symred.job import CPU
-from symred.numerics.network import Activation, Network, box_around
+from symred.numerics.network import Activation, Network
 from symred.numerics.quadratic_forms import QuadraticForms
 from symred.numerics.training import Training, train
-from symred_plugins.dynamics.neural import lengths
+from symred_plugins.dynamics.neural import box_around, lengths
 from symred_plugins.dynamics.on_grid import OnGrid, require_whole_fields
 from symred_plugins.dynamics.stencils import Stencils
 from symred_plugins.dynamics.view_samples import (

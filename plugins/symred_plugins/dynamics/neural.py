@@ -7,6 +7,9 @@ from torch import Tensor
 
 import symred
 
+BOX_MARGIN = 0.25
+"""The share of the data's range that is added on each side of its box. It is a convention: wide
+enough that held-out data is seldom clipped, and narrow enough to keep a network near its data."""
 SMOOTHING = 1e-12
 """Added under a square root, so that its gradient is finite at zero. Errors are of order one."""
 
@@ -20,6 +23,12 @@ class Neural(symred.Dynamics):
     def trial_steps(cls, settings: Any, snapshots: int) -> int:
         """As many as training took, so that the trial stays a small share of the fit."""
         return int(settings.training.total_steps(snapshots)) if settings.fence else 0
+
+
+def box_around(points: Tensor) -> Tensor:
+    """The lower and upper corners (2, size) of a widened box around the points (row, size)."""
+    low, high = points.aminmax(dim=0)
+    return torch.stack([low - BOX_MARGIN * (high - low), high + BOX_MARGIN * (high - low)])
 
 
 def lengths(rows: Tensor) -> Tensor:

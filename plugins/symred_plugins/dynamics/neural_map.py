@@ -18,10 +18,10 @@ from symred.data.basis import Basis
 from symred.data.charted import ChartedData
 from symred.data.trajectories import chunk_length, spread
 from symred.job import CPU
-from symred.numerics.network import Activation, Network, box_around
+from symred.numerics.network import Network, Units
 from symred.numerics.pod import NUMERICAL_ZERO, modes_needed, pod
 from symred.numerics.training import Training, train
-from symred_plugins.dynamics.neural import Neural, lengths
+from symred_plugins.dynamics.neural import Neural, box_around, lengths
 
 PHASE_JUMP = 0.5
 """A step jumps if it turns a phase by this many radians more than the median step does. The phase
@@ -62,11 +62,8 @@ class NeuralMap(Neural):
 
         hidden: list[PositiveInt] = [128, 128]
         """The widths of the hidden layers."""
-        activation: Activation = "silu"
-        """The nonlinearity of the hidden layers."""
-        gated: bool = True
-        """Make each hidden unit a product of two, and let every layer read the latent. False gives
-        a plain perceptron, as published."""
+        activation: Units = "swiglu"
+        """The nonlinearity of the hidden layers. With `swiglu`, each unit is a product of two."""
         training: Training = Training(steps="auto", rate=1.2e-2)
         """How the network is trained."""
         fence: bool = True
@@ -101,25 +98,15 @@ class NeuralMap(Neural):
         inputs = ((torch.cat([latents, controls], 1) - mean) / scale).to(job.device)
         targets = (changes / unit).to(job.device)
         widths = [len(mean), *settings.hidden, len(directions)]
-        network = Network.random(
-            widths, settings.activation, job.rng("weights"), OUTPUT_GAIN, settings.gated
-        )
+        network = Network.random(widths, settings.activation, job.rng("weights"), OUTPUT_GAIN)
         network = network.to(job.device)
 
         def loss(rows: Tensor) -> Tensor:
             return lengths(network(inputs[rows]) - targets[rows])
 
-        weights, training = network.tensors(), settings.training.for_dimension(latents.shape[1])
-        train(
-            "neural step",
-            weights,
-            loss,
-            len(inputs),
-            settings.training,
-            job,
-            validated=True,
-            emphasis=0,
-        )
+        name, weights = "neural step", network.tensors()
+        training = settings.training.for_dimension(latents.shape[1])
+        train(name, weights, loss, len(inputs), training, job, validated=True, emphasis=0)
         return cls(
             chart=data.chart,
             basis=data.charted.basis,

@@ -15,9 +15,9 @@ from symred.data.trajectories import spread
 from symred.fitted import Fitted
 from symred.interfaces import Conditions
 from symred.numerics import ode
-from symred.numerics.network import Network, box_around
+from symred.numerics.network import Network
 from symred.numerics.training import train
-from symred_plugins.dynamics.neural import Neural, lengths
+from symred_plugins.dynamics.neural import Neural, box_around, lengths
 from symred_plugins.dynamics.neural_map import OUTPUT_GAIN, NeuralMap, passes_near_border
 
 logger = logging.getLogger("symred")
@@ -64,8 +64,8 @@ class NeuralOde(Neural):
         uses the plain squared error in the latent, as published."""
         detour: bool = True
         """Fit `neural-map` instead if the data passes near the border of the slice, where an ODE
-        cannot follow it. The map takes `hidden`, `activation`, `gated`, `training` and `fence`, and
-        the fit is refused if another setting would be lost."""
+        cannot follow it. The map takes `hidden`, `activation`, `training` and `fence`, and the fit
+        is refused if another setting would be lost."""
 
         @model_validator(mode="after")
         def _substeps_apply(self) -> Self:
@@ -261,13 +261,8 @@ class NeuralOde(Neural):
             logger.warning("The chart has no phases, so dynamics.phase_hidden builds no network.")
 
         def network(hidden: list[int], outputs: int) -> Network:
-            return Network.random(
-                [inputs, *hidden, outputs],
-                settings.activation,
-                rng,
-                OUTPUT_GAIN if settings.gated else 1.0,
-                settings.gated,
-            )
+            gain = OUTPUT_GAIN if settings.precondition else 1.0
+            return Network.random([inputs, *hidden, outputs], settings.activation, rng, gain)
 
         return cls(
             network=network(settings.hidden, size + shifts if phase_hidden is None else size),

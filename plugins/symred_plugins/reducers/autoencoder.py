@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from symred.fitted import Fitted
-from symred.numerics.network import Activation, Network
+from symred.numerics.network import Network, Units
 from symred.numerics.pod import principal_axes
 
 WEAKEST_WHITENED = 1e-4
@@ -92,23 +92,21 @@ class Autoencoder(Fitted):
         cls,
         scaling: Scaling,
         layers: tuple[list[int], int, list[int]],
-        activation: Activation,
+        units: Units,
         rng: np.random.Generator,
         from_pod: bool,
-        gated: bool = False,
         parameters: int = 0,
     ) -> Self:
         """An untrained pair. `layers` holds the encoder's, the latent's and the decoder's widths.
 
         With `from_pod`, the encoder starts as the leading modes plus a small network. Only the
-        decoder is ever `gated`: the encoder takes any state, and products grow fast off the data.
+        decoder is ever gated: the encoder takes any state, and products grow fast off the data.
         """
         inputs, (before, width, after) = len(scaling.gains) + parameters, layers
         gain = OUTPUT_GAIN if from_pod else 1.0
-        encoder = Network.random([inputs, *before, width], activation, rng, gain)
-        decoder = Network.random(
-            [width + parameters, *after, len(scaling.mean)], activation, rng, gain, gated
-        )
+        plain = "silu" if units == "swiglu" else units
+        encoder = Network.random([inputs, *before, width], plain, rng, gain)
+        decoder = Network.random([width + parameters, *after, len(scaling.mean)], units, rng, gain)
         bypass = torch.eye(inputs, width) if from_pod else None
         return cls(encoder=encoder.replace(bypass=bypass), decoder=decoder)
 

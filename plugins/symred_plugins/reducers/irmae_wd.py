@@ -20,7 +20,7 @@ from symred.data.charted import ChartedData
 from symred.data.controls import ControlSpace
 from symred.data.trajectories import spread
 from symred.interfaces.reducer import Decoding, Dimension
-from symred.numerics.network import Activation, Network
+from symred.numerics.network import Network, Units
 from symred.numerics.pod import NUMERICAL_ZERO, principal_axes
 from symred.numerics.training import Training, train
 from symred.numerics.validation import validation_split
@@ -78,11 +78,9 @@ class IrmaeWd(symred.Reducer):
         """The widths of the encoder's hidden layers."""
         decoder: list[PositiveInt] = [96, 96]
         """The widths of the decoder's hidden layers."""
-        activation: Activation = "silu"
-        """The nonlinearity of the hidden layers."""
-        gated: bool = True
-        """Make each hidden unit of the decoder a product of two, and let every layer read the
-        latent. False gives a plain perceptron, as published."""
+        activation: Units = "swiglu"
+        """The nonlinearity of the hidden layers. With `swiglu`, each unit of the decoder is a
+        product of two, and the encoder has `silu`."""
         linear_layers: NonNegativeInt = 4
         """The number of square matrices between encoder and decoder in rank minimisation."""
         linear_decay: NonNegativeFloat = 3.0
@@ -226,7 +224,6 @@ class _Fitting:
             settings.activation,
             rng,
             settings.precondition,
-            settings.gated,
             self.parameters.shape[1],
         )
         return net.to(self.job.device)
