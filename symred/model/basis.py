@@ -11,7 +11,7 @@ from symred.data.layout import Layout
 from symred.data.normalisation import Normalisation
 from symred.data.trajectories import CHUNK_VALUES
 from symred.errors import UserError
-from symred.numerics.pod import modes_needed, past_ties, pod, snapshot_pod
+from symred.numerics.pod import modes_needed, past_ties, pod, snapshot_pod, whole_pairs
 from symred.symmetry.actions import ContinuousAction
 from symred.symmetry.finite_group import FiniteGroup, Map
 
@@ -92,7 +92,8 @@ def basis_of(
 
     floor = len(patterns) * modes.square() @ (variances + ROUNDING**2).to(modes)
     above_noise = (energies > ABOVE_NOISE * edge * floor).nonzero()[:, 0].tolist() or [0]
-    count = min(modes_needed(energies, tolerance), settings.most_modes, above_noise[-1] + 1)
+    count = whole_pairs(energies, modes_needed(energies, tolerance))
+    count = min(count, settings.most_modes, above_noise[-1] + 1)
     kept = modes[: past_ties(energies, count)].to(torch.float32, copy=True)
     lost = min(float(energies[len(kept) :].sum() / energies.sum()), tolerance)
     gains = torch.ones(len(mean))

@@ -8,6 +8,8 @@ from torch import Tensor
 NUMERICAL_ZERO = 1e-12
 """A variance this far below the largest is rounding. Its amplitude is 1e-6 of the largest, which is
 about ten times the resolution of single precision."""
+PAIRED = 0.7
+"""The two modes of a wave have energies within this ratio, even in a short record."""
 EQUAL_WITHIN = 1e-4
 """Energies that differ by less than this share count as equal. It lies well above the rounding that
 parts the equal energies of a symmetry, and below the usual gap between distinct ones."""
@@ -92,6 +94,22 @@ def past_ties(energies: Tensor, count: int) -> int:
     while count < len(energies) and energies[count] > (1 - EQUAL_WITHIN) * energies[count - 1]:
         count += 1
     return count
+
+
+def whole_pairs(energies: Tensor, count: int) -> int:
+    """`count`, or one more if the wider gap between the energies follows the next mode.
+
+    A wave gives two modes of nearly equal energy. With only one of them, the wave's projection
+    would swell and shrink as it moves, and a dynamics would have to learn that.
+
+    Example:
+        >>> [whole_pairs(torch.tensor([9.0, 8.0, 1.0, 0.9, 0.1]), count) for count in (2, 3)]
+        [2, 4]
+    """
+    if count + 2 > len(energies):
+        return count
+    last, following, later = energies[count - 1 : count + 2]
+    return count + bool(following > PAIRED * last and following**2 > last * later)
 
 
 def affine_fit(

@@ -7,7 +7,7 @@ swing comes from aligning the result.
 """
 
 import math
-from typing import Self
+from typing import Literal, Self
 
 import torch
 from pydantic import PositiveInt
@@ -29,6 +29,8 @@ turns by nearly π in a close pass, and varies by far less elsewhere; the value 
 JUMP_SHARE = 1e-3
 """The share of steps that must jump. It is a convention: a stray step should not decide the
 method, while a jump in every thousand steps is met by any long forecast."""
+UNITS_A_COORDINATE, NARROWEST, WIDEST = 12, 96, 256
+"""A law of more variables has more products. The numbers are conventions."""
 OUTPUT_GAIN = 0.1
 """The last layer starts this small, so that training starts near the map that changes nothing."""
 ENERGY_LOST = 1e-7
@@ -60,14 +62,20 @@ class NeuralMap(Neural):
     class Settings(symred.Settings):
         """The network, and how it is trained."""
 
-        hidden: list[PositiveInt] = [128, 128]
-        """The widths of the hidden layers."""
+        hidden: list[PositiveInt] | Literal["auto"] = "auto"
+        """The widths of the hidden layers. `auto` gives two, with 12 units for each latent
+        coordinate, but no fewer than 96 and no more than 256."""
         activation: Units = "swiglu"
         """The nonlinearity of the hidden layers. With `swiglu`, each unit is a product of two."""
         training: Training = Training(steps="auto", rate=1.2e-2)
         """How the network is trained."""
         fence: bool = True
         """Hold forecasts near the training data, if trial forecasts leave its range."""
+
+        def hidden_for(self, dimension: int) -> list[int]:
+            """The widths for a latent of this size."""
+            width = min(max(NARROWEST, UNITS_A_COORDINATE * dimension), WIDEST)
+            return [width, width] if self.hidden == "auto" else self.hidden
 
     chart: symred.Chart
     basis: Basis
@@ -97,7 +105,7 @@ class NeuralMap(Neural):
         scale = torch.cat([scale, controls.new_ones(controls.shape[1])])
         inputs = ((torch.cat([latents, controls], 1) - mean) / scale).to(job.device)
         targets = (changes / unit).to(job.device)
-        widths = [len(mean), *settings.hidden, len(directions)]
+        widths = [len(mean), *settings.hidden_for(latents.shape[1]), len(directions)]
         network = Network.random(widths, settings.activation, job.rng("weights"), OUTPUT_GAIN)
         network = network.to(job.device)
 

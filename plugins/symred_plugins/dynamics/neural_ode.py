@@ -265,7 +265,9 @@ class NeuralOde(Neural):
             return Network.random([inputs, *hidden, outputs], settings.activation, rng, gain)
 
         return cls(
-            network=network(settings.hidden, size + shifts if phase_hidden is None else size),
+            network=network(
+                settings.hidden_for(size), size + shifts if phase_hidden is None else size
+            ),
             phase_network=None if phase_hidden is None else network(phase_hidden, shifts),
             mean=mean,
             scale=scale,

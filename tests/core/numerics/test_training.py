@@ -17,10 +17,10 @@ def fit(job, optimizer, stop_after=None):
         if len(calls) == stop_after:
             raise KeyboardInterrupt
         calls.append(rows)
-        return (network(INPUTS[rows]) - INPUTS[rows] ** 2).square().mean()
+        return (network(INPUTS[rows]) - INPUTS[rows] ** 2).square().mean(1)
 
-    settings = Training(steps=150, batch=32, rate=0.03, optimizer=optimizer)
-    train("fit", network.tensors(), loss, len(INPUTS), settings, job)
+    settings = Training(steps=250, batch=32, rate=0.03, optimizer=optimizer)
+    train("fit", network.tensors(), loss, len(INPUTS), settings, job, power=2, emphasis=0)
     return network(INPUTS), len(calls)
 
 
@@ -33,9 +33,9 @@ def test_resumed_training_ends_bit_for_bit_as_an_uninterrupted_one(
 
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
-        fit(Job(folder=tmp_path), optimizer, stop_after=50)
+        fit(Job(folder=tmp_path), optimizer, stop_after=151)
     resumed, steps = fit(Job(folder=tmp_path), optimizer)
-    assert steps == 100
+    assert steps == 100  # One call before the interrupt was a review of the errors.
     assert resumed.equal(whole)
 
 
@@ -51,12 +51,13 @@ def test_thirds_fall_tenfold_twice():
     assert rates == pytest.approx([1, 0.1, 0.01])
 
 
-def test_affine_maps_fold_into_a_network():
+@pytest.mark.parametrize("units", ["tanh", "swiglu"])
+def test_affine_maps_fold_into_a_network(units):
     rng = np.random.default_rng(0)
     matrix, offset, bypass, rows = (
         torch.from_numpy(rng.standard_normal(s)).float() for s in [(3, 3), 3, (3, 3), (5, 3)]
     )
-    network = Network.random([3, 4, 3], "tanh", rng).replace(bypass=bypass)
+    network = Network.random([3, 4, 5, 3], units, rng).replace(bypass=bypass).limited_to(rows)
     torch.testing.assert_close(network.after(matrix, offset)(rows), network(rows @ matrix + offset))
     torch.testing.assert_close(network.then(matrix, offset)(rows), network(rows) @ matrix + offset)
 
@@ -72,3 +73,66 @@ def test_an_overfitted_training_goes_back_to_its_best_step():
 
     train("fit", [weight], loss, 340, settings, Job(), validated=True)
     assert weight.item() == pytest.approx(0.3, abs=0.06)
+
+
+def test_adamw_is_that_of_torch():
+    goal = torch.tensor([[1.0, -2.0], [0.5, 3.0]])
+    ours, theirs = torch.ones(2, 2), torch.ones(2, 2, requires_grad=True)
+    settings = Training(
+        steps=30, optimizer="adamw", rate=0.05, schedule="constant", weight_decay=0.1
+    )
+    train("fit", [ours], lambda _: (ours - goal).pow(4).sum(), 1, settings, Job())
+    optimizer = torch.optim.AdamW([theirs], lr=0.05, weight_decay=0.1)
+    for _ in range(30):
+        optimizer.zero_grad()
+        (theirs - goal).pow(4).sum().backward()
+        optimizer.step()
+    torch.testing.assert_close(ours, theirs.detach())
+
+
+@pytest.mark.parametrize("shape", [(12, 5), (12, 5, 1)])
+def test_soap_is_not_slowed_by_correlated_inputs(shape):
+    rng = np.random.default_rng(0)
+    turn = np.linalg.qr(rng.standard_normal((12, 12)))[0]
+    inputs = torch.from_numpy(rng.standard_normal((500, 12)) * np.logspace(0, -3, 12) @ turn)
+    planted, errors = torch.from_numpy(rng.standard_normal((12, 5))), {}
+    for optimizer in ("soap", "adamw"):
+        weight = torch.zeros(shape, dtype=torch.float64)
+
+        def squares(rows, weight=weight):
+            return (inputs[rows] @ (weight.flatten(1) - planted)).square().mean(1)
+
+        settings = Training(steps=400, batch=64, rate=0.1, optimizer=optimizer)
+        train("fit", [weight], squares, 500, settings, Job(), power=2)
+        errors[optimizer] = (weight.flatten(1) - planted).norm() / planted.norm()
+    assert errors["soap"] < 0.01 < 0.05 < errors["adamw"]
+
+
+@pytest.mark.parametrize(("emphasis", "low", "high"), [(0.0, 0.09, 0.11), (1.0, 0.2, 0.5)])
+def test_drawing_by_errors_keeps_the_optimum_unless_they_are_emphasised(emphasis, low, high):
+    goals, level, rare = (torch.arange(900) >= 810).float(), torch.zeros(1), []
+
+    def squares(rows):
+        rare.append(goals[rows].mean())
+        return (level - goals[rows]).square()
+
+    settings = Training(steps=800, batch=200, rate=0.01)
+    train("fit", [level], squares, 900, settings, Job(), power=2, emphasis=emphasis)
+    assert low < level.item() < high
+    assert torch.stack(rare[-50:]).mean() > 0.2
+
+
+def test_automatic_steps_follow_the_dimension():
+    automatic = Training(steps="auto")
+    assert [automatic.for_dimension(d).steps for d in (1, 10, 100)] == [2000, 4000, 12_000]
+    assert Training(steps=7).for_dimension(100).steps == 7
+
+
+def test_a_limited_network_is_unchanged_on_its_data_and_grows_linearly_beyond():
+    rng = np.random.default_rng(0)
+    rows = torch.from_numpy(rng.standard_normal((5000, 3))).float()
+    network = Network.random([3, 8, 6, 2], "swiglu", rng)
+    limited = network.limited_to(rows)
+    torch.testing.assert_close(limited(rows), network(rows))
+    assert network(1e4 * rows).abs().max() > 1e10
+    assert limited(1e4 * rows).abs().max() < 1e5
