@@ -11,11 +11,16 @@ from torch import Tensor
 from symred.fitted import Fitted
 from symred.numerics.activations import ACTIVATIONS, Activation, chain_rule
 
-__all__ = ["Activation", "Network", "Units"]
+__all__ = ["Activation", "Network", "Units", "plain"]
 
 Units = Literal[Activation, "swiglu"]
 """What hidden layers are made of: plain units with an activation, or gated ones."""
 ROWS_AT_ONCE = 4096
+
+
+def plain(units: Units) -> Activation:
+    """The activation within these units."""
+    return "silu" if units == "swiglu" else units
 
 
 class Network(Fitted):
@@ -66,7 +71,7 @@ class Network(Fitted):
         def draw(inputs: int, *shape: int) -> Tensor:
             return torch.from_numpy(rng.uniform(-1, 1, shape) / inputs**0.5).float()
 
-        gated, activation = (True, "silu") if units == "swiglu" else (False, units)
+        gated = units == "swiglu"
         reads = [widths[0], *(width + gated * widths[0] for width in widths[1:-1])]
         gives = [*((1 + gated) * width for width in widths[1:-1]), widths[-1]]
         shapes = list(zip(reads, gives, strict=True))
@@ -74,7 +79,7 @@ class Network(Fitted):
         biases = [draw(inputs, outputs) for inputs, outputs in shapes]
         weights[-1] *= output_gain
         biases[-1] *= output_gain
-        return cls(weights=weights, biases=biases, activation=activation, gated=gated)
+        return cls(weights=weights, biases=biases, activation=plain(units), gated=gated)
 
     @property
     def inputs(self) -> int:
@@ -102,7 +107,8 @@ class Network(Fitted):
         """
         if not self.gated or len(self.weights) == 1:
             return self
-        unlimited, extremes = self.replace(limits=[]), []
+        unlimited = self.replace(limits=[])
+        extremes: list[Tensor] = []
         for part in rows.split(ROWS_AT_ONCE):
             hidden = [torch.addmm(self.biases[0], part, self.weights[0])]
             for layer in range(1, len(self.weights) - 1):

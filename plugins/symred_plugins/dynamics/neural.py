@@ -36,4 +36,4 @@ def lengths(rows: Tensor) -> Tensor:
 
     As a loss, their mean keeps rare fast events from drowning the rest, as squares would let them.
     """
-    return (torch.linalg.vecdot(rows, rows) + SMOOTHING).sqrt()
+    return (rows.square().sum(1) + SMOOTHING).sqrt()

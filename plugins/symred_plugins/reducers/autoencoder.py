@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from symred.fitted import Fitted
-from symred.numerics.network import Network, Units
+from symred.numerics.network import Network, Units, plain
 from symred.numerics.pod import principal_axes
 
 WEAKEST_WHITENED = 1e-4
@@ -104,8 +104,7 @@ class Autoencoder(Fitted):
         """
         inputs, (before, width, after) = len(scaling.gains) + parameters, layers
         gain = OUTPUT_GAIN if from_pod else 1.0
-        plain = "silu" if units == "swiglu" else units
-        encoder = Network.random([inputs, *before, width], plain, rng, gain)
+        encoder = Network.random([inputs, *before, width], plain(units), rng, gain)
         decoder = Network.random([width + parameters, *after, len(scaling.mean)], units, rng, gain)
         bypass = torch.eye(inputs, width) if from_pod else None
         return cls(encoder=encoder.replace(bypass=bypass), decoder=decoder)

@@ -333,4 +333,4 @@ class _Fitting:
         latents = net.encoder(self._with_parameters(self.scaling.inputs(targets), rows))
         latents = latents if linear is None else latents @ linear
         errors = net.decoder(self._with_parameters(latents, rows)) - targets
-        return torch.linalg.vecdot(errors, errors) / errors.shape[1]
+        return (errors * errors).mean(1)
