@@ -64,7 +64,10 @@ class Code:
     def joined(cls, paths: Sequence[Self]) -> Self:
         """Paths one after another, along their last batch axis."""
         first, axis = paths[0], len(paths[0].shape) - 1
-        arrays = {n: np.concatenate([vars(p)[n] for p in paths], axis) for n in first._arrays()}
+        arrays: dict[str, Any] = {
+            name: np.concatenate([vars(path)[name] for path in paths], axis)
+            for name in first._arrays()
+        }
         return replace(first, **arrays)
 
     def flat(self) -> tuple[Tensor, ...]:

@@ -1,0 +1,67 @@
+"""The figure and the table of the comparison, from the rows of its models."""
+
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from .systems import SYSTEMS
+
+PEERS = {
+    "pysindy": ("#0072B2", "o"),
+    "opinf": ("#009E73", "s"),
+    "PyDMD": ("#E69F00", "^"),
+    "reservoirpy": ("#CC79A7", "D"),
+    "neuraloperator": ("#56B4E9", "v"),
+}
+OWN = ("black", "*")
+
+
+def draw(rows):
+    """A panel for each system. A line joins a library's models, from the fastest to the best."""
+    figure = Figure(figsize=(11, 7), layout="constrained")
+    panels = figure.subplots(2, 3, sharex=True)
+    for panel, (system, (title, _)) in zip(panels.flat, SYSTEMS.items(), strict=True):
+        panel.set(title=title, xscale="log", yscale="log")
+        panel.grid(color="0.9")
+        panel.margins(0.1)
+        for library, (color, marker) in PEERS.items():
+            points = sorted((row["seconds"], row["error"]) for row in _of(rows, system, library))
+            panel.plot(*zip(*points, strict=True), color=color, marker=marker, linewidth=1)
+        for row in _of(rows, system, "symred"):
+            point = row["seconds"], row["error"]
+            panel.plot(*point, color=OWN[0], marker=OWN[1], markersize=11)
+            name = row["method"].removeprefix("pod + ")
+            panel.annotate(name, point, (7, -3), textcoords="offset points", fontsize=9)
+    figure.supxlabel("Processor time of one fit (s)")
+    figure.supylabel("Forecast error")
+    styles = {"symred": OWN, **PEERS}
+    keys = [
+        Line2D([], [], color=c, marker=m, linestyle="", markersize=8) for c, m in styles.values()
+    ]
+    figure.legend(keys, styles, loc="outside upper center", ncols=len(keys), frameon=False)
+    return figure
+
+
+def tabulate(rows):
+    """Every route of symred, and each other library's best model on the validation data."""
+    lines = ["| System | Library | Method | Dimension | Time (s) | Error |", "|---" * 6 + "|"]
+    for system, (title, _) in SYSTEMS.items():
+        tried = (_of(rows, system, library) for library in PEERS)
+        best = [min(own, key=lambda row: row["validation"]) for own in tried if own]
+        ranked = sorted(_of(rows, system, "symred") + best, key=lambda row: row["error"])
+        for place, row in enumerate(ranked):
+            library = "**symred**" if row["library"] == "symred" else row["library"]
+            method = row["method"] + " †" * (row["library"] == "symred" and bool(row["remark"]))
+            numbers = f"{row['dimension']:,}", _rounded(row["seconds"]), _rounded(row["error"])
+            lines.append(f"| {' | '.join(['' if place else title, library, method, *numbers])} |")
+    return "\n".join(lines) + "\n"
+
+
+def _of(rows, system, library):
+    return [row for row in rows if (row["system"], row["library"]) == (system, library)]
+
+
+def _rounded(value):
+    """To two digits."""
+    if value < 1e-3:
+        return f"{value:.1e}".replace("e-0", "e-")
+    return f"{value:#.2g}" if value < 9.95 else f"{float(f'{value:.2g}'):.0f}"
