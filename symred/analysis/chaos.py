@@ -1,6 +1,7 @@
 """The leading Lyapunov exponents of a model, and of the system that it stands for."""
 
 from collections.abc import Callable
+from itertools import islice
 
 import numpy as np
 import torch
@@ -17,6 +18,9 @@ from symred.numerics.lyapunov import Spectrum, lyapunov
 RUNS, STEPS_A_ROUND = 16, 10
 """Runs to average over, and the steps between two orthogonalisations: few enough that a
 perturbation stays linear."""
+INTERVALS = 5
+"""A solver with a stepper of its own crosses a round in parts, since it may repeat a whole interval
+whenever one step of it was too long."""
 FEWEST_ROUNDS, MOST_ROUNDS = 5, 150
 """Fewer rounds give no estimate worth showing. The most bound the time that scoring takes."""
 MOST_VALUES = 2.5e7
@@ -42,9 +46,11 @@ def true_spectrum(solver: Solver | None, recorded: Trajectories, count: int) -> 
     if not (solver and (normalised := NormalisedSolver.of(solver, normalisation, test.sample(64)))):
         return UNKNOWN
     inner = solver.starts(1, np.random.default_rng(0))
+    intervals = INTERVALS if solver.has_stepper else 1
 
     def advance(states: Tensor) -> Tensor:
-        later = next(solver.march(normalised.infer(states), STEPS_A_ROUND * test.dt))
+        march = solver.march(normalised.infer(states), STEPS_A_ROUND * test.dt / intervals)
+        *_, later = islice(march, intervals)
         return normalised.observe(later)
 
     try:

@@ -6,15 +6,18 @@ from functools import partial
 from itertools import chain
 from typing import Self
 
+import torch
 from torch import Tensor
 
 from symred.data.normalisation import Normalisation
 from symred.interfaces import Solver
-from symred.model import ReducedModel
+from symred.model import Code, ReducedModel
 from symred.numerics.flow import Flow
 
 SOLVER_VALUES, MODEL_ROWS = 1 << 16, 512
 """The size of a batch that stays in a core's cache."""
+NUDGE = 1e-6
+"""The relative step of a difference that only has to find a direction."""
 CONSTANT_WITHIN = 1e-5
 """A mean that varies by this share of the data's deviation is constant in single precision."""
 
@@ -22,6 +25,23 @@ CONSTANT_WITHIN = 1e-5
 def model_flow(model: ReducedModel, controls: Tensor | None = None) -> Flow:
     """The model as a map over any time, with a cubic between its steps; at fixed `controls`."""
     return Flow(partial(model.march, controls=controls), model.dt, 4, MODEL_ROWS)
+
+
+def model_tangents(model: ReducedModel, states: Tensor) -> Tensor:
+    """How the decoded `states` change with each latent and each phase: (state, direction, size)."""
+    latent, element, phase, frame, isotropy, controls = model.code_of(states).flat()
+    points = torch.cat([latent, phase], 1)
+    sizes = torch.cat([latent.abs().amax(1, True).expand_as(latent), torch.ones_like(phase)], 1)
+    nudges = torch.nn.functional.pad((NUDGE * sizes.where(sizes > 0, 1)).diag_embed(), (0, 0, 1, 0))
+    latent, phase = (points[:, None] + nudges).flatten(0, 1).tensor_split([latent.shape[1]], 1)
+    # Without its isotropy, a symmetric state keeps the directions that break the symmetry.
+    element, *rest = (
+        part.repeat_interleave(nudges.shape[1], 0)
+        for part in (element, frame, isotropy[:, :0], controls)
+    )
+    decoded = model.states_of(Code.of((latent, element, phase, *rest), (len(latent),)))
+    decoded = decoded.view(*nudges.shape[:2], -1)
+    return decoded[:, 1:] - decoded[:, :1]
 
 
 @dataclass(frozen=True)

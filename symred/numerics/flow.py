@@ -37,23 +37,36 @@ class Flow:
 
     def __call__(self, states: Tensor, durations: Tensor) -> Tensor:
         """The states (batch, *state), each after its own duration (batch,)."""
-        ends = torch.zeros_like(states)
-        for rows in durations.argsort().split(self.rows_at_once):
-            ends[rows] = self._advance(states[rows], durations[rows] / self.step)
+        return self.sampled(states, torch.arange(len(states)), durations)
+
+    def sampled(self, states: Tensor, starts: Tensor, durations: Tensor) -> Tensor:
+        """`states[starts]` after their `durations`. A start that recurs is stepped only once."""
+        used, starts = starts.unique(return_inverse=True)
+        longest = durations.new_zeros(len(used)).scatter_reduce(0, starts, durations, "amax")
+        order = longest.argsort()
+        places, ends = order.argsort()[starts], states.new_zeros(len(starts), *states.shape[1:])
+        for batch, rows in enumerate(used[order].split(self.rows_at_once)):
+            own = places // self.rows_at_once == batch
+            within = places[own] % self.rows_at_once
+            ends[own] = self._advance(states[rows], within, durations[own] / self.step)
         return ends
 
-    def _advance(self, states: Tensor, steps: Tensor) -> Tensor:
+    def _advance(self, states: Tensor, starts: Tensor, steps: Tensor) -> Tensor:
         first = (steps.floor().long() + 1 - self.points // 2).clamp(min=0)
-        weights = torch.zeros(len(states), int(first.max()) + self.points, dtype=torch.float64)
+        weights = torch.zeros(len(starts), int(first.max()) + self.points, dtype=torch.float64)
         places = first[:, None] + torch.arange(self.points)
         weights.scatter_(1, places, _lagrange(steps - first, self.points))
-        needed, ends = (weights != 0).any(0).tolist(), torch.zeros_like(states)
+        needed, ends = (
+            (weights != 0).any(0).tolist(),
+            states.new_zeros(len(starts), *states.shape[1:]),
+        )
         while not needed[-1]:
             needed.pop()
         for wanted, column, build in zip(needed, weights.T, self.march(states), strict=False):
             if wanted:
                 rows = column.nonzero()[:, 0]
-                ends[rows] += column[rows].view(-1, *[1] * (states.ndim - 1)) * build(rows)
+                shares = column[rows].view(-1, *[1] * (states.ndim - 1))
+                ends.index_add_(0, rows, (shares * build(starts[rows])).to(ends))
         return ends
 
 

@@ -1,14 +1,19 @@
-"""The solvers and the forecasts against exponax: jitted, warm, of order 4, in single precision."""
+"""The solvers and the forecasts against exponax: jitted, warm, of order 4, in single precision.
+
+One forecast is also timed against a solver in plain NumPy.
+"""
 
 import time
 from functools import partial
 
 import numpy as np
 import pytest
+import torch
 
 import symred
 from symred.app.config.resolve import resolve
 from symred.app.pipeline.stages import Pipeline
+from symred.numerics.semilinear import etdrk4_weights
 
 pytestmark = pytest.mark.benchmark
 
@@ -92,7 +97,7 @@ def forecaster():
 
 
 @pytest.mark.parametrize(
-    ("call", "batch", "goal"), [("forecast", 1, 2), ("forecast", 200, 10), ("evolve", 1000, 50)]
+    ("call", "batch", "goal"), [("forecast", 1, 2), ("forecast", 200, 20), ("evolve", 1000, 50)]
 )
 def test_forecast(forecaster, model_of, call, batch, goal):
     pipeline, theirs = forecaster({}), peer("kolmogorov", 32, KOLMOGOROV_STEPS[32], 0.5, 200)
@@ -119,3 +124,42 @@ def test_classifiers(forecaster, model_of, batch):
         assert_tracks(forecast, starts)
     ratios = (f"{name} {time / times['template']:.2f}" for name, time in times.items())
     print(f"\n{batch} starts, time over the default's (goal 3):", *ratios)
+
+
+def numpy_solver(starts, steps, dt, length):
+    """Kuramoto-Sivashinsky by ETDRK4, with one step for each snapshot: its longest possible one."""
+    numbers = np.arange(starts.shape[1] // 2 + 1)
+    k = 2 * np.pi / length * numbers
+    slope = -0.5j * k * (3 * numbers < starts.shape[1])
+    weights = etdrk4_weights(torch.from_numpy(k**2 - k**4), dt, torch.zeros(0).double())
+    whole, half, midway, _, _, first, middle, last = (weight.numpy() for weight in weights)
+
+    def nonlinear(v):
+        return slope * np.fft.rfft(np.fft.irfft(v) ** 2)
+
+    v, path = np.fft.rfft(starts.astype(float)), [starts]
+    for _ in range(steps):
+        a = half * v + midway * (at_v := nonlinear(v))
+        at_b = nonlinear(half * v + midway * (at_a := nonlinear(a)))
+        at_c = nonlinear(half * a + midway * (2 * at_b - at_v))
+        v = whole * v + first * at_v + middle * (at_a + at_b) + last * at_c
+        path.append(np.fft.irfft(v))
+    return np.stack(path, 1)
+
+
+def test_forecast_of_a_wide_domain_against_numpy(model_of):
+    """The default networks at the dimension that they estimate, trained briefly."""
+    brief = {f"reducer.{fit}.steps": 0 for fit in ("training", "pruning")}
+    brief |= {"reducer.polishing.steps": 1200, "dynamics.training.steps": 1500}
+    wide = {"system.length": 44.0, "data.snapshots": 30_000, "reducer.dimension": 20}
+    pipeline = Pipeline(resolve("kuramoto-sivashinsky", brief | wide))
+    model, starts = model_of(pipeline), pipeline.train.sample(100).numpy()
+    own_time, forecast = least_time(lambda: model.forecast(starts, 200))
+    peer_time, other = least_time(lambda: numpy_solver(starts, 200, model.dt, 44.0))
+    print(
+        f"\nL = 44, 100 starts: {1e6 * own_time / 200 / 100:.1f} µs a step; "
+        f"{peer_time / own_time:.2f} times NumPy (goal 4)"
+    )
+    truth = pipeline.setup.system.simulate(starts, 20, model.dt)[:, 20]
+    assert error(other[:, 20], truth) < 2e-3
+    assert error(forecast[:, 20], truth) < error(starts, truth) / 2

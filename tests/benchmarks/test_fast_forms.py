@@ -11,8 +11,10 @@ import pytest
 import torch
 
 import symred
+from symred.model.synthesis import plain_synthesis, synthesis_of
 from symred.numerics.equations import Equations
 from symred.numerics.library import Candidates, Library
+from symred.numerics.loops import aligned, analyse, synthesise
 from symred.numerics.network import Network
 from symred.numerics.ode import advance, jvp, torchdiffeq_advance
 from symred_plugins.classifiers.svm import Svm
@@ -127,3 +129,26 @@ def test_steps_of_found_equations(batch):
     equations = Equations(library=library, coefficients=coefficients, names=names, order=1)
     given = (equations, noise(batch, 3).double(), None, 0.01, 2)
     compare(f"{batch} states of an equation", partial(in_numpy, *given), partial(in_torch, *given))
+
+
+@pytest.mark.parametrize(("product", "shape"), [(synthesise, (16, 11)), (analyse, (11, 16))])
+def test_a_compiled_product_against_blas(product, shape):
+    """The transforms along x of sixteen Kolmogorov states."""
+    matrix, like = noise(*shape).numpy(), np.empty(0, np.float32)
+    rows, out, other = (aligned(n * 512, like).reshape(n, -1) for n in (shape[1], *shape[:1] * 2))
+    rows[:] = noise(*rows.shape)
+
+    def repeated(multiply, into):
+        for _ in range(20):
+            multiply(matrix, rows, into)
+        return torch.from_numpy(into)
+
+    compare(f"product {shape}", partial(repeated, product, out), partial(repeated, np.dot, other))
+
+
+def test_decoding_into_fourier_modes_against_the_plain_decoding(fit):
+    model = fit({"system.grid": 32})
+    elements = torch.arange(256) % len(model.chart.group)
+    parts = noise(256, model.dimension), elements, noise(256, 1).double(), torch.zeros(256, 0)
+    forms = synthesis_of(model), partial(plain_synthesis, model)
+    compare("decoding", *(partial(form, *parts) for form in forms), rounds=30)

@@ -21,8 +21,10 @@ def mismatch(orbit, preset, model):
     return np.linalg.norm(later - image) / np.linalg.norm(image)
 
 
-@pytest.mark.parametrize(("preset", "count"), [("kuramoto-sivashinsky", 150), ("kolmogorov", 100)])
-def test_orbits_a_minute(preset, count, tmp_path):
+@pytest.mark.parametrize(
+    ("preset", "count", "goal"), [("kuramoto-sivashinsky", 150, 2), ("kolmogorov", 100, 4)]
+)
+def test_orbits_a_minute(preset, count, goal, tmp_path):
     model, rates = symred.run(preset, tmp_path), []
     for through_model in (True, False):
         search, guesses, _ = prepare(model, tmp_path, count, None)
@@ -38,4 +40,4 @@ def test_orbits_a_minute(preset, count, tmp_path):
         # Copies of one orbit would have the same period, and must not be counted twice.
         assert (np.diff(sorted(orbit.period for orbit in exact)) > 1e-5).all()
         rates.append(len(exact) / seconds)
-    print(f"ratio {rates[0] / rates[1]:.2f} (goal 2)")
+    print(f"ratio {rates[0] / rates[1]:.2f} (goal {goal})")

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+import torch
+
 from symred.analysis.orbits.duplicates import ClosedOrbit, DuplicateFilter
 from symred.analysis.orbits.newton import Newton
 from symred.analysis.orbits.shooting import ShootingGuesses, batches
@@ -23,12 +25,13 @@ class OrbitCloser:
         self._distinct = DuplicateFilter(newton.flow, newton.symmetry, dt, newton.size, within)
 
     def close(
-        self, guesses: Iterable[ShootingGuesses], label: str | None
+        self, guesses: Iterable[ShootingGuesses], label: str | None, guide: Newton | None = None
     ) -> tuple[list[ClosedOrbit], list[ShootingGuesses]]:
         """The orbits that are new, and the guesses that led to no orbit at all.
 
         A guess that closes as a repeat of a shorter orbit is cut to that orbit, and closed again.
-        The `label` is that of the progress bar, if one is wanted.
+        The `label` is that of the progress bar, if one is wanted. A `guide` is a method on the same
+        flow with cheaper derivatives, which is tried first on all but steady guesses.
         """
         known, pending, failed = len(self._distinct.found), list(guesses), list[ShootingGuesses]()
         left = sum(batch.segments * len(batch) for batch in pending)
@@ -36,7 +39,10 @@ class OrbitCloser:
             while pending:
                 waiting, pending = list(batches(pending)), []
                 for batch in waiting:
-                    moved, residuals, _ = self.newton.converge(batch, self._tolerance)
+                    start = self._guided(batch, guide) if guide else batch
+                    moved, residuals, _ = self.newton.converge(
+                        start, self._tolerance, all_step=False
+                    )
                     closed = residuals <= self._tolerance
                     failed += batch[~closed]
                     if closed.any():
@@ -45,3 +51,12 @@ class OrbitCloser:
                     bar.update(done := min(batch.segments * len(batch), left))
                     left -= done
         return self._distinct.found[known:], failed
+
+    def _guided(self, batch: ShootingGuesses, guide: Newton) -> ShootingGuesses:
+        """The batch, with those guesses closed that the guide can close."""
+        batch, rows = batch[torch.arange(len(batch))], (~batch.steady).nonzero()[:, 0]
+        if len(rows):
+            moved, residuals, _ = guide.converge(batch[rows], self._tolerance, all_step=False)
+            closed = residuals <= self._tolerance
+            batch[rows[closed]] = moved[closed]
+        return batch

@@ -9,6 +9,7 @@ the residual, along which a monotone method would creep. After each step, correc
 linearisation lead back to the valley's floor.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -79,17 +80,22 @@ class Newton:
     """The size of each node's Krylov space."""
     size: float
     """How far states usually are from their mean."""
+    tangents: Callable[[Tensor], Tensor] | None = None
+    """For a flow on a known manifold, its tangents (state, directions - 1, size) at states. With
+    the residual they take the place of a Krylov space, and one batch of the flow moves them all."""
 
     def converge(
-        self, guesses: ShootingGuesses, tolerance: float
+        self, guesses: ShootingGuesses, tolerance: float, all_step: bool = True
     ) -> tuple[ShootingGuesses, Tensor, Tensor]:
         """The guesses as far as they get, their relative residuals, and their Floquet multipliers.
 
         The residuals have the shape (guess,), and the multipliers (guess, direction). Those come
-        from the last linearisation, so they are accurate if a guess began nearly closed.
+        from the last linearisation, so they are accurate if a guess began nearly closed. Unless
+        `all_step`, a guess that begins closed takes no step, and gets no multipliers.
         """
         rows = torch.arange(len(guesses))
         guesses, residuals = guesses[rows], self._residuals(guesses)
+        rows = rows if all_step else rows[~(self._norms(residuals) <= tolerance)]
         multipliers = torch.zeros(len(guesses), self.directions, dtype=torch.complex128)
         for _ in range(LINEARISATIONS):
             if len(rows):
@@ -128,20 +134,30 @@ class Newton:
         return guesses, residuals
 
     def _linearised(self, guesses: ShootingGuesses, seeds: Tensor) -> Linearisation:
-        """Build the Krylov spaces from the residuals `seeds`, by finite differences of the flow."""
+        """Build each node's space from its residual in `seeds`, by differences of the flow."""
+        base, nudge = guesses.arrivals(self.coarse, self.symmetry).flatten(2), NUDGE * self.size
 
-        def arrivals(**changes: Tensor) -> Tensor:
-            return replace(guesses, **changes).arrivals(self.coarse, self.symmetry).flatten(2)
+        def moved(vectors: Tensor) -> Tensor:
+            """The Jacobians times the vectors (guess, node, vector, size)."""
+            copies = guesses[torch.arange(len(guesses)).repeat_interleave(vectors.shape[2])]
+            nodes = copies.nodes + nudge * vectors.transpose(1, 2).reshape(copies.nodes.shape)
+            ends = replace(copies, nodes=nodes).arrivals(self.coarse, self.symmetry).flatten(2)
+            changes = ends.unflatten(0, (len(guesses), -1)).transpose(1, 2) - base[:, :, None]
+            return (changes / nudge).nan_to_num(0, 0, 0)
 
-        base, nudge = arrivals(), NUDGE * self.size
         bases = seeds.new_zeros(*seeds.shape[:2], self.directions, seeds.shape[2])
         # A trace of noise gives even a guess that is closed exactly something to start from.
         noise = torch.randn(seeds.shape, generator=torch.Generator().manual_seed(0))
         images, fresh = torch.zeros_like(bases), seeds + 1e-16 * self.size * noise
-        for j in range(self.directions):
-            bases[:, :, j] = _orthonormal(fresh, bases[:, :, :j])
-            nudged = guesses.nodes + nudge * bases[:, :, j].view_as(guesses.nodes)
-            fresh = images[:, :, j] = ((arrivals(nodes=nudged) - base) / nudge).nan_to_num(0, 0, 0)
+        if self.tangents:
+            tangents = self.tangents(guesses.nodes.flatten(0, 1)).unflatten(0, seeds.shape[:2])
+            for j, vectors in enumerate([*tangents.unbind(2), fresh]):
+                bases[:, :, j] = _orthonormal(vectors, bases[:, :, :j])
+            images = moved(bases)
+        else:
+            for j in range(self.directions):
+                bases[:, :, j] = _orthonormal(fresh, bases[:, :, :j])
+                fresh = images[:, :, j] = moved(bases[:, :, j, None])[:, :, 0]
         columns = parameter_columns(guesses, base, self.coarse, self.symmetry, self._phase_action)
         return Linearisation(bases, images, columns)
 

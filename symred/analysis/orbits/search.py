@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
 
-from symred.analysis.flows import NormalisedSolver, model_flow
+from symred.analysis.flows import NormalisedSolver, model_flow, model_tangents
 from symred.analysis.orbits.closing import OrbitCloser
 from symred.analysis.orbits.duplicates import ClosedOrbit
 from symred.analysis.orbits.newton import Newton
@@ -42,6 +42,8 @@ MOST_HALVINGS = 6
 """Six halvings of the step lower the error of a fourth-order solver more than ten million times."""
 MOST_DIRECTIONS = 24
 """A model of whole fields has far more coordinates than it has weakly damped directions."""
+COSTLY_VALUES = 2000
+"""A solver that steps so many values for each step of the model costs several times as much."""
 SPARE_DIRECTIONS = 6
 """The solver's Krylov spaces are this much larger than the model's, for weakly damped directions
 that the model leaves out. It is a heuristic."""
@@ -74,7 +76,7 @@ class Search:
         found = self._in_model.close(guesses, "closing in the model")[0]
         orbits, left = list[Orbit](), [closed.guess for closed in found]
         if self._own_solver:
-            orbits, left = self.polish(left + [guess for guess in guesses if guess.steady])
+            orbits, left = self.polish(left + [g for g in guesses if g.steady], self._guide)
         alone = [
             orbit for orbit in found if any(orbit.guess.nodes.equal(guess.nodes) for guess in left)
         ]
@@ -82,9 +84,11 @@ class Search:
         again = _refined(alone, self._in_model.newton, IN_MODEL / 100, lambda guesses: guesses)
         return orbits + [self._described(closed, None) for closed in again]
 
-    def polish(self, guesses: list[ShootingGuesses]) -> tuple[list[Orbit], list[ShootingGuesses]]:
+    def polish(
+        self, guesses: list[ShootingGuesses], guide: Newton | None = None
+    ) -> tuple[list[Orbit], list[ShootingGuesses]]:
         """The exact orbits that are new, and the guesses that the solver cannot close."""
-        candidates, failed = self._in_solver.close(guesses, "closing in the solver")
+        candidates, failed = self._in_solver.close(guesses, "closing in the solver", guide)
         pending = candidates
         coarse, orbits = self._in_solver.newton, list[Orbit]()
         with progress("polishing", len(pending)) as bar:
@@ -150,7 +154,9 @@ class Search:
     @cached_property
     def _in_model(self) -> OrbitCloser:
         flow = model_flow(self.model)
-        newton = Newton(flow, flow, self.symmetry, self._directions, self._size)
+        is_small = self.model.dimension <= MOST_DIRECTIONS
+        tangents = partial(model_tangents, self.model) if is_small else None
+        newton = Newton(flow, flow, self.symmetry, self._directions, self._size, tangents)
         return OrbitCloser(newton, self.model.dt, tolerance=IN_MODEL, within=SAME_IN_MODEL)
 
     @cached_property
@@ -166,6 +172,13 @@ class Search:
         directions = min(self._directions + SPARE_DIRECTIONS, starts[0].numel())
         newton = Newton(flow, flow, self.symmetry, directions, self._size)
         return OrbitCloser(newton, dt, tolerance=IN_SOLVER, within=SAME_IN_SOLVER)
+
+    @cached_property
+    def _guide(self) -> Newton | None:
+        """The solver's residuals with the model's Jacobians, where those cost much less."""
+        flow, newton = self._in_solver.newton.flow, self._in_model.newton
+        is_costly = self.model.layout.size * self.model.dt / flow.step >= COSTLY_VALUES
+        return replace(newton, flow=flow) if is_costly and newton.tangents else None
 
     def _solver(self, step: float) -> Flow:
         assert self._own_solver

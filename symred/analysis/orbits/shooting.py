@@ -103,8 +103,12 @@ class ShootingGuesses:
         """The states (guess, time, *state) at the times (guess, time) within the period."""
         duration = self.durations[:, :1]
         before = (times / duration).floor().long().clamp(max=self.segments - 1)
-        starts = self.nodes[torch.arange(len(self))[:, None], before]
-        return flow(starts.flatten(0, 1), (times - before * duration).flatten()).view_as(starts)
+        starts, left = (
+            self.segments * torch.arange(len(self))[:, None] + before,
+            times - before * duration,
+        )
+        states = flow.sampled(self.nodes.flatten(0, 1), starts.flatten(), left.flatten())
+        return states.unflatten(0, times.shape)
 
     def centred(self, symmetry: SymmetryGroup) -> Self:
         """The copies with the least shift. An element that mirrors an axis needs none."""

@@ -1,5 +1,7 @@
 import json
 import shutil
+from dataclasses import replace
+from itertools import repeat
 
 import numpy as np
 import pytest
@@ -8,11 +10,13 @@ import xarray
 
 import symred
 from symred.analysis.flows import NormalisedSolver
+from symred.analysis.orbits.closing import OrbitCloser
 from symred.analysis.orbits.duplicates import ClosedOrbit, prime_orbits, sampled
 from symred.analysis.orbits.newton import Newton
 from symred.analysis.orbits.shooting import ShootingGuesses
 from symred.app.config.resolve import resolve
 from symred.data.normalisation import Normalisation
+from symred.numerics.flow import Flow
 
 LORENZ = """
 [system]
@@ -147,6 +151,22 @@ def test_a_travelling_wave_is_found_as_a_periodic_orbit_and_known_for_what_it_is
         sampled(w, residual, newton.flow, newton.symmetry)[0] for w in (wave, mirrored)
     )
     assert first.coincides_with(second, 1e-6, newton.size)
+
+
+@pytest.mark.parametrize("step", [0.25, None], ids=["rough derivatives", "useless ones"])
+def test_a_guide_changes_no_result(travelling, step):
+    newton, states = travelling
+    later = newton.flow(states[-1:], period := torch.tensor([2.0]).double())
+    shift = newton.symmetry.phase(later) - newton.symmetry.phase(states[-1:])
+    guess = ShootingGuesses.of(1.02 * states[-1:, None], period, torch.tensor([0]), shift)
+    system = symred.system("kuramoto-sivashinsky", length=12.0, grid=32)
+    solver = NormalisedSolver.of(system, Normalisation.identity(), states)
+    still = Flow(lambda x: repeat((0 * x).__getitem__), 1.0, 2, 8)
+    plain, guided = (
+        OrbitCloser(newton, 0.25, tolerance=1e-8, within=1e-4).close([guess], None, guide)[0]
+        for guide in (None, replace(newton, coarse=solver.flow(step) if step else still))
+    )
+    assert len(plain) == len(guided) == 1 and plain[0].coincides_with(guided[0], 1e-5, newton.size)
 
 
 def test_the_origin_counts_once_however_closely_it_is_reached():

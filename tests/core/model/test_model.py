@@ -3,6 +3,7 @@ import pytest
 import torch
 
 import symred
+from symred.analysis.flows import model_tangents
 from symred.library import model as model_module
 from symred.model.stepping import Stepper
 from symred.model.synthesis import FourierSynthesis, plain_synthesis, synthesis_of
@@ -121,3 +122,12 @@ def test_single_precision_names_the_domains_that_double_precision_does(model, ma
     expected = Stepper(exact).classify(latents, None, margin)
     assert len(expected.unique()) > 2
     assert Stepper(exact, Stepper(model)).classify(latents, None, margin).equal(expected)
+
+
+def test_the_tangents_span_what_a_forecast_can_change(model, states):
+    starts = model.normalisation.apply(torch.from_numpy(states))
+    nudges = 1e-5 * torch.from_numpy(np.random.default_rng(0).standard_normal(states.shape))
+    before, after = (model.code_of(x) for x in (starts, starts + nudges))
+    change = (model.states_of(after) - model.states_of(before)).flatten(1)[..., None]
+    span = torch.linalg.qr(model_tangents(model, starts).mT)[0]
+    assert ((change - span @ span.mT @ change).norm(dim=1) < 1e-3 * change.norm(dim=1)).all()

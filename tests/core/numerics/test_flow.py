@@ -1,6 +1,7 @@
 import math
 from itertools import count
 
+import numpy as np
 import pytest
 import torch
 
@@ -32,3 +33,18 @@ def test_a_passing_growth_is_within_the_error():
     directions = torch.randn(16, 1, 2, generator=torch.Generator().manual_seed(0)).double()
     spectrum = lyapunov(lambda x: x @ shear, torch.ones(16, 2).double(), directions, 0.5, 20)
     assert 0.1 < spectrum.exponents[0] < 2 * spectrum.errors[0]
+
+
+def test_a_start_that_recurs_is_stepped_once():
+    stepped = []
+
+    def march(states):  # y' = y
+        stepped.append(len(states))
+        return ((states * math.exp(0.1 * n)).__getitem__ for n in range(100))
+
+    rng = np.random.default_rng(0)
+    states, durations = (torch.from_numpy(rng.uniform(0, 2, shape)) for shape in ((9, 2), 40))
+    starts = torch.from_numpy(rng.permutation(40) % 7 + 1)
+    found = Flow(march, 0.1, 8, rows_at_once=3).sampled(states, starts, durations)
+    torch.testing.assert_close(found, states[starts] * durations.exp()[:, None])
+    assert stepped == [3, 3, 1]
