@@ -22,7 +22,7 @@ def draw(rows):
     for panel, (system, (title, _)) in zip(panels.flat, SYSTEMS.items(), strict=True):
         panel.set(title=title, xscale="log", yscale="log")
         panel.grid(color="0.9")
-        panel.margins(0.1)
+        panel.margins(0.12)
         for library, (color, marker) in PEERS.items():
             points = sorted((row["seconds"], row["error"]) for row in _of(rows, system, library))
             panel.plot(*zip(*points, strict=True), color=color, marker=marker, linewidth=1)
@@ -30,7 +30,7 @@ def draw(rows):
             point = row["seconds"], row["error"]
             panel.plot(*point, color=OWN[0], marker=OWN[1], markersize=11)
             name = row["method"].removeprefix("pod + ")
-            panel.annotate(name, point, (7, -3), textcoords="offset points", fontsize=9)
+            panel.annotate(name, point, (0, 7), textcoords="offset points", ha="center", size=9)
     figure.supxlabel("Processor time of one fit (s)")
     figure.supylabel("Forecast error")
     styles = {"symred": OWN, **PEERS}

@@ -32,7 +32,7 @@ class Case:
     forcing: np.ndarray | None = None
     """The shape of the steady force on a flow. Only pysindy is told it."""
     settled: int | None = None
-    """The snapshot from which the training data is periodic. Only PyDMD is told it."""
+    """The snapshot from which the training data is periodic. Only linear laws are told it."""
 
     @cached_property
     def rows(self):

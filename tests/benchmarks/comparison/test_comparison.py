@@ -27,7 +27,7 @@ CONTENDERS = [
     ("neuraloperator", "entries", FIELDS),
     ("symred", "equations", SYSTEMS),
     ("symred", "regressions", SYSTEMS),
-    ("symred", "networks", ["ks22", "kolmogorov2"]),
+    ("symred", "networks", FIELDS),
 ]
 """Each library, the function of its module that yields models, and the systems that they suit."""
 AS_FAST = 1.5
@@ -74,7 +74,9 @@ def test_a_contender(system, library, route, request):
     print("", *rows, sep="\n")
     RESULTS.mkdir(parents=True, exist_ok=True)
     (RESULTS / f"{system}-{library}-{route}.json").write_text(json.dumps(rows, indent=1))
-    assert min(row["error"] for row in rows) < (1e-2 if route == "equations" else ASTRAY)
+    assert min(row["error"] for row in rows) < ASTRAY
+    if route == "equations":  # They are accurate, or else their verdict warns.
+        assert rows[0]["error"] < 1e-3 or rows[0]["remark"]
 
 
 def test_the_figure_and_the_table():

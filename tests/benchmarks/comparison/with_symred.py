@@ -1,5 +1,7 @@
 """symred's routes, each as a user calls it: with its verdict, and the same on every system."""
 
+from dataclasses import replace
+
 import symred
 
 from .entries import Entry, timed
@@ -17,9 +19,10 @@ def equations(case):
 
 def regressions(case):
     reducer = {"name": "pod", "dimension": min(MODES, case.rows.shape[1])}
-    # A linear law can follow a cycle, and no chaos.
-    for name in ("quadratic", "linear") if case.settled else ("quadratic",):
-        yield _entry(case, f"pod + {name}", reducer=reducer, dynamics=name)
+    yield _entry(case, "pod + quadratic", reducer=reducer, dynamics="quadratic")
+    if case.settled:  # A linear law can follow a cycle, and neither its transient nor chaos.
+        cycle = replace(case, train=case.train[case.settled :])
+        yield _entry(cycle, "pod + linear", reducer=reducer, dynamics="linear")
 
 
 def networks(case):
