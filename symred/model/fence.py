@@ -5,6 +5,8 @@ says what happens across the attractor, so a network may push forecasts off it. 
 of small boxes that hug the data. Inside them it does nothing, and outside it pulls a latent back.
 """
 
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Self
 
 import torch
@@ -67,11 +69,16 @@ class Fence(Fitted):
     def restrain(self, latents: Tensor, fraction: float = 1.0) -> Tensor:
         """The latents (batch, size), after a `fraction` of one step's pull toward the boxes."""
         points = latents / self.scale
-        nearest = torch.cdist(points.detach(), self.posts).argmin(1)
+        nearest = self._farness(points.detach()).min(1).indices
         axes, widths = self.axes[nearest], self.widths[nearest]
         along = ((points - self.posts[nearest])[:, None] @ axes)[:, 0]
         excess = (axes @ (along - along.clamp(-widths, widths))[..., None])[..., 0]
         return latents - fraction * self.pull * self.scale * excess
+
+    @cached_property
+    def _farness(self) -> Callable[[Tensor], Tensor]:
+        """‖post‖² - 2 post · x, which orders the posts as their distances from x do."""
+        return partial(self.posts.square().sum(1).addmm, mat2=-2 * self.posts.T)
 
 
 def _box(offsets: Tensor) -> tuple[Tensor, Tensor]:

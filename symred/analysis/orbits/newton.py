@@ -142,7 +142,9 @@ class Newton:
             copies = guesses[torch.arange(len(guesses)).repeat_interleave(vectors.shape[2])]
             nodes = copies.nodes + nudge * vectors.transpose(1, 2).reshape(copies.nodes.shape)
             ends = replace(copies, nodes=nodes).arrivals(self.coarse, self.symmetry).flatten(2)
-            changes = ends.unflatten(0, (len(guesses), -1)).transpose(1, 2) - base[:, :, None]
+            changes = (
+                ends.reshape(len(base), -1, *base.shape[1:]).transpose(1, 2) - base[:, :, None]
+            )
             return (changes / nudge).nan_to_num(0, 0, 0)
 
         bases = seeds.new_zeros(*seeds.shape[:2], self.directions, seeds.shape[2])

@@ -108,7 +108,7 @@ class ShootingGuesses:
             times - before * duration,
         )
         states = flow.sampled(self.nodes.flatten(0, 1), starts.flatten(), left.flatten())
-        return states.unflatten(0, times.shape)
+        return states.view(*times.shape, *self.nodes.shape[2:])
 
     def centred(self, symmetry: SymmetryGroup) -> Self:
         """The copies with the least shift. An element that mirrors an axis needs none."""
