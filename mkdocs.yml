@@ -41,6 +41,7 @@ nav:
       - Built-in systems: systems.md
       - API reference: api.md
   - Results: results.md
+  - Beside other libraries: comparison.md
   - Changelog: changelog.md
   - Working on symred: development.md
 

@@ -27,7 +27,7 @@ CONTENDERS = [
     ("neuraloperator", "entries", FIELDS),
     ("symred", "equations", SYSTEMS),
     ("symred", "regressions", SYSTEMS),
-    ("symred", "networks", FIELDS),
+    ("symred", "networks", ["ks22", "ks44", "kolmogorov2"]),
 ]
 """Each library, the function of its module that yields models, and the systems that they suit."""
 AS_FAST = 1.5
