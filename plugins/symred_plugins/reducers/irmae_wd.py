@@ -93,8 +93,8 @@ class IrmaeWd(symred.Reducer):
         )
         """The first stage, which minimises the rank of the latent."""
         pruning: Training = Training(steps=150, epochs=200, batch=256, rate=6e-3)
-        """The short fit after each coordinate is dropped. Above 8 coordinates, its steps grow in
-        proportion. With no steps, the dimension is read from the latent's spectrum alone."""
+        """The short fit after each coordinate is dropped. Above 8 coordinates, its steps grow with
+        their square. With no steps, the dimension is read from the latent's spectrum alone."""
         polishing: Training = Training(steps="auto", rate=7e-3)
         """The last fit, at the chosen dimension."""
         emphasis: float = Field(default=0.0, ge=0, le=2)
@@ -269,7 +269,7 @@ class _Fitting:
         with symred.progress("pruning", bound) as bar:
             for dimension in range(bound, 0, -1):
                 net = fits[dimension] = net.orthogonal(self.sample, dimension)
-                effort = longer(max(1, dimension / SMALL_LATENT))
+                effort = longer(max(1, dimension / SMALL_LATENT) ** 2)
                 self.refit(f"pruning from {bound} to {dimension}", net, effort, quiet=True)
                 least = min(least, error := self.error(net))
                 hopeless = error > max(HOPELESS, HOPELESS_RISE * least)
