@@ -20,12 +20,12 @@ from symred.data.charted import ChartedData
 from symred.data.controls import ControlSpace
 from symred.data.trajectories import spread
 from symred.interfaces.reducer import Decoding, Dimension
-from symred.numerics.network import Network, Units
+from symred.numerics.network import Network, Units, plain
 from symred.numerics.pod import NUMERICAL_ZERO, principal_axes
 from symred.numerics.training import Training, train
 from symred.numerics.validation import validation_split
 from symred_plugins.reducers.autoencoder import Autoencoder, Scaling
-from symred_plugins.reducers.dimension import estimate, upper_bound
+from symred_plugins.reducers.dimension import FITS, estimate, upper_bound
 
 logger = logging.getLogger("symred")
 
@@ -37,7 +37,7 @@ generic projections identify a point of any manifold that fits in the latent (Wh
 HEAD_START = 4
 """The first fit of the pruning is this many times as long as the others, since it alone starts from
 random weights. The factor is a convention."""
-SMALL_LATENT = 8
+SMALL_LATENT = 10
 """Beyond this many coordinates, short fits of equal length would show how hard each is to train,
 and no longer how much it can hold."""
 HOPELESS, HOPELESS_RISE = 0.05, 10
@@ -74,7 +74,7 @@ class IrmaeWd(symred.Reducer):
         width: PositiveInt = 24
         """The size of the latent before rank minimisation, and so the most that can be estimated.
         It is raised to `dimension` if that is larger."""
-        encoder: list[PositiveInt] = [96]
+        encoder: list[PositiveInt] = [96, 96]
         """The widths of the encoder's hidden layers."""
         decoder: list[PositiveInt] = [96, 96]
         """The widths of the decoder's hidden layers."""
@@ -83,7 +83,7 @@ class IrmaeWd(symred.Reducer):
         product of two, and the encoder has `silu`."""
         linear_layers: NonNegativeInt = 4
         """The number of square matrices between encoder and decoder in rank minimisation."""
-        linear_decay: NonNegativeFloat = 3.0
+        linear_decay: NonNegativeFloat = 2.0
         """The decoupled weight decay on those matrices."""
         precondition: bool = True
         """Start from the POD modes, in partly whitened coordinates, and draw badly fitted points
@@ -92,8 +92,8 @@ class IrmaeWd(symred.Reducer):
             steps=800, batch=256, rate=6e-3, schedule="plateau", weight_decay=0.01
         )
         """The first stage, which minimises the rank of the latent."""
-        pruning: Training = Training(steps=150, epochs=200, batch=256, rate=6e-3)
-        """The short fit after each coordinate is dropped. Above 8 coordinates, its steps grow with
+        pruning: Training = Training(steps=250, epochs=200, batch=256, rate=6e-3)
+        """The short fit after each coordinate is dropped. Above 10 coordinates, its steps grow with
         their square. With no steps, the dimension is read from the latent's spectrum alone."""
         polishing: Training = Training(steps="auto", rate=7e-3)
         """The last fit, at the chosen dimension."""
@@ -138,15 +138,15 @@ class IrmaeWd(symred.Reducer):
         widest, spectra = fitting.minimise_rank(width)
         rank, asked = upper_bound(spectra[max(spectra)]), min(settings.dimension or 0, width)
         variances = principal_axes(points)[1].double().square()
-        # Weight decay squeezes out weak coordinates too, so pruning starts from twice the rank.
-        # If the error still falls there, it starts again from the whole width.
+        # Weight decay may squeeze out weak coordinates too. If the error is still large and
+        # falling at the rank, pruning starts again from the whole width.
         pruning = settings.pruning.total_steps(len(points)) > 0
-        for top in sorted({min(2 * rank, width), width}) if pruning else [rank]:
+        for top in sorted({rank, width}) if pruning else [rank]:
             fits = fitting.prune(top) if pruning else {top: widest.orthogonal(fitting.sample, top)}
             errors = {d: fitting.error(fit) + data.basis.lost for d, fit in fits.items()}
             flat = {d: float(variances[d:].sum() / variances.sum()) for d in errors}
             low, high, kind = estimate(errors, flat)
-            if kind != "bound":
+            if kind != "bound" or errors[top] <= FITS:
                 break
 
         dimension = asked or high
@@ -214,14 +214,14 @@ class _Fitting:
         """What the encoder reads of these rows."""
         return self._with_parameters(self.scaling.inputs(self.targets[rows]), rows)
 
-    def untrained(self, width: int) -> Autoencoder:
+    def untrained(self, width: int, units: Units) -> Autoencoder:
         """A random pair of networks with a latent of this width."""
         settings, rng = self.settings, self.job.rng("weights", width)
         layers = (settings.encoder, width, settings.decoder)
         net = Autoencoder.random(
             self.scaling,
             layers,
-            settings.activation,
+            units,
             rng,
             settings.precondition,
             self.parameters.shape[1],
@@ -230,7 +230,9 @@ class _Fitting:
 
     def minimise_rank(self, width: int) -> tuple[Autoencoder, dict[int, list[float]]]:
         """Train with the linear layers, then fold them into the encoder."""
-        net, settings, sample = self.untrained(width), self.settings, self.sample
+        settings, sample = self.settings, self.sample
+        # With gated units, the decay squeezes out coordinates that the manifold needs.
+        net = self.untrained(width, plain(settings.activation))
         identity = torch.eye(width, device=self.job.device)
         linear = [identity.clone() for _ in range(settings.linear_layers)]
 
@@ -264,7 +266,7 @@ class _Fitting:
             return training.model_copy(update={"steps": int(factor * steps), "epochs": "unlimited"})
 
         # Strong decay leaves networks that learn slowly, so go on from new ones.
-        net, fits, least = self.untrained(bound), {}, math.inf
+        net, fits, least = self.untrained(bound, self.settings.activation), {}, math.inf
         self.refit(f"fit at {bound} coordinates", net, longer(HEAD_START))
         with symred.progress("pruning", bound) as bar:
             for dimension in range(bound, 0, -1):
@@ -286,7 +288,7 @@ class _Fitting:
         """
         dimension = pruned.encoder.outputs
         training = self.settings.polishing.for_dimension(dimension)
-        net, emphasis = self.untrained(dimension), self.settings.emphasis
+        net, emphasis = self.untrained(dimension, self.settings.activation), self.settings.emphasis
         self.refit("polishing", net, training, emphasis)
         if self.error(net) > self.error(pruned):
             net = pruned
