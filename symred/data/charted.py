@@ -87,9 +87,10 @@ class ChartedData(Fitted):
     def _courses(self) -> Tensor:
         return self.control_space.courses_along(self.lengths, self._controls)
 
-    def phase_change(self, starts: Tensor, steps: int) -> Tensor:
-        """How far the phases move in `steps`, with the signs of the first snapshot's chart."""
-        back = self.phase_action[self.table.argmin(1)[self.elements[starts]]]
+    def phase_change(self, starts: Tensor, steps: int, charts: Tensor | None = None) -> Tensor:
+        """How far the phases move in `steps`, with the signs of `charts`, or of each start's."""
+        charts = self.elements[starts] if charts is None else charts
+        back = self.phase_action[self.table.argmin(1)[charts]]
         change = self.phases[starts + steps] - self.phases[starts]
         return (back @ change[..., None])[..., 0].float()
 

@@ -90,12 +90,15 @@ class NeuralMap(Neural):
     @classmethod
     def fit(cls, settings: Settings, data: symred.LatentData, job: symred.Job) -> Self:
         """Train the network to lower the mean distance to each step's change of the state."""
-        starts = data.charted.runs.starts(1)
-        starts = starts[spread(len(starts), data.charted.most_rows)]
-        latents = data.seen_from(data.charted.elements[starts], starts)[0]
-        directions, changes = _changes(data, starts)
+        # A forecast runs on a little outside the domain, so the steps there are learned too.
+        members = data.charted.members
+        members = members[data.charted.runs.remaining[members[:, 0]] > 0]
+        members = members[spread(len(members), data.charted.most_rows)]
+        starts, charts = members.T
+        latents = data.seen_from(charts, starts)[0]
+        directions, changes = _changes(data, members)
         mean, unit = latents.mean(0), changes[:, 0].square().mean().sqrt()
-        courses = data.charted.courses_from(data.charted.elements[starts], starts)
+        courses = data.charted.courses_from(charts, starts)
         controls = data.control_space.features(courses).float()
         # A latent that varies only by rounding, as a dark pixel does, must not be amplified.
         deviations = latents.std(0)
@@ -144,18 +147,21 @@ class NeuralMap(Neural):
         return (latents + after - before).clamp(self.box[0], self.box[1]), drift
 
 
-def _changes(data: symred.LatentData, starts: Tensor) -> tuple[Tensor, Tensor]:
-    """Orthonormal directions, and along them each step's change as its first snapshot sees it."""
+def _changes(data: symred.LatentData, members: Tensor) -> tuple[Tensor, Tensor]:
+    """Orthonormal directions, and along them the change after each row (snapshot, chart)."""
     charted, size = data.charted, chunk_length(data.charted.basis.layout)
 
-    def changes(starts: Tensor) -> Tensor:
-        later = charted.basis.expand(charted.seen_from(charted.elements[starts], starts + 1)[0])
-        later = data.chart.symmetry.shift(later, charted.phase_change(starts, 1))
-        return (later - charted.basis.expand(charted.coordinates[starts])).flatten(1)
+    def changes(rows: Tensor) -> Tensor:
+        starts, charts = rows.T
+        now, later = (
+            charted.basis.expand(charted.seen_from(charts, starts + step)[0]) for step in (0, 1)
+        )
+        later = data.chart.symmetry.shift(later, charted.phase_change(starts, 1, charts))
+        return (later - now).flatten(1)
 
     # Eight chunks of states are read, so that large states give a smaller sample.
-    sample = starts[spread(len(starts), min(MOST_POD_ROWS, max(POD_BLOCK, 8 * size)))]
+    sample = members[spread(len(members), min(MOST_POD_ROWS, max(POD_BLOCK, 8 * size)))]
     # To first order, a change is made of the basis's modes, its mean, and the slopes of both.
     energies, modes = pod(map(changes, sample.split(POD_BLOCK)), 2 * charted.basis.size + 2)
     directions = modes[: modes_needed(energies, ENERGY_LOST)].float()
-    return directions, torch.cat([changes(chunk) @ directions.T for chunk in starts.split(size)])
+    return directions, torch.cat([changes(chunk) @ directions.T for chunk in members.split(size)])
