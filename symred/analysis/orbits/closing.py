@@ -41,7 +41,7 @@ class OrbitCloser:
                 for batch in waiting:
                     start = self._guided(batch, guide) if guide else batch
                     moved, residuals, _ = self.newton.converge(
-                        start, self._tolerance, all_step=False
+                        start, self._tolerance, all_step=not guide
                     )
                     closed = residuals <= self._tolerance
                     failed += batch[~closed]
