@@ -29,8 +29,11 @@ turns by nearly π in a close pass, and varies by far less elsewhere; the value 
 JUMP_SHARE = 1e-3
 """The share of steps that must jump. It is a convention: a stray step should not decide the
 method, while a jump in every thousand steps is met by any long forecast."""
-UNITS_A_COORDINATE, NARROWEST, WIDEST = 12, 96, 256
+UNITS_A_COORDINATE, NARROWEST, WIDEST = 12, 128, 256
 """A law of more variables has more products. The numbers are conventions."""
+BURST = 3.0
+"""A latent this many times as far from the mean as the median one belongs to a burst. Gaussian
+data of more than a few coordinates never gets so far."""
 OUTPUT_GAIN = 0.1
 """The last layer starts this small, so that training starts near the map that changes nothing."""
 ENERGY_LOST = 1e-7
@@ -63,19 +66,22 @@ class NeuralMap(Neural):
         """The network, and how it is trained."""
 
         hidden: list[PositiveInt] | Literal["auto"] = "auto"
-        """The widths of the hidden layers. `auto` gives two, with 12 units for each latent
-        coordinate, but no fewer than 96 and no more than 256."""
-        activation: Units = "swiglu"
-        """The nonlinearity of the hidden layers. With `swiglu`, each unit is a product of two."""
+        """The widths of the hidden layers. `auto` gives three plain or two gated ones, with 12
+        units for each latent coordinate, but no fewer than 128 and no more than 256."""
+        activation: Units | Literal["auto"] = "auto"
+        """The nonlinearity of the hidden layers. With `swiglu`, each unit is a product of two.
+        `auto` is `swiglu` for a map of data without rare bursts, and otherwise `silu`."""
         training: Training = Training(steps="auto", rate=1.2e-2)
         """How the network is trained."""
         fence: bool = True
         """Hold forecasts near the training data, if trial forecasts leave its range."""
 
-        def hidden_for(self, dimension: int) -> list[int]:
-            """The widths for a latent of this size."""
+        def layers(self, dimension: int, suited: Units) -> tuple[list[int], Units]:
+            """The widths and the units for a latent of this size, with `auto` settled."""
+            units = suited if self.activation == "auto" else self.activation
             width = min(max(NARROWEST, UNITS_A_COORDINATE * dimension), WIDEST)
-            return [width, width] if self.hidden == "auto" else self.hidden
+            usual = [width] * (2 if units == "swiglu" else 3)
+            return usual if self.hidden == "auto" else self.hidden, units
 
     chart: symred.Chart
     basis: Basis
@@ -108,8 +114,10 @@ class NeuralMap(Neural):
         scale = torch.cat([scale, controls.new_ones(controls.shape[1])])
         inputs = ((torch.cat([latents, controls], 1) - mean) / scale).to(job.device)
         targets = (changes / unit).to(job.device)
-        widths = [len(mean), *settings.hidden_for(latents.shape[1]), len(directions)]
-        network = Network.random(widths, settings.activation, job.rng("weights"), OUTPUT_GAIN)
+        suited: Units = "silu" if _bursts(inputs[:, : latents.shape[1]]) else "swiglu"
+        hidden, units = settings.layers(latents.shape[1], suited)
+        widths = [len(mean), *hidden, len(directions)]
+        network = Network.random(widths, units, job.rng("weights"), OUTPUT_GAIN)
         network = network.to(job.device)
 
         def loss(rows: Tensor) -> Tensor:
@@ -145,6 +153,16 @@ class NeuralMap(Neural):
         controls = None if controls is None else controls.repeat(2, 1)
         before, after = self.reducer.encode_state(both, order, controls).chunk(2)
         return (latents + after - before).clamp(self.box[0], self.box[1]), drift
+
+
+def _bursts(standardised: Tensor) -> bool:
+    """Whether some of these latents (row, size) lie far beyond the typical ones.
+
+    Gated units learn a smooth law several times more accurately than plain ones. But in bursts,
+    where data is scarce, they err far more: twice as much on Kolmogorov flow at n = 4.
+    """
+    radii = standardised.norm(dim=1)
+    return bool(radii.max() > BURST * radii.median())
 
 
 def _changes(data: symred.LatentData, members: Tensor) -> tuple[Tensor, Tensor]:

@@ -260,9 +260,11 @@ class NeuralOde(Neural):
         if phase_hidden != settings.phase_hidden:
             logger.warning("The chart has no phases, so dynamics.phase_hidden builds no network.")
 
-        def network(hidden: list[int], outputs: int) -> Network:
+        hidden, units = settings.layers(size, "silu")
+
+        def network(widths: list[int], outputs: int) -> Network:
             gain = OUTPUT_GAIN if settings.precondition else 1.0
-            return Network.random([inputs, *hidden, outputs], settings.activation, rng, gain)
+            return Network.random([inputs, *widths, outputs], units, rng, gain)
 
         return cls(
             network=network(
