@@ -267,9 +267,7 @@ class NeuralOde(Neural):
             return Network.random([inputs, *widths, outputs], units, rng, gain)
 
         return cls(
-            network=network(
-                settings.hidden_for(size), size + shifts if phase_hidden is None else size
-            ),
+            network=network(hidden, size + shifts if phase_hidden is None else size),
             phase_network=None if phase_hidden is None else network(phase_hidden, shifts),
             mean=mean,
             scale=scale,
