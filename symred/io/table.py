@@ -17,7 +17,7 @@ from symred.io.columns import MISSING, Column, decimal_marks, is_value, read_col
 from symred.io.description import TableFormat
 
 SAMPLE = 200
-FEWEST_COMPARED, DROPPED_ZEROS = 10, 2
+FEWEST_COMPARED, DROPPED_ZEROS = 50, 2
 """So many cells show how a column is printed. If they differ in length, the last may well lack
 two more digits than any of them."""
 _UNIT = (

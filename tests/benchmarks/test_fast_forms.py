@@ -17,6 +17,7 @@ from symred.numerics.library import Candidates, Library
 from symred.numerics.loops import aligned, analyse, synthesise
 from symred.numerics.network import Network
 from symred.numerics.ode import advance, jvp, torchdiffeq_advance
+from symred.numerics.soap import RECIPES, RENEWAL, Moments, descend
 from symred_plugins.classifiers.svm import Svm
 from symred_plugins.sindy.stepping import in_numpy, in_torch
 
@@ -152,3 +153,39 @@ def test_decoding_into_fourier_modes_against_the_plain_decoding(fit):
     parts = noise(256, model.dimension), elements, noise(256, 1).double(), torch.zeros(256, 0)
     forms = synthesis_of(model), partial(plain_synthesis, model)
     compare("decoding", *(partial(form, *parts) for form in forms), rounds=30)
+
+
+def test_soap_against_the_library():
+    """The two take different steps, so each fits the same planted network."""
+    library = pytest.importorskip("pytorch_optimizer")
+    rows, recipe, steps = noise(512, 10), RECIPES["soap"], 300
+    goal = random_network([10, 16, 10], "tanh")(3 * rows)
+
+    def fitted(stepper):
+        network, seconds = random_network(DEFAULT_ODE), 0
+        step = stepper([weight.requires_grad_() for weight in network.tensors()])
+        for count in range(1, steps + 1):
+            (error := (network(rows) - goal).square().mean()).backward()
+            started = time.perf_counter()
+            step(count, 3e-3 * (1 - count / steps))
+            seconds += time.perf_counter() - started
+        return seconds, error.item()
+
+    def ours(weights):
+        moments = [Moments.of(weight, recipe) for weight in weights]
+        return partial(descend, weights, moments, [0] * len(weights), recipe)
+
+    def theirs(weights):
+        betas = (recipe.first, recipe.second)
+        soap = library.SOAP(weights, betas=betas, weight_decay=0, precondition_frequency=RENEWAL)
+
+        def step(_, rate):
+            soap.param_groups[0]["lr"] = rate
+            soap.step()
+            soap.zero_grad()
+
+        return step
+
+    (own, own_error), (other, other_error) = fitted(ours), fitted(theirs)
+    print(f"\nSOAP: the library takes {other / own:.1f} times as long;", own_error, other_error)
+    assert own < other and own_error < 2 * other_error

@@ -80,7 +80,7 @@ class IrmaeWd(symred.Reducer):
         """The widths of the decoder's hidden layers."""
         activation: Units = "swiglu"
         """The nonlinearity of the hidden layers. With `swiglu`, each unit of the decoder is a
-        product of two, and the encoder has `silu`."""
+        product of two, while the encoder and the first stage have `silu`."""
         linear_layers: NonNegativeInt = 4
         """The number of square matrices between encoder and decoder in rank minimisation."""
         linear_decay: NonNegativeFloat = 2.0
@@ -93,9 +93,9 @@ class IrmaeWd(symred.Reducer):
         )
         """The first stage, which minimises the rank of the latent."""
         pruning: Training = Training(steps=250, epochs=200, batch=256, rate=6e-3)
-        """The short fit after each coordinate is dropped. Above 10 coordinates, its steps grow with
-        their square. With no steps, the dimension is read from the latent's spectrum alone."""
-        polishing: Training = Training(steps="auto", rate=7e-3)
+        """The short fit after each coordinate is dropped. Above 10 coordinates, its steps grow as
+        the square of their number. With no steps, the dimension is read from the spectrum alone."""
+        polishing: Training = Training(steps="auto", batch=384, rate=7e-3)
         """The last fit, at the chosen dimension."""
         emphasis: float = Field(default=0.0, ge=0, le=2)
         """The last fit weighs each point by about this power of its error. A power above 0 spends

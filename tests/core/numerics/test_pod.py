@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from symred.numerics.pod import affine_fit, modes_needed, past_ties, pod, snapshot_pod
+from symred.numerics.pod import affine_fit, modes_needed, past_ties, pod, snapshot_pod, whole_pairs
 
 
 @pytest.mark.parametrize("shape", [(200, 12), (12, 200)])
@@ -41,3 +41,8 @@ def test_the_method_of_snapshots_gives_the_leading_modes():
     energies, modes = snapshot_pod(rows.split(5), lambda _: 8)
     assert torch.allclose(energies, values[:8] ** 2, rtol=1e-4)
     assert torch.allclose((modes * vectors[:8]).sum(1).abs(), torch.ones(8).double(), atol=1e-4)
+
+
+def test_both_modes_of_a_wave_are_kept():
+    energies = torch.tensor([9.0, 8.5, 1.0, 0.9, 0.1, 0.01, 0.001])
+    assert [whole_pairs(energies, count) for count in range(1, 8)] == [2, 2, 4, 4, 5, 6, 7]

@@ -4,9 +4,11 @@ import torch
 from scipy.linalg import expm
 
 from symred import Job, LatentData, UserError
+from symred.app.config.resolve import resolve
+from symred.app.pipeline.stages import Pipeline
 from symred.interfaces import Conditions
 from symred_plugins.dynamics.linear import Linear
-from symred_plugins.dynamics.neural_map import NeuralMap
+from symred_plugins.dynamics.neural_map import NeuralMap, _bursts, _changes
 from symred_plugins.dynamics.neural_ode import NeuralOde
 from symred_plugins.reducers.pod import Pod
 
@@ -92,6 +94,27 @@ def test_near_the_border_the_ode_hands_over_to_the_very_same_map(fit, settings):
     assert all(map(torch.equal, handed.tensors(), named.tensors()))
     latents = handed.box.mean(0, keepdim=True).double().requires_grad_()
     assert torch.autograd.gradcheck(handed.to(torch.float64).step, latents)
+
+
+def test_the_map_learns_the_true_steps_outside_the_domain_too():
+    fit = Pipeline(resolve(NEAR_THE_BORDER)).fit
+    charted, members = fit.charted, fit.charted.members
+    members = members[charted.runs.remaining[members[:, 0]] > 0]
+    starts, charts = members.T
+    outside = charts != charted.elements[starts]
+    directions, changes = _changes(LatentData(charted, fit.model.reducer, fit.chart), members)
+    later = charted.basis.expand(charted.seen_from(charts, starts)[0]) + changes @ directions
+    joined = fit.chart.join(later, charts, charted.phases[starts])[outside]
+    truth = fit.normalised.read(starts + 1)[outside]
+    assert outside.sum() > 50
+    assert (joined - truth).norm() < 0.01 * truth.norm()
+
+
+def test_the_map_is_gated_unless_the_data_bursts(fit):
+    assert fit({}, NEAR_THE_BORDER).dynamics.network.gated
+    calm = torch.from_numpy(np.random.default_rng(0).standard_normal((50_000, 6)))
+    assert not _bursts(calm)
+    assert _bursts(torch.cat([calm, 10 * calm[:5]]))
 
 
 def test_a_setting_that_the_map_would_lose_is_refused(fit):
