@@ -35,7 +35,7 @@ WARM_UP = 0.03
 statistics that it scales its steps by. A few per cent is the convention."""
 PLATEAU_FALL = 0.3
 """The share of the steps over which the schedule `plateau` falls to zero. It is a convention."""
-STEPS_A_COORDINATE, FEWEST_STEPS, MOST_STEPS = 400, 3000, 12_000
+STEPS_A_COORDINATE, FEWEST_STEPS, MOST_STEPS = 400, 4000, 12_000
 """A function of more variables takes longer to learn. These conventions give a few seconds to a
 small latent, and a minute or two to a large one."""
 SMALLEST_SQUARE = 1e-24
@@ -52,7 +52,7 @@ class Training(Settings):
 
     steps: NonNegativeInt | Literal["unlimited", "auto"] = 4000
     """The most batches to train on. `auto` gives 400 for each latent coordinate, but no fewer than
-    3,000 and no more than 12,000."""
+    4,000 and no more than 12,000."""
     epochs: NonNegativeInt | Literal["unlimited"] = 1000
     """The most passes over the data."""
     batch: PositiveInt = 512

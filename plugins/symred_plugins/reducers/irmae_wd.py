@@ -40,6 +40,8 @@ random weights. The factor is a convention."""
 SMALL_LATENT = 10
 """Beyond this many coordinates, short fits of equal length would show how hard each is to train,
 and no longer how much it can hold."""
+AT_THE_FLOOR = 3
+"""If a short fit already loses less than the basis, polishing takes this many times fewer steps."""
 HOPELESS, HOPELESS_RISE = 0.05, 10
 """Pruning stops once it loses this share of the variance, and this many times the least error seen.
 They are conventions that save time: a fit so poor lies well below the dimension."""
@@ -96,7 +98,8 @@ class IrmaeWd(symred.Reducer):
         """The short fit after each coordinate is dropped. Above 10 coordinates, its steps grow as
         the square of their number. With no steps, the dimension is read from the spectrum alone."""
         polishing: Training = Training(steps="auto", batch=384, rate=7e-3)
-        """The last fit, at the chosen dimension."""
+        """The last fit, at the chosen dimension. It takes a third of the `auto` steps if pruning
+        already lost less than the basis does."""
         emphasis: float = Field(default=0.0, ge=0, le=2)
         """The last fit weighs each point by about this power of its error. A power above 0 spends
         more of the training on rare events."""
@@ -150,7 +153,8 @@ class IrmaeWd(symred.Reducer):
                 break
 
         dimension = asked or high
-        final = fitting.polish(fits.get(dimension) or widest.orthogonal(fitting.sample, dimension))
+        pruned = fits.get(dimension) or widest.orthogonal(fitting.sample, dimension)
+        final = fitting.polish(pruned, data.basis.lost)
         final = final.to(torch.device("cpu")).unscaled(scaling)
         evidence = symred.Evidence(low=low, high=high, kind=kind, spectra=spectra, errors=errors)
         probed = settings.training.total_steps(len(targets)) > 0 or len(errors) > 1
@@ -280,14 +284,17 @@ class _Fitting:
                     break
         return fits
 
-    def polish(self, pruned: Autoencoder) -> Autoencoder:
+    def polish(self, pruned: Autoencoder, floor: float) -> Autoencoder:
         """The last fit, at the dimension of the `pruned` pair.
 
         New networks end more accurate, unless they fold the manifold onto itself. In that case,
-        the pruned pair is trained on instead.
+        the pruned pair is trained on instead. The `floor` is the error that the basis makes anyway.
         """
         dimension = pruned.encoder.outputs
         training = self.settings.polishing.for_dimension(dimension)
+        if self.settings.polishing.steps == "auto" and self.error(pruned) < floor:
+            steps = training.total_steps(len(self.targets)) // AT_THE_FLOOR
+            training = training.model_copy(update={"steps": steps})
         net, emphasis = self.untrained(dimension, self.settings.activation), self.settings.emphasis
         self.refit("polishing", net, training, emphasis)
         if self.error(net) > self.error(pruned):
