@@ -44,9 +44,10 @@ def execute(setup: ResolvedConfig, out: Path | None, name: str) -> Run:
     confirmed = require_symmetry(pipeline)
     if not setup.system.solver:
         pipeline.trajectories("test")  # A fault in these should show before the training.
+    announce(notes := [*pipeline.notes(), *unused_symmetry(pipeline)])
+    pipeline.seconds["data"] = time.perf_counter() - started
+    _ = pipeline.fit.charted  # This uses every core, and the training leaves one free.
     with working_ahead(pipeline):
-        announce(notes := [*pipeline.notes(), *unused_symmetry(pipeline)])
-        pipeline.seconds["data"] = time.perf_counter() - started
         _ = pipeline.fit.model
 
         started = time.perf_counter()
