@@ -43,8 +43,8 @@ def estimate(errors: Mapping[int, float], flat: Mapping[int, float]) -> tuple[in
     rises = {d: best[d - 1] / best[d] for d in dimensions[1:]}
     # A curved manifold may be followed by a second cliff, at the dimension of its linear span.
     curved = [d for d, rise in rises.items() if rise >= CLIFF**2 and CLIFF * best[d] <= flat[d]]
-    # Any other cliff must be the larger part of the way down to the floor.
-    cliffs = [d for d, rise in rises.items() if rise >= max(CLIFF, best[d] / floor)]
+    # Any other cliff must be twice as high, on a logarithmic scale, as the rest of the way down.
+    cliffs = [d for d, rise in rises.items() if rise >= max(CLIFF, (best[d] / floor) ** 2)]
     if found := [d for d in curved if best[d] <= FITS][:1] or cliffs:
         return (steepest := max(found, key=rises.__getitem__)), steepest, "estimate"
     low, high = (
