@@ -52,8 +52,12 @@ class Fitted(BaseModel):
         return map_tensors(lambda t: t.to(target) if moves or t.is_floating_point() else t, self)
 
     def finished(self) -> Self:
-        """A copy that is done with training: on the CPU, without gradients or dropout."""
-        return map_tensors(lambda tensor: tensor.detach().cpu(), self, nn.Module.eval)
+        """A copy that is done with training: on the CPU, without gradients or dropout.
+
+        Its tensors are laid out as they will be once saved and loaded, since products round by the
+        layout of their operands.
+        """
+        return map_tensors(lambda tensor: tensor.detach().cpu().contiguous(), self, nn.Module.eval)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed, and nothing that was derived from the old ones."""

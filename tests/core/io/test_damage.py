@@ -107,14 +107,22 @@ def test_a_damaged_text(folder, text, place, length, other):
 
 @pytest.mark.parametrize(("form", "lost"), [("%.6e", 1), ("%.6e", 4), ("%.4f", 2), ("%.17g", 9)])
 def test_a_table_that_ends_within_a_number(tmp_path, form, lost):
-    np.savetxt(path := tmp_path / "a.csv", values := np.sin(1 + ARRAY) / 1e2, form, ",")
+    values = np.sin(1 + np.arange(180).reshape(60, 3)) / 1e2
+    np.savetxt(path := tmp_path / "a.csv", values, form, ",")
     whole = path.read_text().rstrip()
     path.write_text(whole)
-    read = symred.system("files", path=str(path), dt=1).given[0].read(0, 20, False)
+    read = symred.system("files", path=str(path), dt=1).given[0].read(0, 60, False)
     np.testing.assert_allclose(read, values, atol=1e-4)
     path.write_text(whole[:-lost])
-    with pytest.raises(symred.UserError, match=r"a\.csv, line 20, column 2: the file seems cut"):
+    with pytest.raises(symred.UserError, match=r"a\.csv, line 60, column 2: the file seems cut"):
         symred.system("files", path=str(path), dt=1)
+
+
+def test_a_short_typed_table_may_end_in_a_short_number(tmp_path):
+    counts = [*range(980, 100, -60), 95]
+    (path := tmp_path / "a.csv").write_text("\n".join(["count", *map(str, counts)]))
+    read = symred.system("files", path=str(path), dt=1).given[0].read(0, len(counts), False)
+    assert read.ravel().tolist() == counts
 
 
 def test_an_array_that_was_not_written_to_its_end(tmp_path):

@@ -40,6 +40,7 @@ def test_a_curved_sheet_has_dimension_two_in_any_units(planted, unit):
         ([1, 0.05, 0.02, 1e-5], (4, 4, "estimate")),
         ([1, 0.4, 0.15, 0.1, 0.07, 0.06, 0.055], (3, 5, "range")),
         ([0.23, 0.038, 7.3e-5, 3e-5, 2.1e-8], (3, 3, "estimate")),  # A torus, flat in five.
+        ([2e-3, 1.3e-3, 8e-5, 4e-5, 9e-6, 7e-6, 6e-6], (5, 5, "range")),  # A step, and no cliff.
         ([1, 0.5, 0.25, 0.12], (4, 4, "bound")),
         ([0.1], (1, 1, "bound")),
     ],
