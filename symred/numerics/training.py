@@ -51,8 +51,8 @@ class Training(Settings):
     """
 
     steps: NonNegativeInt | Literal["unlimited", "auto"] = 4000
-    """The most batches to train on. `auto` gives 400 for each latent coordinate, but no fewer than
-    4,000 and no more than 12,000."""
+    """The most batches to train on. `auto` gives 400 for each latent coordinate but at least
+    4,000, and as many again for each parameter that varies, up to 12,000 in all."""
     epochs: NonNegativeInt | Literal["unlimited"] = 1000
     """The most passes over the data."""
     batch: PositiveInt = 512
@@ -75,9 +75,10 @@ class Training(Settings):
             raise UserError("Limit `steps` or `epochs`: with both unlimited, training never ends.")
         return self
 
-    def for_dimension(self, dimension: int) -> Self:
-        """These settings for a latent of this size, with a number of steps in place of `auto`."""
-        steps = min(max(FEWEST_STEPS, STEPS_A_COORDINATE * dimension), MOST_STEPS)
+    def for_dimension(self, dimension: int, parameters: int = 0) -> Self:
+        """These settings with a number of steps in place of `auto`, for a latent of this size."""
+        steps = max(FEWEST_STEPS, STEPS_A_COORDINATE * dimension)
+        steps = min((1 + parameters) * steps, MOST_STEPS)
         return self.model_copy(update={"steps": steps}) if self.steps == "auto" else self
 
     def total_steps(self, samples: int) -> int:

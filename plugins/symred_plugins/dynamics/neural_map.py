@@ -124,7 +124,8 @@ class NeuralMap(Neural):
             return lengths(network(inputs[rows]) - targets[rows])
 
         name, weights = "neural step", network.tensors()
-        training = settings.training.for_dimension(latents.shape[1])
+        varying = data.control_space.varying_parameters
+        training = settings.training.for_dimension(latents.shape[1], varying)
         train(name, weights, loss, len(inputs), training, job, validated=True, emphasis=0)
         return cls(
             chart=data.chart,

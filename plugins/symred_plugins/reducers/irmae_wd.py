@@ -40,6 +40,9 @@ random weights. The factor is a convention."""
 SMALL_LATENT = 10
 """Beyond this many coordinates, short fits of equal length would show how hard each is to train,
 and no longer how much it can hold."""
+FOLDABLE, SUSPECT_RISE = 4, 3
+"""Up to this dimension, a rise of the error by this factor is checked with a second fit. Larger
+latents have room to undo a fold."""
 AT_THE_FLOOR = 3
 """If a short fit already loses less than the basis, polishing takes this many times fewer steps."""
 HOPELESS, HOPELESS_RISE = 0.05, 10
@@ -271,13 +274,23 @@ class _Fitting:
 
         # Strong decay leaves networks that learn slowly, so go on from new ones.
         net, fits, least = self.untrained(bound, self.settings.activation), {}, math.inf
+        last = math.inf
         self.refit(f"fit at {bound} coordinates", net, longer(HEAD_START))
         with symred.progress("pruning", bound) as bar:
             for dimension in range(bound, 0, -1):
                 net = fits[dimension] = net.orthogonal(self.sample, dimension)
                 effort = longer(max(1, dimension / SMALL_LATENT) ** 2)
                 self.refit(f"pruning from {bound} to {dimension}", net, effort, quiet=True)
-                least = min(least, error := self.error(net))
+                error = self.error(net)
+                # Dropping an axis can fold the manifold, which a pair that starts from POD may not.
+                if dimension <= FOLDABLE and error > SUSPECT_RISE * last:
+                    fresh = self.untrained(dimension, plain(self.settings.activation))
+                    self.refit(
+                        f"fresh fit at {dimension}, from {bound}", fresh, longer(2), quiet=True
+                    )
+                    net = fits[dimension] = min(net, fresh, key=self.error)
+                    error = self.error(net)
+                least, last = min(least, error), error
                 hopeless = error > max(HOPELESS, HOPELESS_RISE * least)
                 bar.update(dimension if hopeless else 1)
                 if hopeless:
@@ -291,7 +304,7 @@ class _Fitting:
         the pruned pair is trained on instead. The `floor` is the error that the basis makes anyway.
         """
         dimension = pruned.encoder.outputs
-        training = self.settings.polishing.for_dimension(dimension)
+        training = self.settings.polishing.for_dimension(dimension, self.parameters.shape[1])
         if self.settings.polishing.steps == "auto" and self.error(pruned) < floor:
             steps = training.total_steps(len(self.targets)) // AT_THE_FLOOR
             training = training.model_copy(update={"steps": steps})

@@ -125,6 +125,7 @@ def test_drawing_by_errors_keeps_the_optimum_unless_they_are_emphasised(emphasis
 def test_automatic_steps_follow_the_dimension():
     automatic = Training(steps="auto")
     assert [automatic.for_dimension(d).steps for d in (1, 20, 100)] == [4000, 8000, 12_000]
+    assert automatic.for_dimension(3, parameters=1).steps == 8000
     assert Training(steps=7).for_dimension(100).steps == 7
 
 
