@@ -166,7 +166,8 @@ def train(
         return errors.mean() if power == 1 else (errors.mean() + SMALLEST_SQUARE).sqrt()
 
     saved, totals = time.monotonic(), state.chances.double().cumsum(0)
-    widest = 2 * settings.batch * max(parameter.numel() for parameter in everything)
+    # Much of a step is small operations, so only half of the widest product counts toward threads.
+    widest = settings.batch * max(parameter.numel() for parameter in everything)
     with progress(name, total, state.step, quiet) as bar, torch.no_grad(), threads_for(widest):
         while state.step < total:
             step = state.step = state.step + 1
