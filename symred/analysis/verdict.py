@@ -27,6 +27,8 @@ LONGEST = 10_000
 FEWEST_STEPS, TIME_SCALES, TRAINING_FORECASTS = 1500, 20, 16
 """Forecasts of the training data last this many steps or time scales, whichever is longer. They
 find what held-out data is too short or too quiet to show."""
+UNJUDGED = "This model was made without a verdict. `model.score(data).verdict` gives one."
+"""It is a warning, so that no program takes such a model for a sound one."""
 
 
 class Verdict(Fitted):
@@ -59,15 +61,16 @@ class Verdict(Fitted):
 
     @classmethod
     def unknown(cls, warnings: list[str] | None = None) -> Self:
-        """For a model of format 1, with the warnings of its run if those are at hand."""
-        unjudged = "This model was saved without a verdict. Fit it again to get one."
+        """For a model that was not judged. One of format 1 may have the warnings of its run."""
         if warnings is None:
-            return cls(warnings=[unjudged], summary=[])
-        return cls(warnings=warnings, summary=[unjudged])
+            return cls(warnings=[UNJUDGED], summary=[])
+        return cls(warnings=warnings, summary=[UNJUDGED])
 
     @property
     def headline(self) -> str:
         """The first sentence, with the warnings after it."""
+        if self.warnings == [UNJUDGED]:
+            return UNJUDGED
         if self.warnings:
             return " ".join(["This model is poor.", *self.warnings])
         return "This model passes every check against the data."

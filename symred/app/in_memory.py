@@ -12,6 +12,7 @@ from symred.app.config.resolve import resolve, resolve_chart
 from symred.app.config.sources import override
 from symred.app.pipeline.snapshots import kept_in
 from symred.app.pipeline.stages import Pipeline
+from symred.errors import UserError
 from symred.interfaces import DataSettings
 from symred.io.objects import recording_of
 from symred.io.recording import Recording
@@ -46,6 +47,7 @@ def fit(
     delays: int = 1,
     lag: float | None = None,
     observables: Mapping[str, Any] | None = None,
+    verdict: bool = True,
     out: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
     **sections: Any,
@@ -81,6 +83,8 @@ def fit(
         lag: The time between those.
         observables: Quantities for the scores and the report, by name. Each is a formula such as
             "u^2/2", which is averaged over the points, or a function of one state.
+        verdict: False leaves out the trial forecasts, which are most of the time of a fit of
+            equations. Nothing then warns of a poor model; `Model.score` judges it later.
         out: A run folder to write. With it, a fifth of the data is held out for its report.
             Without it, all the data is fitted and nothing is written.
         overrides: Settings by dotted key, such as `{"dynamics.training.steps": 500}`.
@@ -98,6 +102,8 @@ def fit(
         >>> model.dimension, model.verdict.warnings
         (1, [])
     """
+    if out and not verdict:
+        raise UserError("The report in `out` needs the verdict. Leave out one of the two.")
     said = _described(axes, periodic, coordinates, points, fields, units, parameters, inputs)
     said |= {"dt": dt, "order": order, "delays": delays, "lag": lag, "observables": observables}
     said |= {"between_samples": between_samples}
@@ -112,10 +118,13 @@ def fit(
         test = splits.trajectories("test") if recording.settings.held_out else None
         announce(setup.notes)
         method, job = setup.config.method, splits.job
-        # A dynamics of whole fields finds its own law, and needs another only to test a symmetry.
-        own_law = method.dynamics.component.on_grid and setup.symmetry.is_trivial
-        given = (test, setup.summary, None if own_law else splits.found)
-        return with_warning(fit_model(splits.train, setup.symmetry, method, job, *given))
+        # Equations behind the data test a symmetry, and the verdict tells of them unless the model
+        # is such a law itself.
+        told = verdict and not method.dynamics.component.on_grid
+        found = splits.found if told or not setup.symmetry.is_trivial else None
+        given = (test, setup.summary, found, verdict)
+        model = fit_model(splits.train, setup.symmetry, method, job, *given)
+        return with_warning(model) if verdict else model
 
 
 def reduce(

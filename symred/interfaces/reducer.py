@@ -9,6 +9,7 @@ from torch import Tensor
 
 from symred.data.basis import Action
 from symred.data.charted import ChartedData
+from symred.data.layout import Layout
 from symred.fitted import Fitted
 from symred.interfaces.component import Component
 from symred.job import Job
@@ -79,6 +80,11 @@ class Reducer(Fitted, Component):
     @abstractmethod
     def fit(cls, settings: Any, data: ChartedData, job: Job) -> Self:
         """Fit to the training patterns, which `data.points()` gives as rows."""
+
+    @classmethod
+    def defaults(cls, layout: Layout) -> dict[str, Any]:
+        """Config for other sections that suits this reducer. A user's config wins."""
+        return {}
 
     @abstractmethod
     def encode(self, coordinates: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from symred.analysis.checks import confirms, upheld
 from symred.analysis.checks.data import data_checks
 from symred.analysis.checks.symmetry import group_checks
 from symred.analysis.evaluation_data import EvaluationData
-from symred.analysis.verdict import Trial, judge, trials
+from symred.analysis.verdict import Trial, Verdict, judge, trials
 from symred.data.trajectories import Trajectories
 from symred.fitted import fields_of
 from symred.interfaces import Presentation, SymmetryGroup, System
@@ -32,6 +32,7 @@ def fit_model(
     test: Trajectories | None = None,
     summary: FitSummary = FitSummary(),  # noqa: B008
     found: System | None = None,
+    verdict: bool = True,
 ) -> Model:
     """Fit the components of `method` to `data`, and judge the result.
 
@@ -45,11 +46,14 @@ def fit_model(
         test: Held-out trajectories for the verdict; by default it is reached on `data`.
         summary: The evaluation settings, and whatever else the model is to remember.
         found: Equations that were found behind the data, to test the symmetry with.
+        verdict: Whether to judge the model.
     """
     fit = Fit(data, symmetry, method, job)
     upheld(group_checks(symmetry))
     announce(fit.notes())
     confirmed = confirms(upheld(data_checks(data, symmetry, found)))
+    if not verdict:
+        return _unjudged(fit, summary)
     return judged(fit, test, confirmed, summary, Presentation(), found)[0]
 
 
@@ -69,22 +73,24 @@ def judged(
     settings = summary.evaluation
     train = EvaluationData(fit.model, presentation, fit.data, settings)
     held_out = EvaluationData(fit.model, presentation, test, settings) if test else None
-    tried = trials(train, held_out, baseline := fit.baseline, fit.charted.time_scale)
+    tried = trials(train, held_out, fit.baseline, fit.charted.time_scale)
+    verdict = judge(tried, confirmed, test is not None, (found.title() or "") if found else "")
+    model = _unjudged(fit, summary.replace(baseline=fit.baseline)).replace(verdict=verdict)
+    HEAP.trim()
+    return model, tried[-1]
+
+
+def _unjudged(fit: Fit, summary: FitSummary) -> Model:
+    """The fit's model, with what it is to remember of the training data."""
     summary = summary.replace(
         components=summary.components | fit.components(),
         snapshots=len(fit.data),
         noise=fit.charted.noise,
-        baseline=baseline,
     )
+    sample = fit.normalisation.of(fit.data).sample(EXTENT_SAMPLE).double()
     controls = fit.data.controls_at(fit.data.sample_indices(EXTENT_SAMPLE))
-    model = Model(
-        **fields_of(fit.model),
-        verdict=judge(tried, confirmed, test is not None, (found.title() or "") if found else ""),
-        extent=Extent.of(fit.model, train.test.sample(EXTENT_SAMPLE).double(), controls),
-        summary=summary,
-    )
-    HEAP.trim()
-    return model, tried[-1]
+    extent = Extent.of(fit.model, sample, controls)
+    return Model(**fields_of(fit.model), verdict=Verdict.unknown(), extent=extent, summary=summary)
 
 
 def announce(notes: Iterable[str]) -> None:

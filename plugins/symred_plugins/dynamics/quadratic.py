@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import torch
 from pydantic import NonNegativeFloat
@@ -73,11 +73,6 @@ class Quadratic(symred.Dynamics):
     @property
     def takes_fractions(self) -> bool:
         return self.substeps > 0
-
-    @classmethod
-    def defaults(cls, layout: symred.Layout) -> dict[str, Any]:
-        """The law is exact enough to gain from modes that a network could not use."""
-        return {"basis": {"tolerance": 1e-10}}
 
     @classmethod
     def fit(cls, settings: Settings, data: symred.LatentData, job: symred.Job) -> Self:

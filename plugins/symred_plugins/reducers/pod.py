@@ -57,6 +57,11 @@ class Pod(symred.Reducer):
     """Φ, of shape (size, dimension)."""
 
     @classmethod
+    def defaults(cls, layout: symred.Layout) -> dict[str, Any]:
+        """The basis is a POD too, and must not drop modes that are asked for here."""
+        return {"basis": {"tolerance": 1e-10}}
+
+    @classmethod
     def fit(cls, settings: Settings, data: ChartedData, job: symred.Job) -> Self:
         """Find the principal axes of the training patterns."""
         points = data.points()
@@ -68,7 +73,7 @@ class Pod(symred.Reducer):
         )
         dimension = min(wanted, max(1, rank(deviations)))
         if dimension < wanted:
-            logger.warning("The data has rank %d, so `pod` keeps that many modes.", dimension)
+            logger.warning("The basis has rank %d, so `pod` keeps that many modes.", dimension)
         if data.commuting and (whole := past_ties(deviations.square(), dimension)) > dimension:
             logger.warning("The symmetry ties some modes, so `pod` keeps %d.", dimension := whole)
         return cls(dimension=dimension, mean=mean, axes=axes[:, :dimension])

@@ -74,6 +74,10 @@ class _DynamicsSection(Settings):
     dynamics: Annotated[Choice, reads("dynamics")]
 
 
+class _ReducerSection(Settings):
+    reducer: Annotated[Choice, reads("reducer")]
+
+
 class _ChartSections(Settings):
     symmetry: Annotated[Choice, reads("symmetry")]
     chart: Annotated[Choice, reads("chart")]
@@ -125,6 +129,8 @@ def resolve(
     nameless = {k: v for k, v in given.items() if isinstance(v, Mapping) and "name" not in v}
     layers = [installed().defaults(system.layout), system.defaults(), nameless, table]
     layers, unused = _suiting_the_dynamics(layers, system)
+    reducer = _ReducerSection.parse({"reducer": reduce(merge, layers)["reducer"]}).reducer
+    layers.insert(1, reducer.component.defaults(system.layout))
     merged, own_kind = reduce(merge, layers), layers[0]["symmetry"]
     to_find = is_auto(merged["symmetry"])
     config = Config.parse(merged | ({"symmetry": own_kind} if to_find else {}))

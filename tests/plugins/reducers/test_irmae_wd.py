@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from symred import Job
-from symred_plugins.reducers.dimension import estimate
 from symred_plugins.reducers.irmae_wd import IrmaeWd
+from symred_plugins.reducers.irmae_wd.dimension import estimate
 
 SMALL = {
     "width": 6,
