@@ -36,8 +36,8 @@ def fenced(model: ReducedModel, data: LatentData, steps: int) -> ReducedModel:
         return model
     now, later = data.segments(1, MOST_LATENTS)[0].unbind(1)
     rows = spread(len(now), STARTS)
-    starts = data.starts(1, MOST_LATENTS)[rows]
-    controls = charted.controls_from(charted.elements[starts], starts)
+    starts, own_charts = data.origins(1, MOST_LATENTS)[rows].T
+    controls = charted.controls_from(own_charts, starts)
     if not _strays(model, now[rows].double(), controls, latents, steps):
         return model
     if charted.controls is not None:

@@ -145,7 +145,11 @@ class Network(Fitted):
         return self.replace(weights=[weight, *self.weights[1:]], biases=[bias, *self.biases[1:]])
 
     def features(self, rows: Tensor) -> Tensor:
-        """The last hidden layer, then the inputs: (row, feature). The output is affine in them."""
+        """The last hidden layer, then the inputs: (row, feature). The output is affine in them.
+
+        Like `reading` and `jet`, it is for plain units.
+        """
+        assert not self.gated
         hidden = rows
         for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
             hidden = ACTIVATIONS[self.activation](torch.addmm(bias, hidden, weight))
@@ -164,6 +168,7 @@ class Network(Fitted):
         holds f, then Jẋ and perhaps Jẍ + ẋᵀHẋ, where J and H are the first and second derivatives
         of the network f. It is a faster form of nested Jacobian-vector products.
         """
+        assert not self.gated
         hidden = jets
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True), 1):
             value, *rates = (hidden @ weight).unbind(0)

@@ -35,9 +35,9 @@ WARM_UP = 0.03
 statistics that it scales its steps by. A few per cent is the convention."""
 PLATEAU_FALL = 0.3
 """The share of the steps over which the schedule `plateau` falls to zero. It is a convention."""
-STEPS_A_COORDINATE, FEWEST_STEPS, MOST_STEPS = 400, 4000, 12_000
-"""A function of more variables takes longer to learn. These conventions give a few seconds to a
-small latent, and a minute or two to a large one."""
+STEPS_A_PRODUCT, FEWEST_STEPS, MOST_STEPS = 40, 4000, 12_000
+"""A function of more variables has more products of two to learn. These conventions give a few
+seconds to a small latent, and a minute or two to a large one."""
 SMALLEST_SQUARE = 1e-24
 """Added under a square root, so that its gradient is finite where a fit is exact."""
 
@@ -51,7 +51,7 @@ class Training(Settings):
     """
 
     steps: NonNegativeInt | Literal["unlimited", "auto"] = 4000
-    """The most batches to train on. `auto` gives 400 for each latent coordinate but at least
+    """The most batches to train on. `auto` gives 40 d² for d latent coordinates but at least
     4,000, and as many again for each parameter that varies, up to 12,000 in all."""
     epochs: NonNegativeInt | Literal["unlimited"] = 1000
     """The most passes over the data."""
@@ -77,7 +77,7 @@ class Training(Settings):
 
     def for_dimension(self, dimension: int, parameters: int = 0) -> Self:
         """These settings with a number of steps in place of `auto`, for a latent of this size."""
-        steps = max(FEWEST_STEPS, STEPS_A_COORDINATE * dimension)
+        steps = max(FEWEST_STEPS, STEPS_A_PRODUCT * dimension**2)
         steps = min((1 + parameters) * steps, MOST_STEPS)
         return self.model_copy(update={"steps": steps}) if self.steps == "auto" else self
 

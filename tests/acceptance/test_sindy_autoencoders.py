@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 import torch
 
+from symred.app.config.resolve import resolve
+from symred.app.pipeline.stages import Pipeline
+
 pytestmark = pytest.mark.acceptance
 SEEDS = range(10)
 
@@ -50,9 +53,7 @@ def test_other_parameters_units_and_an_unstated_dimension(
 def test_the_fundamental_chart_is_equivariant(full_run, preset, tolerance):
     model = full_run(preset, 0, {"chart": "fundamental"})[0]
     group = model.chart.symmetry.finite
-    noise = np.random.default_rng(0).standard_normal((4, model.layout.order * model.dimension))
-    latents = torch.from_numpy(noise / 2).float()
-    starts = model.basis.expand(model.reducer.decode_state(latents, model.layout.order))
+    starts = Pipeline(resolve(preset)).trajectories("test").sample(4)
     forecast = torch.from_numpy(model.forecast(starts, 50)[:, -1])
     moved = torch.from_numpy(model.forecast(group.act(1, starts), 50)[:, -1])
     assert (moved - group.act(1, forecast)).norm() <= tolerance * forecast.norm()

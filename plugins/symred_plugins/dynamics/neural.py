@@ -21,7 +21,7 @@ class Neural(symred.Dynamics):
 
     @classmethod
     def trial_steps(cls, settings: Any, snapshots: int) -> int:
-        """As many as training took, so that the trial stays a small share of the fit."""
+        """As many as a small latent trains for, so that the trial is a small share of the fit."""
         return int(settings.training.total_steps(snapshots)) if settings.fence else 0
 
 

@@ -12,6 +12,7 @@ from typing import Literal, Self
 import torch
 from pydantic import PositiveInt
 from torch import Tensor
+from torch.nn.functional import pad
 
 import symred
 from symred.data.basis import Basis
@@ -29,8 +30,12 @@ turns by nearly π in a close pass, and varies by far less elsewhere; the value 
 JUMP_SHARE = 1e-3
 """The share of steps that must jump. It is a convention: a stray step should not decide the
 method, while a jump in every thousand steps is met by any long forecast."""
-UNITS_A_COORDINATE, NARROWEST, WIDEST = 12, 128, 256
+UNITS_A_COORDINATE, NARROWEST, NARROWEST_GATED, WIDEST = 12, 128, 96, 256
 """A law of more variables has more products. The numbers are conventions."""
+READS_A_COORDINATE = 3
+"""The network reads so many of the pattern's leading coordinates for each latent one. The laws of
+fluids and waves are nearly quadratic in those, while the latent is bent in an arbitrary way."""
+ROWS_AT_ONCE = 8192
 BURST = 3.0
 """A latent this many times as far from the mean as the median one belongs to a burst. Gaussian
 data of more than a few coordinates never gets so far."""
@@ -52,10 +57,10 @@ def passes_near_border(data: ChartedData) -> bool:
 class NeuralMap(Neural):
     """A map over one time step that goes from the latent through the whole state and back.
 
-    With the decoder D, the encoder E and a network N, the state moves to u = D(z) + N(z). Aligning
-    u gives the new pattern p and the change in phase, and the latent moves to z + E(p) - E(D(z)).
-    Taking that difference keeps the autoencoder's own error from piling up. Each step builds the
-    whole state, so it costs more than a step of `neural-ode`.
+    With the decoder D, the encoder E and a network N, the state moves to u = D(z) + N(z, D(z)).
+    Aligning u gives the new pattern p and the change in phase, and the latent moves to
+    z + E(p) - E(D(z)). Taking that difference keeps the autoencoder's own error from piling up.
+    Each step builds the whole state, so it costs more than a step of `neural-ode`.
 
     Example:
         >>> NeuralMap.Settings(hidden=[64, 64], training={"steps": 500}).training.steps
@@ -66,8 +71,8 @@ class NeuralMap(Neural):
         """The network, and how it is trained."""
 
         hidden: list[PositiveInt] | Literal["auto"] = "auto"
-        """The widths of the hidden layers. `auto` gives three plain or two gated ones, with 12
-        units for each latent coordinate, but no fewer than 128 and no more than 256."""
+        """The widths of the hidden layers. `auto` gives 12 units for each latent coordinate, up to
+        256: in three plain layers of at least 128, or in two gated ones of at least 96."""
         activation: Units | Literal["auto"] = "auto"
         """The nonlinearity of the hidden layers. With `swiglu`, each unit is a product of two.
         `auto` is `swiglu` for a map of data without rare bursts, and otherwise `silu`."""
@@ -79,8 +84,8 @@ class NeuralMap(Neural):
         def layers(self, dimension: int, suited: Units) -> tuple[list[int], Units]:
             """The widths and the units for a latent of this size, with `auto` settled."""
             units = suited if self.activation == "auto" else self.activation
-            width = min(max(NARROWEST, UNITS_A_COORDINATE * dimension), WIDEST)
-            usual = [width] * (2 if units == "swiglu" else 3)
+            narrowest, depth = (NARROWEST_GATED, 2) if units == "swiglu" else (NARROWEST, 3)
+            usual = [min(max(narrowest, UNITS_A_COORDINATE * dimension), WIDEST)] * depth
             return usual if self.hidden == "auto" else self.hidden, units
 
     chart: symred.Chart
@@ -89,30 +94,37 @@ class NeuralMap(Neural):
     directions: Tensor
     """Rows (direction, value) that span the changes of a flattened state over one step."""
     network: Network
-    """From a latent and any controls to the state's change along those directions."""
+    """From a latent, the first `reads` coordinates of its pattern and any controls, to the state's
+    change along those directions."""
+    reads: int = 0
     box: Tensor
     """The corners (2, size) of the box that the latents are kept in."""
 
     @classmethod
     def fit(cls, settings: Settings, data: symred.LatentData, job: symred.Job) -> Self:
         """Train the network to lower the mean distance to each step's change of the state."""
-        # A forecast runs on a little outside the domain, so the steps there are learned too.
-        members = data.charted.members
-        members = members[data.charted.runs.remaining[members[:, 0]] > 0]
-        members = members[spread(len(members), data.charted.most_rows)]
-        starts, charts = members.T
-        latents = data.seen_from(charts, starts)[0]
-        directions, changes = _changes(data, members)
-        mean, unit = latents.mean(0), changes[:, 0].square().mean().sqrt()
-        courses = data.charted.courses_from(charts, starts)
+        origins = data.origins(1, data.charted.most_rows, overlap=True)
+        starts, charts = origins.T
+        latents, courses = (
+            data.seen_from(charts, starts)[0],
+            data.charted.courses_from(charts, starts),
+        )
+        directions, changes = _changes(data, origins)
+        reads = min(READS_A_COORDINATE * data.reducer.dimension, data.charted.basis.size)
+        pieces = zip(latents.split(ROWS_AT_ONCE), courses[:, 0].split(ROWS_AT_ONCE), strict=True)
+        leading = torch.cat(
+            [data.reducer.decode_state(z, data.order, c)[:, :reads] for z, c in pieces]
+        )
         controls = data.control_space.features(courses).float()
         # A latent that varies only by rounding, as a dark pixel does, must not be amplified.
         deviations = latents.std(0)
         varies = deviations.square() > NUMERICAL_ZERO * deviations.max().square()
-        scale = torch.where(varies, deviations, 1)
-        mean = torch.cat([mean, controls.new_zeros(controls.shape[1])])
-        scale = torch.cat([scale, controls.new_ones(controls.shape[1])])
-        inputs = ((torch.cat([latents, controls], 1) - mean) / scale).to(job.device)
+        # The coordinates keep their relative sizes, which they have in the law too.
+        scales = torch.where(varies, deviations, 1), leading.std(0).max().expand(reads)
+        scale = pad(torch.cat(scales), (0, controls.shape[1]), value=1)
+        mean = pad(torch.cat([latents.mean(0), leading.mean(0)]), (0, controls.shape[1]))
+        inputs = ((torch.cat([latents, leading, controls], 1) - mean) / scale).to(job.device)
+        unit = changes[:, 0].square().mean().sqrt()
         targets = (changes / unit).to(job.device)
         suited: Units = "silu" if _bursts(inputs[:, : latents.shape[1]]) else "swiglu"
         hidden, units = settings.layers(latents.shape[1], suited)
@@ -133,6 +145,7 @@ class NeuralMap(Neural):
             reducer=data.reducer,
             directions=unit * directions,
             network=network.limited_to(inputs).to(CPU).after(torch.diag(1 / scale), -mean / scale),
+            reads=reads,
             box=box_around(latents),
         )
 
@@ -142,13 +155,13 @@ class NeuralMap(Neural):
 
     def advance(self, latents: Tensor, conditions: symred.Conditions) -> tuple[Tensor, Tensor]:
         """`step` under any parameters and inputs."""
-        order, inputs, controls = self.basis.layout.order, latents, None
-        if (course := conditions.course) is not None:
-            inputs = torch.cat([latents, conditions.space.features(course).to(latents)], 1)
-            controls = course[:, 0]
+        order, course = self.basis.layout.order, conditions.course
+        controls = None if course is None else course[:, 0]
         coordinates = self.reducer.decode_state(latents, order, controls)
+        inputs = [latents, coordinates[:, : self.reads]]
+        inputs += [] if course is None else [conditions.space.features(course).to(latents)]
         states = self.basis.expand(coordinates)
-        moved = states + (self.network(inputs) @ self.directions).view_as(states)
+        moved = states + (self.network(torch.cat(inputs, 1)) @ self.directions).view_as(states)
         patterns, drift = self.chart.align(moved, near=latents.new_zeros(1, len(self.chart.modes)))
         both = torch.cat([coordinates, self.basis.project(patterns)])
         controls = None if controls is None else controls.repeat(2, 1)
@@ -166,7 +179,7 @@ def _bursts(standardised: Tensor) -> bool:
     return bool(radii.max() > BURST * radii.median())
 
 
-def _changes(data: symred.LatentData, members: Tensor) -> tuple[Tensor, Tensor]:
+def _changes(data: symred.LatentData, origins: Tensor) -> tuple[Tensor, Tensor]:
     """Orthonormal directions, and along them the change after each row (snapshot, chart)."""
     charted, size = data.charted, chunk_length(data.charted.basis.layout)
 
@@ -179,8 +192,8 @@ def _changes(data: symred.LatentData, members: Tensor) -> tuple[Tensor, Tensor]:
         return (later - now).flatten(1)
 
     # Eight chunks of states are read, so that large states give a smaller sample.
-    sample = members[spread(len(members), min(MOST_POD_ROWS, max(POD_BLOCK, 8 * size)))]
+    sample = origins[spread(len(origins), min(MOST_POD_ROWS, max(POD_BLOCK, 8 * size)))]
     # To first order, a change is made of the basis's modes, its mean, and the slopes of both.
     energies, modes = pod(map(changes, sample.split(POD_BLOCK)), 2 * charted.basis.size + 2)
     directions = modes[: modes_needed(energies, ENERGY_LOST)].float()
-    return directions, torch.cat([changes(chunk) @ directions.T for chunk in members.split(size)])
+    return directions, torch.cat([changes(chunk) @ directions.T for chunk in origins.split(size)])

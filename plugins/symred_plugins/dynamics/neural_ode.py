@@ -131,11 +131,11 @@ class NeuralOde(Neural):
                 f"dynamics.horizon is {settings.horizon} steps, but the longest training "
                 f"trajectory has only {longest}. Lower it."
             )
-        latents, phases = data.segments(settings.horizon)
+        latents, phases = data.segments(settings.horizon, overlap=True)
         untrained = cls._untrained(settings, latents, phases, data, job)
         size = latents.shape[2]
         paths = torch.cat([(latents - untrained.mean) / untrained.scale, phases], 2).to(job.device)
-        metric, courses = None, data.courses(settings.horizon)
+        metric, courses = None, data.courses(settings.horizon, overlap=True)
         if settings.precondition:
             metric = _decoder_metric(data, latents[:, 0], courses[:, 0, 0], untrained.scale)
             metric = metric.to(job.device)
