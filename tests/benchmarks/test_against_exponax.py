@@ -151,7 +151,7 @@ def test_forecast_of_a_wide_domain_against_numpy(model_of):
     """The default networks at the dimension that they estimate, trained briefly."""
     brief = {f"reducer.{fit}.steps": 0 for fit in ("training", "pruning")}
     brief |= {"reducer.polishing.steps": 1200, "dynamics.training.steps": 1500}
-    wide = {"system.length": 44.0, "data.snapshots": 30_000, "reducer.dimension": 20}
+    wide = {"system.length": 44.0, "data.snapshots": 30_000, "reducer.dimension": 17}
     pipeline = Pipeline(resolve("kuramoto-sivashinsky", brief | wide))
     model, starts = model_of(pipeline), pipeline.train.sample(100).numpy()
     own_time, forecast = least_time(lambda: model.forecast(starts, 200))

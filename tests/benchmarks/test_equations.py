@@ -56,7 +56,7 @@ def test_a_new_process_beside_one_with_pysindy(equation_sets, solved, tmp_path, 
     first = seconds("symred")
     theirs, ours = np.median([[*map(seconds, PROGRAMS)] for _ in range(3)], 0)
     print(f"\nNoise {noise}: {ours:.2f} s, at first {first:.2f} s; pysindy {theirs:.2f} s")
-    assert ours < 2.5 * theirs  # Importing torch alone takes longer than the whole of theirs.
+    assert ours < 2.5 * theirs  # Importing torch is over half of ours.
 
 
 def weak_stlsq(runs, times, degree):

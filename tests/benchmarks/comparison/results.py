@@ -13,6 +13,8 @@ PEERS = {
     "neuraloperator": ("#56B4E9", "v"),
 }
 OWN = ("black", "*")
+UNJUDGED = "symred without its verdict"
+TUNED = {UNJUDGED: ("black", "."), **PEERS}
 
 
 def draw(rows):
@@ -23,7 +25,7 @@ def draw(rows):
         panel.set(title=title, xscale="log", yscale="log")
         panel.grid(color="0.9")
         panel.margins(0.12)
-        for library, (color, marker) in PEERS.items():
+        for library, (color, marker) in TUNED.items():
             points = sorted((row["seconds"], row["error"]) for row in _of(rows, system, library))
             panel.plot(*zip(*points, strict=True), color=color, marker=marker, linewidth=1)
         for row in _of(rows, system, "symred"):
@@ -33,7 +35,7 @@ def draw(rows):
             panel.annotate(name, point, (0, 7), textcoords="offset points", ha="center", size=9)
     figure.supxlabel("Processor time of one fit (s)")
     figure.supylabel("Forecast error")
-    styles = {"symred": OWN, **PEERS}
+    styles = {"symred": OWN, **TUNED}
     keys = [
         Line2D([], [], color=c, marker=m, linestyle="", markersize=8) for c, m in styles.values()
     ]
@@ -45,15 +47,35 @@ def tabulate(rows):
     """Every route of symred, and each other library's best model on the validation data."""
     lines = ["| System | Library | Method | Dimension | Time (s) | Error |", "|---" * 6 + "|"]
     for system, (title, _) in SYSTEMS.items():
-        tried = (_of(rows, system, library) for library in PEERS)
-        best = [min(own, key=lambda row: row["validation"]) for own in tried if own]
+        best = [row for library in TUNED if (row := _best(rows, system, library))]
         ranked = sorted(_of(rows, system, "symred") + best, key=lambda row: row["error"])
         for place, row in enumerate(ranked):
-            library = "**symred**" if row["library"] == "symred" else row["library"]
+            library = row["library"].replace("symred", "**symred**")
             method = row["method"] + " †" * (row["library"] == "symred" and bool(row["remark"]))
             numbers = f"{row['dimension']:,}", _rounded(row["seconds"]), _rounded(row["error"])
             lines.append(f"| {' | '.join(['' if place else title, library, method, *numbers])} |")
     return "\n".join(lines) + "\n"
+
+
+def tabulate_ratios(rows):
+    """The time of symred's fastest model that is as accurate as a peer's best, over that one's."""
+    lines = [f"| System | {' | '.join(PEERS)} |", "|---" * (1 + len(PEERS)) + "|"]
+    for system, (title, _) in SYSTEMS.items():
+        own = _of(rows, system, "symred") + _of(rows, system, UNJUDGED)
+        cells = [_ratio(own, _best(rows, system, library)) for library in PEERS]
+        lines.append(f"| {' | '.join([title, *cells])} |")
+    return "\n".join(lines) + "\n"
+
+
+def _ratio(own, theirs):
+    if not theirs:
+        return ""
+    times = [row["seconds"] for row in own if row["error"] <= theirs["error"]]
+    return _rounded(min(times) / theirs["seconds"]) if times else "Not reached"
+
+
+def _best(rows, system, library):
+    return min(_of(rows, system, library), key=lambda row: row["validation"], default=None)
 
 
 def _of(rows, system, library):

@@ -13,7 +13,7 @@ import pytest
 import torch
 from threadpoolctl import threadpool_limits
 
-from .results import draw, tabulate
+from .results import UNJUDGED, draw, tabulate, tabulate_ratios
 from .systems import ASTRAY, SYSTEMS
 
 pytestmark = [pytest.mark.benchmark, pytest.mark.filterwarnings("ignore")]
@@ -27,6 +27,7 @@ CONTENDERS = [
     ("neuraloperator", "entries", FIELDS),
     ("symred", "equations", SYSTEMS),
     ("symred", "regressions", SYSTEMS),
+    ("symred", "unjudged", SYSTEMS),
     ("symred", "networks", ["ks22", "ks44", "kolmogorov2"]),
 ]
 """Each library, the function of its module that yields models, and the systems that they suit."""
@@ -57,6 +58,7 @@ def test_a_contender(system, library, route, request):
     make = SYSTEMS[system][1]
     case, rows = make(request.getfixturevalue("shared")) if system == "wake" else make(), []
 
+    library = UNJUDGED if route == "unjudged" else library
     rank = itemgetter("validation", "seconds")
 
     def is_beaten(row):
@@ -84,6 +86,7 @@ def test_the_figure_and_the_table():
     if not rows:
         pytest.skip("No contender has run.")
     draw(rows).savefig(RESULTS / "comparison.png", dpi=130)
-    (RESULTS / "table.md").write_text(table := tabulate(rows), encoding="utf-8")
+    table = f"{tabulate(rows)}\n{tabulate_ratios(rows)}"
+    (RESULTS / "table.md").write_text(table, encoding="utf-8")
     print(f"\n{table}")
     assert all(SYSTEMS[row["system"]][0] in table for row in rows)
