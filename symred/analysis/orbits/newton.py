@@ -83,6 +83,7 @@ class Newton:
     tangents: Callable[[Tensor], Tensor] | None = None
     """For a flow on a known manifold, its tangents (state, directions - 1, size) at states. With
     the residual they take the place of a Krylov space, and one batch of the flow moves them all."""
+    most_steps: int = LINEARISATIONS
 
     def converge(
         self, guesses: ShootingGuesses, tolerance: float, all_step: bool = True
@@ -97,7 +98,7 @@ class Newton:
         guesses, residuals = guesses[rows], self._residuals(guesses)
         rows = rows if all_step else rows[~(self._norms(residuals) <= tolerance)]
         multipliers = torch.zeros(len(guesses), self.directions, dtype=torch.complex128)
-        for _ in range(LINEARISATIONS):
+        for _ in range(self.most_steps):
             if len(rows):
                 linear = self._linearised(guesses[rows], residuals[rows])
                 multipliers[rows] = linear.multipliers

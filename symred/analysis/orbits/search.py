@@ -1,6 +1,7 @@
 """From guesses to distinct orbits: in the model, then roughly in the solver, then exactly."""
 
 import logging
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -38,12 +39,15 @@ IN_SOLVER, SAME_IN_SOLVER = 1e-6, 3e-4
 COARSE_STEP_ERROR = 1e-4
 """The relative error over one segment that the coarse step may make. It is a heuristic: near enough
 for Newton's method to reach the exact orbit in a few steps."""
-MOST_HALVINGS = 6
-"""Six halvings of the step lower the error of a fourth-order solver more than ten million times."""
+SOLVER_ORDER, MOST_HALVINGS = 4, 6
+"""Six halvings of the step lower the error of a fourth-order solver more than ten million times.
+One of a lower order only needs more halvings than were foreseen."""
 MOST_DIRECTIONS = 24
 """A model of whole fields has far more coordinates than it has weakly damped directions."""
 COSTLY_VALUES = 2000
 """A solver that steps so many values for each step of the model costs several times as much."""
+GUIDED_STEPS = 2
+"""Where the model's Jacobians serve at all, they close the solver's orbit in a step or two."""
 SPARE_DIRECTIONS = 6
 """The solver's Krylov spaces are this much larger than the model's, for weakly damped directions
 that the model leaves out. It is a heuristic."""
@@ -89,17 +93,30 @@ class Search:
     ) -> tuple[list[Orbit], list[ShootingGuesses]]:
         """The exact orbits that are new, and the guesses that the solver cannot close."""
         candidates, failed = self._in_solver.close(guesses, "closing in the solver", guide)
-        pending = candidates
-        coarse, orbits = self._in_solver.newton, list[Orbit]()
-        with progress("polishing", len(pending)) as bar:
+        coarse, orbits, pending = self._in_solver.newton, list[Orbit](), list[ClosedOrbit]()
+        needs = self._halvings_needed(candidates)
+        with progress("polishing", len(candidates)) as bar:
             for halvings in range(1, MOST_HALVINGS + 1):
                 newton = replace(coarse, flow=self._solver(coarse.flow.step / 2**halvings))
+                pending += [
+                    c for c, need in zip(candidates, needs, strict=True) if need == halvings
+                ]
                 exact, pending = self._exact(pending, newton)
                 orbits += [self._described(closed, newton.flow.step) for closed in exact]
                 bar.update(len(exact))
         if lost := len(candidates) - len(orbits):
             logger.info("Left out: %d that nearly close, but not to %g in one go.", lost, EXACT)
         return orbits, failed
+
+    def _halvings_needed(self, coarse: list[ClosedOrbit]) -> list[int]:
+        """How often the step must at least be halved, judging by what a first halving changes."""
+        if not coarse:
+            return []
+        flow = self._in_solver.newton.flow
+        ends = (self._unbroken_misses(coarse, own) for own in (flow, self._solver(flow.step / 2)))
+        changes = torch.sub(*ends).norm(dim=1).nan_to_num(1)
+        halvings = (changes / WITH_HALF_THE_STEP).log() / math.log(2**SOLVER_ORDER)
+        return list(halvings.ceil().clamp(1, MOST_HALVINGS).long().tolist())
 
     def _exact(
         self, coarse: list[ClosedOrbit], newton: Newton
@@ -112,9 +129,8 @@ class Search:
             coarse, newton, POLISHED, lambda guesses: guesses.in_whole_steps(newton.coarse, step)
         )
         closed = [replace(orbit, guess=orbit.guess.centred(newton.symmetry)) for orbit in closed]
-        unbroken = [replace(orbit.guess, nodes=orbit.guess.nodes[:, :1]) for orbit in closed]
         whole, halved = (
-            torch.cat([self._unbroken_residuals(batch, flow) for batch in batches(unbroken)])
+            self._unbroken_misses(closed, flow).norm(dim=1)
             for flow in (newton.flow, self._solver(step / 2))
         )
         exact, unresolved = [], []
@@ -125,11 +141,13 @@ class Search:
                 unresolved.append(found)
         return exact, unresolved
 
-    def _unbroken_residuals(self, guesses: ShootingGuesses, flow: Flow) -> Tensor:
-        """‖Φ(x, period) - image‖ / ‖x‖. Near the origin, the data's size stands in for ‖x‖."""
-        missed = guesses.arrivals(flow, self.symmetry) - guesses.nodes
-        sizes = guesses.nodes.flatten(1).norm(dim=1).clamp(min=1e-3 * self._size)
-        return torch.as_tensor(missed.flatten(1).norm(dim=1) / sizes)
+    def _unbroken_misses(self, orbits: list[ClosedOrbit], flow: Flow) -> Tensor:
+        """Rows (Φ(x, period) - image) / ‖x‖. Near the origin, the data's size stands in for ‖x‖."""
+        misses = []
+        for batch in batches(replace(o.guess, nodes=o.guess.nodes[:, :1]) for o in orbits):
+            sizes = batch.nodes.flatten(1).norm(dim=1, keepdim=True).clamp(min=1e-3 * self._size)
+            misses.append((batch.arrivals(flow, self.symmetry) - batch.nodes).flatten(1) / sizes)
+        return torch.cat(misses)
 
     def _described(self, closed: ClosedOrbit, step: float | None) -> Orbit:
         """The orbit in the user's own numbers and units."""
@@ -178,7 +196,8 @@ class Search:
         """The solver's residuals with the model's Jacobians, where those cost much less."""
         flow, newton = self._in_solver.newton.flow, self._in_model.newton
         is_costly = self.model.layout.size * self.model.dt / flow.step >= COSTLY_VALUES
-        return replace(newton, flow=flow) if is_costly and newton.tangents else None
+        guide = replace(newton, flow=flow, most_steps=GUIDED_STEPS)
+        return guide if is_costly and newton.tangents else None
 
     def _solver(self, step: float) -> Flow:
         assert self._own_solver
