@@ -61,7 +61,11 @@ def track(bench: EvaluationData, baseline: ReducedModel | None) -> Tracking:
 
 
 def _spreads(bench: EvaluationData, sample: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean distance between two random states of the sample, as they are and aligned."""
+    """The mean distance between two random states of the sample, as they are and aligned.
+
+    They are aligned by their first modes, as the published tracking error has it. The verdict's
+    `EvaluationData.apart` takes the best shift instead.
+    """
     shuffle = torch.randperm(len(sample), generator=torch.Generator().manual_seed(0))
     apart, aligned_apart = (
         bench.distances(states, states[shuffle]).mean()

@@ -234,11 +234,13 @@ def _long_forecasts(tried: Sequence[Trial]) -> str:
         sum(getattr(trial.behaviour, name) for trial in tried)
         for name in ("count", "strayed", "frozen")
     )
+    sources = f", {tried[-1].behaviour.count} of them from held-out data," if tried[1:] else ""
+    forecasts = f"{count} long forecasts{sources}"
     if strayed or frozen:
-        return f"Of {count} long forecasts, {strayed} leave the data's range and {frozen} freeze."
+        return f"Of {forecasts.rstrip(',')}, {strayed} leave the data's range and {frozen} freeze."
     unlike = any(trial.behaviour.unlike for trial in tried)
     alike = "" if unlike else ", keep its statistics,"
-    return f"All {count} long forecasts stay in the data's range{alike} and settle only with it."
+    return f"All {forecasts} stay in the data's range{alike} and settle only with it."
 
 
 def _equations(equations: Equations) -> list[str]:

@@ -89,7 +89,7 @@ def run_public(shared, folder, name):
         ("ks_travelling.mat", 2, 1e-3, 0.02),
         # The held-out block of the breather barely moves, so its variance is a strict measure.
         ("nls.mat", 2, 1e-2, 0.1),
-        ("cylinder_pod.dat", 4, 1e-3, 0.02),
+        ("cylinder_pod.dat", 2, 1e-3, 0.02),
     ],
 )
 def test_a_public_file_gives_a_sound_model(shared, tmp_path, name, dimension, lost, error):

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 import sympy
@@ -114,3 +116,26 @@ def test_a_start_that_a_symmetry_fixes_keeps_it(start, images):
 def test_bad_arrays_are_named(data, axes, message):
     with pytest.raises(symred.UserError, match=message):
         symred.fit(data, 0.1, axes)
+
+
+def test_a_fit_without_its_verdict_gives_the_same_model_and_says_that_it_is_unjudged(tmp_path):
+    options = {**LINE, "symmetry": {"translate": ["x"]}, **PLAIN}
+    judged = symred.fit(beating(T), 0.1, **options)
+    with warnings.catch_warnings(action="error", category=symred.ModelWarning):
+        symred.fit(beating(T), 0.1, **options, verdict=False).save(tmp_path / "model")
+    model = symred.load(tmp_path / "model")
+    np.testing.assert_array_equal(model.forecast(beating(0), 50), judged.forecast(beating(0), 50))
+    assert model.verdict.warnings == [str(model.verdict)] and model.verdict.horizon is None
+    assert "without a verdict" in model.verdict.headline
+    assert model.score(beating(T + 10)).verdict.warnings == []
+    with pytest.raises(symred.UserError, match="needs the verdict"):
+        symred.fit(beating(T), 0.1, **options, verdict=False, out=tmp_path / "run")
+
+
+def test_pod_keeps_the_faint_modes_that_are_asked_for():
+    field = np.cos(X - T) + 1e-3 * np.cos(2 * X - 3 * T)
+    model = symred.fit(
+        field, 0.1, **LINE, reducer={"name": "pod", "dimension": 4}, dynamics="linear"
+    )
+    assert model.dimension == 4
+    np.testing.assert_allclose(model.forecast(field[0], 99), field, atol=5e-5)

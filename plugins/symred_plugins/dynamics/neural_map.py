@@ -97,6 +97,7 @@ class NeuralMap(Neural):
     """From a latent, the first `reads` coordinates of its pattern and any controls, to the state's
     change along those directions."""
     reads: int = 0
+    """It is zero in models of format 1."""
     box: Tensor
     """The corners (2, size) of the box that the latents are kept in."""
 

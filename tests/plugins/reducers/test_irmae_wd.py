@@ -3,8 +3,10 @@ import pytest
 import torch
 
 from symred import Job
+from symred_plugins.reducers.autoencoder import Scaling
 from symred_plugins.reducers.irmae_wd import IrmaeWd
 from symred_plugins.reducers.irmae_wd.dimension import estimate
+from symred_plugins.reducers.irmae_wd.unfolding import unfolded
 
 SMALL = {
     "width": 6,
@@ -30,6 +32,38 @@ def test_a_curved_sheet_has_dimension_two_in_any_units(planted, unit):
     latents = reducer.encode(data.coordinates)
     assert (reducer.decode(latents) - data.coordinates).norm() < 0.02 * data.coordinates.norm()
     assert abs(torch.corrcoef(latents.T)[0, 1]) < 1e-3
+
+
+def overtones(angle, radius=1):
+    """A point of the plane, and its second and third powers, which are larger."""
+    z = radius * np.exp(1j * angle)
+    return np.stack([z, 1.5 * z**2, 2 * z**3], -1).view(float)
+
+
+def test_a_cycle_with_strong_overtones_is_not_folded(planted):
+    time = 0.11 * np.arange(1500)
+    data = planted(overtones(time, 1 - 0.6 * np.exp(-time / 40))[None])
+    settings = IrmaeWd.Settings(**SMALL | {"training": {"steps": 0}})
+    reducer = IrmaeWd.fit(settings, data, Job())
+    assert (reducer.dimension, reducer.evidence.kind) == (2, "estimate")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_unfolded_start_finds_the_fundamental_in_any_frame_and_at_each_parameter(seed):
+    frame = np.linalg.qr(np.random.default_rng(seed).standard_normal((6, 6)))[0]
+    time, values = 0.11 * np.arange(900), np.repeat([-1.0, 1.0], 450)
+    given = torch.from_numpy(overtones(time, 1 + 0.1 * values)).float()
+    points = given @ torch.from_numpy(frame).float()
+    points = Scaling.preconditioned(points, 6).targets(points)
+    seen = points @ unfolded(points, torch.from_numpy(values).float()[:, None], 2)
+    fundamental = given[:, :2] - given[:, :2].mean(0)
+    missed = seen @ torch.linalg.lstsq(seen, fundamental).solution - fundamental
+    assert missed.norm() < 0.05 * fundamental.norm()
+
+
+def test_principal_components_that_do_not_fold_stay():
+    points = torch.from_numpy(overtones(0.11 * np.arange(900), 0.2)).float()
+    assert unfolded(points, points[:, :0], 2) is None
 
 
 @pytest.mark.parametrize(

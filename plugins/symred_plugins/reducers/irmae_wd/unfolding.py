@@ -16,8 +16,8 @@ MOST_MODES, WEAKEST = 16, 1e-2
 """Features are made of so many principal components, down to this share of the first one's size."""
 SPARE_FEATURES = 3
 """The slowest features may be functions of faster ones, as a cycle's growing amplitude is."""
-SMOOTH_STEPS = 0.9
-"""The share of the steps that is used. The longest ones may be changes of chart or of run."""
+USUAL_STEPS, LEAP = 0.9, 2
+"""A step over twice as long as nine in ten are is left out, as a change of chart or of run."""
 SAMPLE, NEIGHBOURS = 1024, 4
 """Points, and the nearest ones of each, that show a fold. Some of those then lie on each sheet."""
 CLEARLY_LESS = 0.5
@@ -62,6 +62,7 @@ def _slow_features(points: Tensor) -> Tensor:
     deviations = deviations[: int((deviations > WEAKEST * deviations[0]).sum())]
     whitening = torch.eye(points.shape[1], len(deviations)) / deviations
     steps = (points @ whitening).diff(dim=0)
-    steps = steps[steps.norm(dim=1).argsort()[: int(SMOOTH_STEPS * len(steps))]]
+    lengths = steps.norm(dim=1)
+    steps = steps[lengths <= LEAP * lengths.quantile(USUAL_STEPS)]
     features: Tensor = whitening @ torch.linalg.eigh(steps.T @ steps)[1]
     return features
