@@ -53,7 +53,10 @@ class LatentData:
         return self.charted.control_space
 
     def origins(self, steps: int, most: int | None = None, overlap: bool = False) -> Tensor:
-        """Where each of the `segments` starts: rows (snapshot, the element of its chart)."""
+        """Where each of the `segments` starts: rows (snapshot, the element of its chart).
+
+        A forecast runs on a little outside the domain. With `overlap`, such starts are added.
+        """
         charted = self.charted
         if overlap:
             rows = charted.members[charted.runs.remaining[charted.members[:, 0]] >= steps]
@@ -62,22 +65,19 @@ class LatentData:
             rows = torch.stack([starts, charted.elements[starts]], 1)
         return rows[spread(len(rows), most)] if most else rows
 
-    def segments(
-        self, steps: int, most: int | None = None, overlap: bool = False
-    ) -> tuple[Tensor, Tensor]:
+    def segments(self, steps: int, most: int | None = None) -> tuple[Tensor, Tensor]:
         """All stretches of `steps` steps, or `most` of them, each in its first snapshot's chart.
 
-        A forecast runs on a little outside the domain. With `overlap`, stretches start there too.
         Returns latents (segment, steps + 1, size), and phases (segment, steps + 1, shift) from 0.
         """
-        starts, charts = self.origins(steps, most, overlap).T
+        starts, charts = self.origins(steps, most).T
         latents = [self.seen_from(charts, starts + step)[0] for step in range(steps + 1)]
-        phases = [self.charted.phase_change(starts, step, charts) for step in range(steps + 1)]
+        phases = [self.charted.phase_change(starts, step) for step in range(steps + 1)]
         return torch.stack(latents, 1), torch.stack(phases, 1)
 
-    def courses(self, steps: int, most: int | None = None, overlap: bool = False) -> Tensor:
+    def courses(self, steps: int, most: int | None = None) -> Tensor:
         """The controls (segment, steps, node, control) across each step of the same `segments`."""
-        starts, charts = self.origins(steps, most, overlap).T
+        starts, charts = self.origins(steps, most).T
         return torch.stack([self.charted.courses_from(charts, starts + n) for n in range(steps)], 1)
 
     def samples(self) -> list[Samples]:

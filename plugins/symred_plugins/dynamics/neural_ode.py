@@ -131,11 +131,13 @@ class NeuralOde(Neural):
                 f"dynamics.horizon is {settings.horizon} steps, but the longest training "
                 f"trajectory has only {longest}. Lower it."
             )
-        latents, phases = data.segments(settings.horizon, overlap=True)
+        # A smooth field reaches a little past the domain by itself. Learning the overlap too, as
+        # `neural-map` does, tracks Kolmogorov flow about a tenth worse.
+        latents, phases = data.segments(settings.horizon)
         untrained = cls._untrained(settings, latents, phases, data, job)
         size = latents.shape[2]
         paths = torch.cat([(latents - untrained.mean) / untrained.scale, phases], 2).to(job.device)
-        metric, courses = None, data.courses(settings.horizon, overlap=True)
+        metric, courses = None, data.courses(settings.horizon)
         if settings.precondition:
             metric = _decoder_metric(data, latents[:, 0], courses[:, 0, 0], untrained.scale)
             metric = metric.to(job.device)

@@ -29,19 +29,13 @@ def spiral(planted):
     return LatentData(charted, Pod(dimension=2, mean=torch.zeros(2), axes=torch.eye(2)), None)
 
 
-def test_segments_with_the_overlap_also_start_just_outside_the_domain(small):
-    fit = Pipeline(resolve(small)).fit
-    data = LatentData(
-        fit.charted, Pod.fit(Pod.Settings(dimension=3), fit.charted, Job()), fit.chart
-    )
-    inside, wider = ({*map(tuple, data.origins(1, overlap=o).tolist())} for o in (False, True))
+def test_origins_with_the_overlap_also_lie_just_outside_the_domain(small):
+    charted = Pipeline(resolve(small)).fit.charted
+    data = LatentData(charted, None, None)
+    inside, wider = ({*map(tuple, data.origins(3, overlap=o).tolist())} for o in (False, True))
     assert inside < wider
-    starts, charts = data.origins(1, overlap=True).T
-    # A step that is seen from another chart turns the phase by as much, one way or the other.
-    phases = data.segments(1, overlap=True)[1][:, 1]
-    assert phases.abs().equal(fit.charted.phase_change(starts, 1).abs())
-    signs = fit.charted.phase_action[charts, 0] * fit.charted.phases.diff(dim=0)[starts].sign()
-    assert phases.sign().equal(signs.float())
+    assert all(chart != charted.elements[start] for start, chart in wider - inside)
+    assert all(charted.runs.remaining[start] >= 3 for start, _ in wider)
 
 
 @pytest.mark.parametrize(

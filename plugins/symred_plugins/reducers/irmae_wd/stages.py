@@ -129,12 +129,12 @@ class Stages:
                 net = last.net.orthogonal(self.sample, dimension)
                 effort = longer(max(1, dimension / SMALL_LATENT) ** 2)
                 fit = self._trained(name, net, effort, quiet=True)
-                least = min(other.error for other in (fit, last, *fits.values()))
-                if dimension <= FOLDABLE and fit.error > SUSPECT_RISE * least:
+                if dimension <= FOLDABLE and fit.error > SUSPECT_RISE * last.error:
                     fresh = self._fresh(dimension)
                     other = self._trained(f"{name}, afresh", fresh, longer(HEAD_START), quiet=True)
                     fit = other if other.error < fit.error else fit
                 last = fits[dimension] = fit
+                least = min(other.error for other in fits.values())
                 hopeless = fit.error > max(HOPELESS, HOPELESS_RISE * least)
                 bar.update(dimension if hopeless else 1)
                 if hopeless:
