@@ -38,6 +38,8 @@ PLATEAU_FALL = 0.3
 STEPS_A_PRODUCT, FEWEST_STEPS, MOST_STEPS = 40, 4000, 12_000
 """A function of more variables has more products of two to learn. These conventions give a few
 seconds to a small latent, and a minute or two to a large one."""
+SAMPLES_A_STEP = 2
+"""With fewer samples for each step, it is the data that limits a fit, and not the training."""
 SMALLEST_SQUARE = 1e-24
 """Added under a square root, so that its gradient is finite where a fit is exact."""
 
@@ -51,8 +53,9 @@ class Training(Settings):
     """
 
     steps: NonNegativeInt | Literal["unlimited", "auto"] = 4000
-    """The most batches to train on. `auto` gives 40 d² for d latent coordinates but at least
-    4,000, and as many again for each parameter that varies, up to 12,000 in all."""
+    """The most batches to train on. `auto` gives 40 d² for d latent coordinates or half the number
+    of samples, whichever is less, but at least 4,000. It gives as many again for each parameter
+    that varies, up to 12,000 in all."""
     epochs: NonNegativeInt | Literal["unlimited"] = 1000
     """The most passes over the data."""
     batch: PositiveInt = 512
@@ -75,15 +78,15 @@ class Training(Settings):
             raise UserError("Limit `steps` or `epochs`: with both unlimited, training never ends.")
         return self
 
-    def for_dimension(self, dimension: int, parameters: int = 0) -> Self:
+    def for_fit(self, samples: int, dimension: int = 1, parameters: int = 0) -> Self:
         """These settings with a number of steps in place of `auto`, for a latent of this size."""
-        steps = max(FEWEST_STEPS, STEPS_A_PRODUCT * dimension**2)
+        steps = max(FEWEST_STEPS, min(STEPS_A_PRODUCT * dimension**2, samples // SAMPLES_A_STEP))
         steps = min((1 + parameters) * steps, MOST_STEPS)
         return self.model_copy(update={"steps": steps}) if self.steps == "auto" else self
 
     def total_steps(self, samples: int) -> int:
         """How many steps a training on so many samples takes."""
-        limits = [steps] if isinstance(steps := self.for_dimension(1).steps, int) else []
+        limits = [steps] if isinstance(steps := self.for_fit(samples).steps, int) else []
         if self.epochs != "unlimited":
             limits.append(self.epochs * math.ceil(samples / self.batch))
         return min(limits)

@@ -138,7 +138,7 @@ class NeuralMap(Neural):
 
         name, weights = "neural step", network.tensors()
         varying = data.control_space.varying_parameters
-        training = settings.training.for_dimension(latents.shape[1], varying)
+        training = settings.training.for_fit(len(inputs), latents.shape[1], varying)
         train(name, weights, loss, len(inputs), training, job, validated=True, emphasis=0)
         return cls(
             chart=data.chart,

@@ -159,7 +159,7 @@ class NeuralOde(Neural):
 
         weights = model.network.tensors()
         weights += model.phase_network.tensors() if model.phase_network else []
-        training = settings.training.for_dimension(size, space.varying_parameters)
+        training = settings.training.for_fit(len(paths), size, space.varying_parameters)
         name, emphasis = "neural ODE", 0.0 if settings.precondition else None
         train(name, weights, loss, len(paths), training, job, validated=True, emphasis=emphasis)
         # The networks read what `rates` gives them: each h, and any controls.

@@ -15,6 +15,9 @@ PEERS = {
 OWN = ("black", "*")
 UNJUDGED = "symred without its verdict"
 TUNED = {UNJUDGED: ("black", "."), **PEERS}
+AS_ACCURATE = 1.25
+"""Errors within this factor count as equal. Else a peer's slow model that is hardly better than its
+fast one would flatter symred, and the error of the data's own solver would decide between laws."""
 
 
 def draw(rows):
@@ -58,11 +61,11 @@ def tabulate(rows):
 
 
 def tabulate_ratios(rows):
-    """The time of symred's fastest model that is as accurate as a peer's best, over that one's."""
+    """The time that symred takes to reach each peer's least error, over the time that it takes."""
     lines = [f"| System | {' | '.join(PEERS)} |", "|---" * (1 + len(PEERS)) + "|"]
     for system, (title, _) in SYSTEMS.items():
         own = _of(rows, system, "symred") + _of(rows, system, UNJUDGED)
-        cells = [_ratio(own, _best(rows, system, library)) for library in PEERS]
+        cells = [_ratio(own, _of(rows, system, library)) for library in PEERS]
         lines.append(f"| {' | '.join([title, *cells])} |")
     return "\n".join(lines) + "\n"
 
@@ -70,8 +73,9 @@ def tabulate_ratios(rows):
 def _ratio(own, theirs):
     if not theirs:
         return ""
-    times = [row["seconds"] for row in own if row["error"] <= theirs["error"]]
-    return _rounded(min(times) / theirs["seconds"]) if times else "Not reached"
+    enough = AS_ACCURATE * min(row["error"] for row in theirs)
+    ours, other = ([r["seconds"] for r in rows if r["error"] <= enough] for rows in (own, theirs))
+    return _rounded(min(ours) / min(other)) if ours else "Not reached"
 
 
 def _best(rows, system, library):

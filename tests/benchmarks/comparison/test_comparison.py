@@ -77,8 +77,8 @@ def test_a_contender(system, library, route, request):
     RESULTS.mkdir(parents=True, exist_ok=True)
     (RESULTS / f"{system}-{library}-{route}.json").write_text(json.dumps(rows, indent=1))
     assert min(row["error"] for row in rows) < ASTRAY
-    if route == "equations":  # They are accurate, or else their verdict warns.
-        assert rows[0]["error"] < 1e-3 or rows[0]["remark"]
+    if route == "equations":  # No short equation holds exactly for the wake.
+        assert rows[0]["error"] < (0.02 if system == "wake" else 1e-3) or rows[0]["remark"]
 
 
 def test_the_figure_and_the_table():

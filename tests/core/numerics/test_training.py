@@ -124,9 +124,10 @@ def test_drawing_by_errors_keeps_the_optimum_unless_they_are_emphasised(emphasis
 
 def test_automatic_steps_follow_the_dimension():
     automatic = Training(steps="auto")
-    assert [automatic.for_dimension(d).steps for d in (1, 20, 100)] == [4000, 8000, 12_000]
-    assert automatic.for_dimension(3, parameters=1).steps == 8000
-    assert Training(steps=7).for_dimension(100).steps == 7
+    assert [automatic.for_fit(10**6, d).steps for d in (1, 15, 100)] == [4000, 9000, 12_000]
+    assert [automatic.for_fit(n, 15).steps for n in (100, 10_000)] == [4000, 5000]
+    assert automatic.for_fit(100, 3, parameters=1).steps == 8000
+    assert Training(steps=7).for_fit(10**6, 100).steps == 7
 
 
 def test_a_limited_network_is_unchanged_on_its_data_and_grows_linearly_beyond():

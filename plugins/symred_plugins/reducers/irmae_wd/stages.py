@@ -148,7 +148,9 @@ class Stages:
         the pruned pair is trained on instead. The `floor` is the error that the basis makes anyway.
         """
         dimension, emphasis = pruned.net.encoder.outputs, self.settings.emphasis
-        training = self.settings.polishing.for_dimension(dimension, self.parameters.shape[1])
+        training = self.settings.polishing.for_fit(
+            len(self.targets), dimension, self.parameters.shape[1]
+        )
         if self.settings.polishing.steps == "auto" and pruned.error < floor:
             steps = training.total_steps(len(self.targets)) // AT_THE_FLOOR
             training = training.model_copy(update={"steps": steps})
