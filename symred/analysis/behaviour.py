@@ -21,6 +21,8 @@ BEYOND, DIVERGED = 1.5, 10.0
 """A forecast has left the data's range, or has diverged, at so many times the data's radius."""
 FROZEN = 0.01
 """A forecast has frozen if its late variance is under this share of its truth's."""
+BY_CHANCE = 2.0
+"""Standard deviations of a sign test. It lets four forecasts settle before their truth does."""
 NEGLIGIBLE = 1e-3
 """A variance under this share of all the data's is no motion to speak of."""
 ABOVE_BLUR = 25
@@ -110,24 +112,16 @@ class Behaviour:
         strayed = ~(reach <= BEYOND)
 
         truth, model = truth[~strayed, -len(late) :], model[~strayed, -len(late) :]
-        true, own = (
-            points.var(1, correction=0).sum(1) if len(points) else points[:, 0, 0]
-            for points in (truth, model)
-        )
         floor = NEGLIGIBLE * patterns.variance + 2 * (bench.noise + patterns.blur)
-        # Where quiet spells come at random, the truth is as often the one that is caught in one.
-        froze = ((own < FROZEN * true) & (true > floor)).sum() - (
-            (true < FROZEN * own) & (own > floor)
-        ).sum()
+        frozen = count_frozen(truth, model, floor, patterns.variance) if len(truth) else 0
 
         unlike = False
         if len(truth):
             spans = torch.cat([starts.sort().values.diff(), torch.tensor([steps])]).clamp(
                 max=steps // 2 + 1
             )
-            sampling = math.sqrt(
-                float(true.mean()) / patterns.variance * min(1, time_scale / int(spans.sum()))
-            )
+            moving = float(_variances(truth).mean()) / patterns.variance
+            sampling = math.sqrt(moving * min(1, time_scale / int(spans.sum())))
             noise = math.sqrt(
                 bench.noise / patterns.variance * min(1, FEATURES / bench.test.layout.size)
             )
@@ -139,13 +133,28 @@ class Behaviour:
             unlike = _differ(truth, model, 2 * sampling, noise) or _differ(
                 true_radii, own_radii, sampling, noise
             )
-        counts = (
-            len(starts),
-            int((~(reach <= DIVERGED)).sum()),
-            int(strayed.sum()),
-            max(0, int(froze)),
-        )
-        return cls(*counts, unlike)
+        diverged = int((~(reach <= DIVERGED)).sum())
+        return cls(len(starts), diverged, int(strayed.sum()), frozen, unlike)
+
+
+def count_frozen(truth: Tensor, model: Tensor, floor: float, variance: float) -> int:
+    """How many forecasts (forecast, time, coordinate) rest while their truth moves, beyond chance.
+
+    Motion is a variance above the `floor`, and `variance` is that of all the data.
+    """
+    true, own = _variances(truth), _variances(model)
+    froze = (own < FROZEN * true) & (true > floor)
+    # Where quiet spells come at random, the truth is as often the one that is caught in one.
+    early, late = int(froze.sum()), int(((true < FROZEN * own) & (own > floor)).sum())
+    # Transient chaos ends at a random time, in a state in which other true runs have ended too.
+    misses = torch.cdist(model[froze].mean(1), truth[true <= floor].mean(1)).square()
+    are_true_ends = bool((misses < FROZEN * variance).any(1).all())
+    chance = BY_CHANCE * math.sqrt(early + late) if are_true_ends else 0
+    return early - late if early - late > chance else 0
+
+
+def _variances(paths: Tensor) -> Tensor:
+    return paths.var(1, correction=0).sum(1)
 
 
 def _differ(truth: Tensor, model: Tensor, sampling: float, noise: float) -> bool:

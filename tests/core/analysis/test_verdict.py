@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import symred
+from symred.analysis.behaviour import count_frozen
 from symred.analysis.rollouts import Rollouts
 from symred_plugins.dynamics.linear import Linear
 from symred_plugins.sindy.dynamics import Sindy
@@ -294,3 +295,21 @@ def test_a_forecast_that_diverges_tells_its_caller(spring, tmp_path, command):
     np.save(tmp_path / "start.npy", spring[0])
     arguments = ("--initial", tmp_path / "start.npy", "--steps", 200, "--out", tmp_path / "a.npy")
     assert "Warning: 1 of 1 forecasts diverged" in command("forecast", tmp_path, *arguments)[1]
+
+
+@pytest.mark.parametrize(
+    ("true_ends", "own_ends", "expected"),
+    [
+        ({}, {0: 1.0}, 1),
+        ({9: 1.0}, {0: 1.0, 1: 1.0, 9: 1.0}, 0),  # Transient chaos, which ends a little early.
+        ({9: 1.0}, {0: -1.0, 9: 1.0}, 1),  # The data never rests there.
+        ({9: 1.0}, dict.fromkeys(range(10), 1.0), 9),
+        ({8: 1.0}, {0: -1.0}, 0),
+    ],
+)
+def test_forecasts_may_settle_by_chance_only_where_the_data_does(true_ends, own_ends, expected):
+    truth, model = torch.randn(2, 10, 50, 3, generator=torch.Generator().manual_seed(0))
+    for paths, ends in ((truth, true_ends), (model, own_ends)):
+        for row, value in ends.items():
+            paths[row] = value
+    assert count_frozen(truth, model, floor=3e-3, variance=3.0) == expected
