@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 READY := .venv/.ready
 DOCS_READY := .venv/.docs-ready
@@ -37,7 +37,7 @@ gallery: $(DOCS_READY)  ## Redraw the gallery's figures, and the notebook's outp
 		$(abspath $(BIN))/python $$example || exit; done
 	TQDM_DISABLE=1 $(BIN)/jupyter-execute --inplace examples/gallery/chaos.ipynb
 
-$(READY): pyproject.toml constraints.txt
+$(READY): pyproject.toml constraints.txt .python-version
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@

@@ -2,13 +2,11 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import torch
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
-
-Tree = TypeVar("Tree")
 
 
 class Fitted(BaseModel):
@@ -64,7 +62,7 @@ class Fitted(BaseModel):
         return type(self)(**(fields_of(self) | changes))
 
 
-def map_tensors(
+def map_tensors[Tree](
     function: Callable[[Tensor], Tensor],
     tree: Tree,
     then: Callable[[nn.Module], nn.Module] = lambda module: module,

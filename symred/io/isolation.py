@@ -5,12 +5,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import TypeVar
-
-Result = TypeVar("Result")
 
 
-def read_apart(read: Callable[[Path], Result], path: Path) -> Result:
+def read_apart[Result](read: Callable[[Path], Result], path: Path) -> Result:
     """`read(path)`, or a `ValueError` in place of a crash.
 
     A process that is itself a worker may not be allowed to start another, and reads for itself.

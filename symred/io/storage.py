@@ -3,7 +3,7 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import safetensors.torch
 from pydantic import ValidationError
@@ -16,8 +16,6 @@ from symred.packing import digest, pack, unpack
 FORMAT = 2
 """Format 1 has no normalisation, verdict, extent or summary, and reads with their defaults."""
 STRUCTURE, NUMBERS = "model.json", "model.safetensors"
-
-Stored = TypeVar("Stored", bound=Fitted)
 
 
 def write_model(model: Fitted, folder: Path) -> None:
@@ -35,7 +33,7 @@ def write_model(model: Fitted, folder: Path) -> None:
     write_text(folder / STRUCTURE, json.dumps(header, indent=1))
 
 
-def read_model(cls: type[Stored], folder: Path) -> Stored:
+def read_model[Stored: Fitted](cls: type[Stored], folder: Path) -> Stored:
     """Undo `write_model`, checking that nothing has changed since."""
     if not folder.is_dir():
         raise UserError(f"There is no run folder {folder}.")

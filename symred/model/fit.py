@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -38,7 +38,6 @@ BASELINE_TERMS = 2000
 SAMPLE = 2048
 """Steps from which the size of a typical one is taken."""
 
-Result = TypeVar("Result", bound=Fitted)
 Keep = Callable[[str, type[Any], Callable[[Job], Any]], Any]
 """From a stage's name, the type of its result and a function that computes that, to the result."""
 
@@ -237,7 +236,9 @@ class Fit:
         steps = min(steps, self.job.most_steps or steps)
         return fenced(model, data, steps) if steps else model
 
-    def _fit(self, name: str, kind: type[Result], choice: Choice, *inputs: Any) -> Result:
+    def _fit[Result: Fitted](
+        self, name: str, kind: type[Result], choice: Choice, *inputs: Any
+    ) -> Result:
         def compute(job: Job) -> Result:
             fitted = choice.component.fit(choice.settings, *inputs, job)
             if not isinstance(fitted, kind):
@@ -246,7 +247,9 @@ class Fit:
 
         return self._stage(name, kind, compute)
 
-    def _stage(self, name: str, kind: type[Result], compute: Callable[[Job], Result]) -> Result:
+    def _stage[Result: Fitted](
+        self, name: str, kind: type[Result], compute: Callable[[Job], Result]
+    ) -> Result:
         return self.keep(name, kind, compute) if self.keep else compute(self.job)
 
 

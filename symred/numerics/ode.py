@@ -1,7 +1,7 @@
 """Steps of an autonomous ODE y' = f(y) for a batch of states, and time derivatives of maps."""
 
 from collections.abc import Callable
-from typing import Literal, TypeVar
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -10,7 +10,6 @@ from symred.errors import UserError
 
 Field = Callable[[Tensor], Tensor]
 """A vector field: from a batch of states to their time derivatives, in the same shape."""
-Image = TypeVar("Image")
 Solver = Literal[
     "euler", "midpoint", "rk4", "heun3", "bosh3", "fehlberg2", "adaptive_heun", "dopri5", "dopri8"
 ]
@@ -96,7 +95,9 @@ def solve(field: Field, states: Tensor, dt: float) -> Tensor:
     return torch.as_tensor(path[-1])
 
 
-def jvp(function: Callable[[Tensor], Image], values: Tensor, rates: Tensor) -> tuple[Image, Image]:
+def jvp[Image](
+    function: Callable[[Tensor], Image], values: Tensor, rates: Tensor
+) -> tuple[Image, Image]:
     """f(y) and the Jacobian-vector product f'(y) ẏ, for y = `values` and ẏ = `rates`.
 
     Example:

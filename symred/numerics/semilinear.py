@@ -4,15 +4,13 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from symred.errors import UserError
-
-State = TypeVar("State")
 
 TOLERANCE = 2e-5
 """The largest estimated error of a step, as a share of the largest mode. The estimate is of lower
@@ -132,7 +130,7 @@ def largest(values: Any) -> float:
     return float(abs(values).max())
 
 
-def controlled(
+def controlled[State](
     attempt: Callable[[State, int], tuple[State, float]],
     state: State,
     dt: float,

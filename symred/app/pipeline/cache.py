@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import platformdirs
 from filelock import FileLock
@@ -22,8 +22,6 @@ from symred.provenance import code_digest
 RESULT, LOCK = "result.safetensors", "lock"
 
 _MARKS = (RESULT, LOCK, "states.npy")
-
-Result = TypeVar("Result", bound=Fitted)
 
 
 def cache_folder() -> Path:
@@ -86,7 +84,7 @@ class Stage:
                 abandoned.unlink()
             yield replace(job, folder=folder)
 
-    def result(
+    def result[Result: Fitted](
         self, kind: type[Result], compute: Callable[[Job], Result], job: Job
     ) -> tuple[Result, float]:
         """The stage's result, computed unless it is kept; and the seconds that computing took."""

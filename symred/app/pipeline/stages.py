@@ -10,9 +10,10 @@ from typing import Any
 from symred.analysis.chaos import true_spectrum
 from symred.app.config.resolve import ResolvedConfig
 from symred.app.config.sources import without_paths
-from symred.app.pipeline.cache import Result, Stage, cache_folder
+from symred.app.pipeline.cache import Stage, cache_folder
 from symred.data.noise import with_noise
 from symred.data.trajectories import Trajectories
+from symred.fitted import Fitted
 from symred.interfaces import Solver, System
 from symred.job import Job
 from symred.model.fit import Fit
@@ -145,7 +146,9 @@ class Pipeline:
             0
         ]
 
-    def _kept(self, name: str, kind: type[Result], compute: Callable[[Job], Result]) -> Result:
+    def _kept[Result: Fitted](
+        self, name: str, kind: type[Result], compute: Callable[[Job], Result]
+    ) -> Result:
         # No key could tell when a class or a module that lives only in memory has changed.
         if self.job.folder and all(choice.is_registered for choice in self.config.components):
             value, self.seconds[name] = self.stages[name].result(kind, compute, self.job)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -11,8 +10,6 @@ from symred_plugins.sindy.laws.dictionary import Dictionary, Shelf
 from symred_plugins.sindy.laws.law import Law, adjustable, form_of
 from symred_plugins.sindy.laws.program import Program
 from symred_plugins.sindy.likelihood.fit import Fit, Likelihood
-
-Kind = TypeVar("Kind", bound=Likelihood)
 
 TRIED_A_SHELF = 3
 MOST_FAILURES = 8
@@ -25,7 +22,7 @@ ROUGH_CONSTANT = 1e-4
 
 
 @dataclass
-class Improvement(Generic[Kind]):
+class Improvement[Kind: Likelihood]:
     """The best law so far, and all that were tried against it under the same noise."""
 
     likelihood: Kind
