@@ -29,7 +29,7 @@ class Fitted(BaseModel):
         return super().__getstate__() | {"__dict__": fields_of(self)}
 
     @classmethod
-    def restored(cls, fields: dict[str, Any]) -> "Fitted":
+    def restored(cls, fields: dict[str, Any]) -> Fitted:
         """The object that these stored fields describe. Override it to read an older form."""
         return cls.model_validate(fields)
 

@@ -92,7 +92,7 @@ def available_threads() -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def progress(label: str, total: int, done: int = 0, quiet: bool = False) -> "tqdm[Any]":
+def progress(label: str, total: int, done: int = 0, quiet: bool = False) -> tqdm[Any]:
     """A bar with the time left. Quick work shows none, and a log file gets few updates.
 
     Example:

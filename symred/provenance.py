@@ -79,7 +79,7 @@ def _own_module(name: str) -> list[Path]:
     """Where a module is, unless it is Python's own or an installed library."""
     try:
         spec = None if name in sys.stdlib_module_names else find_spec(name)
-    except (ImportError, ValueError):
+    except ImportError, ValueError:
         return []
     places = (
         []

@@ -78,12 +78,12 @@ class Hooks:
         raise NotImplementedError
 
     @_hookspec
-    def symred_defaults(self, layout: "Layout") -> dict[str, Any]:
+    def symred_defaults(self, layout: Layout) -> dict[str, Any]:
         """Config for sections left out, given the state's layout. The first plugin wins."""
         raise NotImplementedError
 
     @_hookspec
-    def symred_solver(self, data: "Trajectories") -> Any:
+    def symred_solver(self, data: Trajectories) -> Any:
         """For recorded data, a `SimulatedSystem` whose equations explain it; or else None.
 
         Its `title` states the equations. The first plugin that finds any wins.
@@ -91,7 +91,7 @@ class Hooks:
         raise NotImplementedError
 
     @_hookspec
-    def symred_law(self, data: "Trajectories", thorough: bool) -> Any:
+    def symred_law(self, data: Trajectories, thorough: bool) -> Any:
         """For recorded data without a solver, a `LawWitness` to judge symmetries by; or else None.
 
         Unless it is to be `thorough`, it should take about a second. The first plugin wins.
@@ -178,19 +178,19 @@ class Registry:
                 del sys.modules[name]
                 Path(cache_from_source(vars(module)["__file__"])).unlink(missing_ok=True)
 
-    def defaults(self, layout: "Layout") -> dict[str, Any]:
+    def defaults(self, layout: Layout) -> dict[str, Any]:
         """The config that the plugins suggest for states of this layout."""
         offers = [
             offer for _, m in self._managers for offer in m.hook.symred_defaults(layout=layout)
         ]
         return dict(ChainMap(*offers))
 
-    def solver_behind(self, data: "Trajectories") -> Any:
+    def solver_behind(self, data: Trajectories) -> Any:
         """The system that some plugin finds behind the data, or None."""
         offers = (offer for _, m in self._managers for offer in m.hook.symred_solver(data=data))
         return next(offers, None)
 
-    def law_behind(self, data: "Trajectories", thorough: bool) -> Any:
+    def law_behind(self, data: Trajectories, thorough: bool) -> Any:
         """The equations that some plugin offers as a witness of the data's symmetry, or None."""
         offers = (m.hook.symred_law(data=data, thorough=thorough) for _, m in self._managers)
         return next((offer for own in offers for offer in own), None)

@@ -69,7 +69,7 @@ class Choice:
     component: Any
 
     @classmethod
-    def of(cls, kind: str, given: Any) -> "Choice":
+    def of(cls, kind: str, given: Any) -> Choice:
         """Read a name or a class, alone or as the `name` of a table of settings."""
         table = dict(given) if isinstance(given, Mapping) else {"name": given}
         match table.pop("name", None):

@@ -93,7 +93,7 @@ def symred_studies() -> list[Path]:
 
 
 @symred.hook
-def symred_defaults(layout: "Layout") -> dict[str, Any]:
+def symred_defaults(layout: Layout) -> dict[str, Any]:
     """Equations for a few variables, and an autoencoder with a neural ODE for anything larger."""
     few = layout.size <= FEW_VARIABLES * layout.order or layout.past
     return {
@@ -111,7 +111,7 @@ def symred_defaults(layout: "Layout") -> dict[str, Any]:
 
 
 @symred.hook
-def symred_solver(data: "Trajectories") -> "symred.System | None":
+def symred_solver(data: Trajectories) -> symred.System | None:
     """The sparse equations of fields on a periodic grid, if the data singles them out."""
     from symred_plugins.sindy.fields.system import solver_behind
 
@@ -119,7 +119,7 @@ def symred_solver(data: "Trajectories") -> "symred.System | None":
 
 
 @symred.hook
-def symred_law(data: "Trajectories", thorough: bool) -> "LawWitness | None":
+def symred_law(data: Trajectories, thorough: bool) -> LawWitness | None:
     """Sparse equations of a few variables or of a ring, or ones that fields nearly obey."""
     from symred_plugins.sindy.witness import law_behind
 

@@ -56,7 +56,7 @@ class Axis(Settings):
         """The entries along it in the user's arrays."""
         return len(self.points.own) if self.points else self.size + self.repeats_end
 
-    def as_given(self) -> "Axis":
+    def as_given(self) -> Axis:
         """The axis of the user's arrays: with a repeated end point, and without mirror images."""
         points = self.points and self.points.own
         return self.model_copy(
@@ -206,13 +206,13 @@ class Layout(Settings):
                 )
         return weights
 
-    def on(self, points: Points) -> "Layout":
+    def on(self, points: Points) -> Layout:
         """The layout with other points in place of its own."""
         changes = {"size": len(points), "points": points}
         axes = tuple(axis.model_copy(update=changes) if axis.points else axis for axis in self.axes)
         return self.model_copy(update={"axes": axes})
 
-    def as_measured(self) -> "Layout":
+    def as_measured(self) -> Layout:
         """Of the output alone, if the state holds `past` samples too; and else the same."""
         if not self.past:
             return self
@@ -220,7 +220,7 @@ class Layout(Settings):
         units = self.units[:1] if any(self.units) else ()
         return self.model_copy(update={"axes": (field,), "units": units, "past": 0})
 
-    def resized(self, points: Mapping[str, int], periods: Mapping[str, float]) -> "Layout":
+    def resized(self, points: Mapping[str, int], periods: Mapping[str, float]) -> Layout:
         """The layout of another grid: other numbers of points, or lengths, along periodic axes."""
         for name in (*points, *periods):
             if not self.axis(name).period:

@@ -180,7 +180,7 @@ class Points(Settings):
         return self.own.interpolation(self.positions[len(self.own) :].numpy())
 
     @cached_property
-    def _tree(self) -> "scipy.spatial.KDTree":
+    def _tree(self) -> scipy.spatial.KDTree:
         return scipy.spatial.KDTree(self.positions.numpy())
 
     @cached_property

@@ -17,10 +17,10 @@ class Samples:
     controls: Tensor | None = None
     """The parameters and the inputs at those times, of shape (time, control), if there are any."""
 
-    def __getitem__(self, rows: slice) -> "Samples":
+    def __getitem__(self, rows: slice) -> Samples:
         controls = None if self.controls is None else self.controls[rows]
         return Samples(self.times[rows], self.values[rows], controls)
 
-    def through(self, function: Callable[[Tensor], Tensor]) -> "Samples":
+    def through(self, function: Callable[[Tensor], Tensor]) -> Samples:
         """The same times and controls, with a function of the values."""
         return replace(self, values=function(self.values))

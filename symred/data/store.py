@@ -54,5 +54,5 @@ class Store:
                     raise IndexError(f"{self.path} has no snapshot {rows[stop - 1]}.")
         return torch.from_numpy(states)
 
-    def _open(self) -> "np.memmap[Any, Any]":
+    def _open(self) -> np.memmap[Any, Any]:
         return np.lib.format.open_memmap(self.path, "r")

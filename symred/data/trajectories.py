@@ -50,7 +50,7 @@ class Runs:
         nearest = int(self.firsts[(self.firsts - wanted).abs().argmin()])
         return nearest if abs(nearest - wanted) <= share * len(self) / 2 else wanted
 
-    def between(self, start: int, stop: int) -> "Runs":
+    def between(self, start: int, stop: int) -> Runs:
         """What is left of the trajectories from snapshot `start` up to `stop`."""
         ends = (self.firsts + torch.tensor(self.lengths)).clamp(start, stop)
         return Runs([n for n in (ends - self.firsts.clamp(start, stop)).tolist() if n])
@@ -100,14 +100,14 @@ class Trajectories:
             return torch.zeros(len(indices), 0, dtype=torch.float64)
         return self.controls[indices]
 
-    def part(self, indices: Tensor, runs: Runs) -> "Trajectories":
+    def part(self, indices: Tensor, runs: Runs) -> Trajectories:
         """These snapshots as the given runs, without any derivatives."""
         controls = None if self.controls is None else self.controls[indices]
         return Trajectories(
             self.layout, runs, self.dt, lambda rows: self.read(indices[rows]), controls=controls
         )
 
-    def halves(self) -> tuple["Trajectories", "Trajectories"]:
+    def halves(self) -> tuple[Trajectories, Trajectories]:
         """The earlier and the later half of the snapshots at each value of the parameters."""
         early, late = [], []
         for _, indices, runs in self.by_parameters():

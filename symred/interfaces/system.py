@@ -58,7 +58,7 @@ class System(DataSource, Presentation, Component):
         """The time stepper; None for a system that is known only by its data."""
         return None
 
-    def at(self, parameters: Mapping[str, float]) -> "System":
+    def at(self, parameters: Mapping[str, float]) -> System:
         """The same system with other values of some parameters, which by default are settings."""
         numbers = [name for name, value in self.settings if isinstance(value, float)]
         for name in parameters:

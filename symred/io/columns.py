@@ -56,7 +56,7 @@ class Column:
     is_index: bool = False
     """Whether it is the index of a DataFrame."""
 
-    def titled(self, name: str, unit: str = "") -> "Column":
+    def titled(self, name: str, unit: str = "") -> Column:
         """With a name, and the unit from a row of units, from the name or from the cells."""
         found = UNIT_IN_NAME.search(name)
         in_name = found and (found["bracketed"] or found["divided"])

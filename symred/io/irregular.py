@@ -86,7 +86,7 @@ class Measured:
         stretches = [self[start:stop] for start, stop in pairwise(sorted(cuts))]
         return [part for part in stretches if len(part._known) == len(self._known)]
 
-    def even(self, step: float) -> "Interpolation":
+    def even(self, step: float) -> Interpolation:
         """In steps of `step`, as far as every variable is known on both sides."""
         first = max((self.times[known[0]] for known in self._known), default=math.inf)
         last = min((self.times[known[-1]] for known in self._known), default=0)
@@ -124,7 +124,7 @@ class Interpolation(Series):
     """The time of each snapshot."""
     step: float
 
-    def alone(self, rows: range) -> tuple["Interpolation", range]:
+    def alone(self, rows: range) -> tuple[Interpolation, range]:
         """These rows from their own samples alone, so that no other split reaches them."""
         early = self.grid[rows.start] - self.step / 20 if rows.start else -math.inf
         ends = rows[-1] + rows.step >= self.length

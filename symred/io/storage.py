@@ -60,7 +60,7 @@ def stored_warnings(folder: Path) -> list[str] | None:
     try:
         metrics = json.loads((folder / "metrics.json").read_text(encoding="utf-8-sig"))
         return list(map(str, metrics["warnings"]))
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         return None
 
 

@@ -42,7 +42,7 @@ class Variable:
     unit: str = ""
     auxiliary: dict[str, Coordinate] = field(default_factory=dict)
     """Further coordinates by their own names, such as x and y along an axis of points."""
-    mesh: "Points | None" = None
+    mesh: Points | None = None
     """The points along its last axis, if it comes from a mesh."""
     vector: str = ""
     """The array of which it is one component, if any."""

@@ -64,7 +64,7 @@ class Scores(Mapping[str, Any]):
         """The verdict that these scores lead to."""
         return self._evaluation.verdict
 
-    def plot(self, name: str = "tracking") -> "Figure":
+    def plot(self, name: str = "tracking") -> Figure:
         """One figure of the report, to show, change or save.
 
         Args:
@@ -104,7 +104,7 @@ class Scores(Mapping[str, Any]):
         return render("run.html", **self._shown, title=title, pictures=self.pictures, config=config)
 
     @cached_property
-    def pictures(self) -> list["Picture"]:
+    def pictures(self) -> list[Picture]:
         """Every figure of the report, with its title and caption."""
         from symred.report.page import SECTIONS, pictures_of
 

@@ -22,7 +22,7 @@ class Stepper:
     """Steps `model`. A `rough` copy in single precision tells most rows' domains."""
 
     model: ModelParts
-    rough: "Stepper | None" = None
+    rough: Stepper | None = None
 
     def step(
         self,

@@ -63,7 +63,7 @@ class Equations(Fitted):
     """The standard error of each coefficient."""
     doubts: list[str] | None = None
     """Why the equations are only approximate: none if they are identified, None if untested."""
-    rivals: list["Equations"] = []
+    rivals: list[Equations] = []
     """Other laws of like size that fit as well."""
     conserved: list[list[int]] = []
     """The weights of each sum of the variables that stays constant."""

@@ -64,7 +64,7 @@ class FieldEquations(Fitted):
     """The share of it that a term which they lack could hold, for all that the data shows."""
     doubts: list[str] = []
     """Why the equations are only approximate: none if they are identified."""
-    rivals: list["FieldEquations"] = []
+    rivals: list[FieldEquations] = []
     """Other equations of like size that fit as well."""
 
     @property
@@ -211,7 +211,7 @@ class FieldEquations(Fitted):
         for index, name in enumerate(self.names):
             pairs = zip(self.terms, self.coefficients[:, index].tolist(), strict=True)
             parts = [number(*c) * sympy.Mul(*map(factor, term)) for term, c in pairs]
-            parts = [*map(scaled, parts, self.scales or [PLAIN] * len(parts))]
+            parts = [*map(scaled, parts, self.scales or [PLAIN] * len(parts), strict=True)]
             for place, (scale, forced) in enumerate(self._patterns(index).items()):
                 if len(forced) > MOST_PRINTED_WAVES:
                     pattern = sympy.Function(f"f{place + 1 if place else ''}_{name}")

@@ -58,7 +58,7 @@ def parse(text: str, names: Mapping[str, Any]) -> Any:
     try:
         with warnings.catch_warnings(action="error", category=SyntaxWarning):
             tree = ast.parse(" ".join(source.replace("^", "**").split()), mode="eval")
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, RecursionError, MemoryError:
         raise UserError(
             f"Cannot read '{text.strip():.80}'. Write products with *, as in 2*x."
         ) from None

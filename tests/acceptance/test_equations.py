@@ -39,7 +39,7 @@ def test_odebench(equation_sets, shared, sigma, dropped, same, other):
         times, samples = equation_sets.measured(system.paths[0], sigma, dropped, system.id)
         model = symred.fit(samples, times=times)
         forecasts = model.forecast(system.paths[:, 0], times=equation_sets.TIMES)
-        followed.append([*map(equation_sets.follows, forecasts, system.paths)])
+        followed.append([*map(equation_sets.follows, forecasts, system.paths, strict=True)])
         if model.verdict.equations == "identified" and not followed[-1][1]:
             overrated.append(system.id)
     counts = np.sum(followed, 0)

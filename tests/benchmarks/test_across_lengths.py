@@ -58,7 +58,9 @@ def test_a_parametric_law_beside_affine_operator_inference(field_sets):
 
     def mean_error(forecast_at):
         models = (SimpleNamespace(forecast=forecast_at(length)) for length in between)
-        return np.mean([*map(partial(field_sets.tracking_error, steps=80), models, tests)])
+        return np.mean(
+            [*map(partial(field_sets.tracking_error, steps=80), models, tests, strict=True)]
+        )
 
     own = mean_error(lambda length: partial(model.forecast, parameters={"L": length}))
     other = np.nanmin(others := [mean_error(rival(ridge)) for ridge in RIDGES])

@@ -85,7 +85,7 @@ def test_solver(name, grid, batch):
     )
     # Chaos amplifies rounding, so the end of a long run agrees less closely than its first step.
     assert error(own[:, 1], turn(other[:, 1])) <= 1e-4
-    assert np.median(list(map(error, own[:, -1], turn(other[:, -1])))) <= 0.05
+    assert np.median(list(map(error, own[:, -1], turn(other[:, -1]), strict=True))) <= 0.05
 
 
 @pytest.fixture(scope="module")

@@ -203,7 +203,7 @@ class Local(OnGrid):
             return values.view(len(fields), -1, fields.shape[1]).mT.reshape(fields.shape)
 
         size = max(1, VIEWS_AT_ONCE // channels[0, 0].numel())
-        changes = map(change, channels.split(size), controls.split(size))
+        changes = map(change, channels.split(size), controls.split(size), strict=True)
         both = torch.cat([channels, torch.cat(list(changes))], 1)
         return self.stencils.modes(both).movedim(1, -1).unsqueeze(-2)
 

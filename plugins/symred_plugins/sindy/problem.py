@@ -62,7 +62,7 @@ class Option(NamedTuple):
 class Problem:
     """One fit of `sindy`."""
 
-    settings: "Sindy.Settings"
+    settings: Sindy.Settings
     data: symred.LatentData
 
     def solved(self) -> tuple[Equations, int, ControlSpace]:

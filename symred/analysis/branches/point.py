@@ -43,7 +43,7 @@ class Place:
         parts = PERIOD_WEIGHT * guess.period.log(), SHIFT_WEIGHT * guess.shift[0], value
         return torch.cat([guess.nodes.flatten() / self.unit, *parts])
 
-    def moved_to(self, vector: Tensor) -> "Place":
+    def moved_to(self, vector: Tensor) -> Place:
         """The place with this `vector`."""
         guess, count = self.guess, self.guess.nodes.numel()
         moved = replace(

@@ -40,7 +40,7 @@ class ClosedOrbit:
     multipliers: Tensor | None = None
     """The Floquet multipliers, once they are known."""
 
-    def coincides_with(self, other: "ClosedOrbit", within: float, size: float) -> bool:
+    def coincides_with(self, other: ClosedOrbit, within: float, size: float) -> bool:
         """Whether the invariants agree to the share `within`. `size` is that of the data."""
         period, mean, deviation = self.invariants
         scales = (period, *[max(deviation, SHARE_OF_MEAN * mean, SHARE_OF_DATA * size)] * 2)

@@ -23,7 +23,7 @@ class Linearisation:
     parameter_columns: Tensor
     """Pₖ, of shape (guess, node, 1 + shift, size)."""
 
-    def __getitem__(self, rows: Tensor) -> "Linearisation":
+    def __getitem__(self, rows: Tensor) -> Linearisation:
         return Linearisation(self.bases[rows], self.images[rows], self.parameter_columns[rows])
 
     @property

@@ -54,7 +54,7 @@ class Recurrences:
     @classmethod
     def of(
         cls, data: Trajectories, symmetry: SymmetryGroup, model: ReducedModel | None
-    ) -> "Recurrences":
+    ) -> Recurrences:
         """Take the symmetry out of the normalised `data`: the shifts, and whatever else the chart
         of a model does."""
         patterns, step_lengths = [], []

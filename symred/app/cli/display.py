@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 console = Console(markup=False, highlight=False, emoji=False)
 
 
-def show_summary(scores: "Scores", folder: Path) -> None:
+def show_summary(scores: Scores, folder: Path) -> None:
     """A run's verdict, and then its scores."""
     from symred.report.summary import summary_rows
 
@@ -32,7 +32,7 @@ def show_summary(scores: "Scores", folder: Path) -> None:
     console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
 
 
-def show_findings(findings: Iterable["Finding"]) -> None:
+def show_findings(findings: Iterable[Finding]) -> None:
     """One line for each check."""
     marks = {True: ("ok", "green"), False: ("FAILED", "red"), None: ("unclear", "yellow")}
     for finding in findings:
@@ -43,12 +43,12 @@ def show_findings(findings: Iterable["Finding"]) -> None:
         )
 
 
-def show_symmetry(found: "FoundSymmetry") -> None:
+def show_symmetry(found: FoundSymmetry) -> None:
     """The candidates that matter most, and then the section that declares the confirmed ones."""
     console.print(found, "", found.section, sep="\n", soft_wrap=True)
 
 
-def show_plan(runs: Iterable["PlannedRun"]) -> None:
+def show_plan(runs: Iterable[PlannedRun]) -> None:
     """One line for each run of a study, with what is left to do."""
     for run in runs:
         state = "finished" if run.finished else f"skipped: {run.refusal}"
@@ -69,7 +69,7 @@ def show_study(table: Any, folder: Path) -> None:
     console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
 
 
-def show_orbits(orbits: Sequence["Orbit"], symmetry: "SymmetryGroup", folder: Path) -> None:
+def show_orbits(orbits: Sequence[Orbit], symmetry: SymmetryGroup, folder: Path) -> None:
     """A table of the orbits, and where they were written."""
     from symred.report.orbits import orbit_rows
 
@@ -80,7 +80,7 @@ def show_orbits(orbits: Sequence["Orbit"], symmetry: "SymmetryGroup", folder: Pa
     console.print(counts, f"Report: {folder / 'report.html'}", sep="\n", soft_wrap=True)
 
 
-def show_branches(branches: "Diagram", file: Path, report: Path) -> None:
+def show_branches(branches: Diagram, file: Path, report: Path) -> None:
     """Tables of the branches and their bifurcations, and where they were written."""
     from symred.report.branches import bifurcation_rows, branch_rows
 

@@ -165,6 +165,6 @@ def parse_assignments(
             raise UserError(f"{option} takes KEY=VALUE, as in {example}, not '{assignment}'.")
         try:
             overrides[key] = tomllib.loads(f"value = {text}")["value"]
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             overrides[key] = text
     return overrides

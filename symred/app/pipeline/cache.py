@@ -48,7 +48,7 @@ def cache_entries() -> list[Path]:
 
 
 @cache
-def _temporary() -> "tempfile.TemporaryDirectory[str]":
+def _temporary() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="symred-")
 
 
@@ -60,7 +60,7 @@ class Stage:
     key: str
 
     @classmethod
-    def of(cls, name: str, inputs: Any, code: Iterable[Any] = ()) -> "Stage":
+    def of(cls, name: str, inputs: Any, code: Iterable[Any] = ()) -> Stage:
         """`inputs` are JSON values; `code` lists the plugins' classes that do the work."""
         return cls(
             name,

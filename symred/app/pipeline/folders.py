@@ -35,7 +35,7 @@ def is_finished(folder: Path, pipeline: Pipeline) -> bool:
     """Whether the folder holds this very run, to its end. One with damaged scores is run again."""
     try:
         json.loads((folder / METRICS).read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
     return _is_free(folder, pipeline)
 

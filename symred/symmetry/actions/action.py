@@ -71,12 +71,12 @@ class ContinuousAction(ABC):
         """The mean of T(φ) over all φ: the part of each state that the action leaves alone."""
 
     @abstractmethod
-    def first_mode(self, actions: Sequence["ContinuousAction"]) -> Mode:
+    def first_mode(self, actions: Sequence[ContinuousAction]) -> Mode:
         """The plainest mode that this action turns and the other `actions` keep."""
 
     @abstractmethod
     def slice_modes(
-        self, actions: Sequence["ContinuousAction"], sample: Tensor, only: int | None
+        self, actions: Sequence[ContinuousAction], sample: Tensor, only: int | None
     ) -> Iterator[Mode]:
         """All such modes that are worth trying on fields like the `sample`: of one number `only`,
         if that is given and the action has a choice."""

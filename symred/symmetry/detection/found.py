@@ -105,7 +105,7 @@ class FoundSymmetry(Mapping[str, Any]):
     def __repr__(self) -> str:
         rows = [_HEADER, *self.rows()]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        lines = ("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)
         return "\n".join([self.headline, "", *lines])
 
     def _repr_html_(self) -> str:

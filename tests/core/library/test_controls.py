@@ -170,7 +170,7 @@ def test_a_mirror_flips_the_force_and_the_bias_exactly(method):
         return x + np.array([bias, 0]), u
 
     biases, mirror = [0.1, 0.3, 0.4], MIRROR["generators"][0] | {"parameters": {"h": -1}}
-    x, u = zip(*map(biased, biases, range(3)), strict=True)
+    x, u = zip(*map(biased, biases, range(3), strict=True), strict=True)
     given = {"parameters": {"h": biases}, "inputs": {"u": list(u)}}
     model, (truth, u) = (
         fit(list(x), **method, **given, symmetry={"generators": [mirror]}),

@@ -100,7 +100,7 @@ def test_near_the_border_the_ode_hands_over_to_the_very_same_map(fit, settings):
     handed = fit(settings, NEAR_THE_BORDER).dynamics
     named = fit({"dynamics.name": "neural-map"}, NEAR_THE_BORDER).dynamics
     assert type(handed) is type(named) is NeuralMap
-    assert all(map(torch.equal, handed.tensors(), named.tensors()))
+    assert all(map(torch.equal, handed.tensors(), named.tensors(), strict=True))
     latents = handed.box.mean(0, keepdim=True).double().requires_grad_()
     assert torch.autograd.gradcheck(handed.to(torch.float64).step, latents)
 

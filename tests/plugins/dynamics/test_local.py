@@ -55,7 +55,7 @@ def test_it_follows_a_diffusivity_and_a_source_that_the_mirror_flips():
         return np.fft.irfft(modes) + 0.1 * (source.cumsum() - source)[:, None], source
 
     values = [0.05, 0.1, 0.2] * 8
-    fields, sources = map(np.array, zip(*map(heat, values, range(24)), strict=True))
+    fields, sources = map(np.array, zip(*map(heat, values, range(24), strict=True), strict=True))
     model = symred.fit(
         fields,
         0.1,

@@ -58,7 +58,7 @@ class Moments:
         for small, share in ROUNDINGS:
             digits = (-(share * self.spreads).log10().floor()).long().tolist()
             near = centre * (centre.abs() > small * self.spreads) + 0.0
-            yield centre.new_tensor(list(map(round, near.tolist(), digits)))
+            yield centre.new_tensor(list(map(round, near.tolist(), digits, strict=True)))
 
     def uniform(self, values: Tensor) -> Tensor:
         """States in which each field has one value everywhere, and no rate: from (..., field)."""

@@ -50,7 +50,7 @@ class Scored:
 class Stages:
     """The scaled data, and the fits to it."""
 
-    settings: "IrmaeWd.Settings"
+    settings: IrmaeWd.Settings
     scaling: Scaling
     targets: Tensor
     parameters: Tensor

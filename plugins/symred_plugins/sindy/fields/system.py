@@ -166,7 +166,7 @@ def sketch_behind(data: symred.Trajectories) -> FoundSystem | None:
 
 def _behind(
     data: symred.Trajectories,
-    search: Callable[[symred.Trajectories, np.random.Generator], "Found | None"],
+    search: Callable[[symred.Trajectories, np.random.Generator], Found | None],
 ) -> FoundSystem | None:
     layout = data.layout
     if Grid.unsuitable(layout) or layout.size > LARGEST_SEARCHED or layout.controls:

@@ -58,7 +58,7 @@ class Dictionary:
     symmetry: Symmetry | None = None
     equations: Sequence[int] | None = None
     """Those to be found; by default, all that are not known."""
-    whole: "Dictionary | None" = None
+    whole: Dictionary | None = None
     """That of the whole record, if this is for a part."""
     _complexities: dict[tuple[str, ...], float] = field(default_factory=dict)
 

@@ -129,7 +129,7 @@ class Paths(Likelihood):
             paths, fit = finer, closer
         return paths, fit
 
-    def lengthened(self, fit: Fit) -> tuple["Paths", Fit] | None:
+    def lengthened(self, fit: Fit) -> tuple[Paths, Fit] | None:
         """The fit on stretches three times as long; None if the runs or chaos allow none.
 
         Stretches stay short where errors grow much, and where a few alone fail to fit.
@@ -138,7 +138,7 @@ class Paths(Likelihood):
         if self.length >= record.longest:
             return None
 
-        def cut_at(cuts: Array, parameters: Array, states: Array) -> tuple["Paths", Fit]:
+        def cut_at(cuts: Array, parameters: Array, states: Array) -> tuple[Paths, Fit]:
             paths = replace(self, length=length, cuts=cuts)
             return paths, paths._from(fit.law, fit.program, parameters, states[cuts[:-1]].T)
 

@@ -81,7 +81,7 @@ class TypedEquations(symred.SimulatedSystem):
     def title(self) -> str:
         return "the typed equations"
 
-    def at(self, parameters: Mapping[str, float]) -> "TypedEquations":
+    def at(self, parameters: Mapping[str, float]) -> TypedEquations:
         """The same equations, with other values of some of their `parameters`."""
         for name in parameters:
             if name not in self.settings.parameters:
