@@ -99,4 +99,4 @@ def times_since_start(given: Any, unit: str) -> NDArray[Any]:
         raise UserError("`times` must be a list of numbers: the times since the start.")
     if not (np.isfinite(times) & (times >= 0)).all():
         raise UserError("`times` count from the start, so they must be finite and not negative.")
-    return times.astype(float)
+    return np.asarray(times, float)

@@ -51,7 +51,7 @@ class Resampling:
 
 def sparse_product(matrix: Any, rows: Tensor) -> Tensor:
     """A SciPy matrix applied to each row, with derivatives."""
-    return torch.as_tensor(_SparseProduct.apply(matrix, rows))  # type: ignore[no-untyped-call]
+    return torch.as_tensor(_SparseProduct.apply(matrix, rows))
 
 
 class _SparseProduct(torch.autograd.Function):
