@@ -15,6 +15,7 @@ from symred.job import progress
 from symred.machine import require_memory
 from symred.model.basis import basis_of
 from symred.numerics.fourier import wrap
+from symred.numerics.ode import jvp
 from symred.symmetry.domains import just_outside
 from symred.symmetry.representation import group_in_basis, maps_in_basis
 
@@ -58,17 +59,14 @@ def split_along(
     # On a higher mode, that phase may differ from the chart's own by a part of a turn.
     turned = any(mode.mode > 1 for mode in chart.modes)
 
-    def split(states: Tensor) -> tuple[tuple[Tensor, Tensor], Tensor]:
-        patterns, elements, phases = chart.split(
-            chart.symmetry.shift(states, -followed) if turned else states
-        )
-        return (patterns, phases), elements
+    def split(states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return chart.split(chart.symmetry.shift(states, -followed) if turned else states)
 
     if data.derivatives:
-        tangents = (states.contiguous(),), (data.derivatives(indices).contiguous(),)
-        (patterns, phases), rates, elements = torch.func.jvp(split, *tangents, has_aux=True)  # type: ignore[misc]
+        (patterns, elements, phases), tangents = jvp(split, states, data.derivatives(indices))
+        rates = tangents[0], tangents[2]
     else:
-        ((patterns, phases), elements), rates = split(states), None
+        (patterns, elements, phases), rates = split(states), None
     return patterns, elements, followed + (phases if turned else wrap(phases - followed)), rates
 
 

@@ -1,6 +1,8 @@
 """Steps of an autonomous ODE y' = f(y) for a batch of states, and time derivatives of maps."""
 
+import warnings
 from collections.abc import Callable
+from functools import cache
 from typing import Literal
 
 import torch
@@ -104,6 +106,7 @@ def jvp[Image](
         >>> jvp(torch.square, torch.tensor([3.0]), torch.tensor([0.5]))
         (tensor([9.]), tensor([3.]))
     """
+    _load_forward_mode()
     image, rate, *_ = torch.func.jvp(function, (values.contiguous(),), (rates.contiguous(),))
     return image, rate
 
@@ -128,6 +131,13 @@ def torchdiffeq_advance(
         lambda _, y: field(y), starts, times, method=solver, rtol=MODEL_RTOL, atol=MODEL_ATOL
     )
     return torch.where(finite, path[-1], torch.nan)
+
+
+@cache
+def _load_forward_mode() -> None:
+    """At its first product, PyTorch warns of its own use of TorchScript, which no user can help."""
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        torch.func.jvp(torch.neg, (torch.ones(1),), (torch.ones(1),))
 
 
 def _euler(field: Field, y: Tensor, h: float) -> Tensor:

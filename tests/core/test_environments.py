@@ -35,6 +35,13 @@ def test_the_callers_torch_settings_change_nothing_and_are_kept():
     np.testing.assert_array_equal(found, expected)
 
 
+def test_no_library_warns_in_a_first_fit(tmp_path):
+    np.save(tmp_path / "wave.npy", WAVE)
+    fit = f"symred.fit(numpy.load('wave.npy'), 0.1, ['time', 'x'], verdict=False, **{NETWORKS})"
+    program = [sys.executable, "-W", "error", "-c", f"import numpy, symred; {fit}"]
+    assert subprocess.run(program, cwd=tmp_path).returncode == 0
+
+
 def test_the_callers_matplotlib_settings_do_not_reach_the_report(tmp_path):
     with matplotlib.rc_context({"text.usetex": True, "text.latex.preamble": r"\undefined"}):
         symred.fit(WAVE, 0.1, ["time", "x"], reducer="pod", dynamics="linear", out=tmp_path)

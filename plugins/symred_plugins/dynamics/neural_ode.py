@@ -290,11 +290,12 @@ def _decoder_metric(
     M Mᵀ is the mean of JᵀJ over the data, where J is the Jacobian of the decoder with respect to h.
     """
     rows = spread(len(latents), METRIC_COLUMNS // latents.shape[1] + 1)
-    points, controls = latents[rows].chunk(data.order, 1)[0], controls[rows]
-    jacobian = torch.func.jacfwd(lambda z, c: data.reducer.decode_state(z[None], 1, c[None])[0])
-    jacobians = torch.func.vmap(jacobian)(points, controls) * data.charted.basis.lengths[:, None]
-    scale = scale[: points.shape[1]]
-    gram = (jacobians.mT @ jacobians).mean(0).double() * torch.outer(scale, scale)
+    size = latents.shape[1] // data.order
+    points, controls = (t[rows].repeat_interleave(size, 0) for t in (latents[:, :size], controls))
+    directions = torch.eye(size).to(points).repeat(len(rows), 1)
+    slopes = ode.jvp(lambda z: data.reducer.decode_state(z, 1, controls), points, directions)[1]
+    transposed = (slopes * data.charted.basis.lengths).unflatten(0, (-1, size))
+    gram = (transposed @ transposed.mT).mean(0).double() * torch.outer(scale[:size], scale[:size])
     stretches, axes = torch.linalg.eigh(gram)
     block = axes * (stretches / stretches.mean()).clamp(min=METRIC_FLOOR).sqrt()
     return torch.kron(torch.eye(data.order), block.float().contiguous())
