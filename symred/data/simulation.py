@@ -46,14 +46,12 @@ def simulated(
     with bar, threads_for(OPERATIONS_A_VALUE * inner.numel()):
         while time < length:
             steps = min(block, -time if time < 0 else length - time)
-            inner = inner.to(job.device)
             dt = transient / skipped if time < 0 else settings.dt
             *path, inner = inner, *islice(march(inner, dt), steps)
             if not inner.isfinite().all():
                 raise UserError("The simulation blew up. Check the system's settings.")
             if time >= 0:
-                # A solver may answer on the CPU, wherever its start was.
-                store.write(0, time, torch.stack([state.cpu() for state in path], 1).numpy())
+                store.write(0, time, torch.stack(path, 1).numpy())
             time += steps
             job.checkpoint("simulation", [time, inner])
             bar.update(steps)

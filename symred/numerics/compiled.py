@@ -150,7 +150,7 @@ class Compiled:
 
     def _blocks(self, states: Tensor) -> list[Array]:
         count = min(len(states), -(-states.numel() // VALUES_A_BLOCK))
-        return _each(self.to_modes, np.array_split(states.cpu().numpy(), count))
+        return _each(self.to_modes, np.array_split(states.numpy(), count))
 
     @cached_property
     def _weights(self) -> Callable[[float, tuple[int, ...]], tuple[Array, ...]]:

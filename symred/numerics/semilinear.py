@@ -171,7 +171,7 @@ def etdrk4_weights(symbol: Tensor, h: float, like: Tensor) -> list[Tensor]:
     places = torch.arange(CONTOUR_POINTS, dtype=torch.float64) + 0.5
     circle = torch.exp(2j * math.pi * places / CONTOUR_POINTS)
     # A symbol takes few values, most of them many times.
-    values, inverse = np.unique(symbol.cpu().numpy(), return_inverse=True)
+    values, inverse = np.unique(symbol.numpy(), return_inverse=True)
     symbol = torch.from_numpy(values)
     z = h * symbol[..., None] + circle
     grown = z.exp()

@@ -54,7 +54,7 @@ class ResolvedConfig:
 
     @property
     def device(self) -> torch.device:
-        """Where to simulate and train."""
+        """Where to train."""
         cuda = self.config.device != "cpu" and torch.cuda.is_available()
         return torch.device("cuda" if cuda else "cpu")
 

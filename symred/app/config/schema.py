@@ -43,7 +43,7 @@ class Config(Settings):
     seed: NonNegativeInt = 0
     """Draws the training: initial weights and batches."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """Where to simulate and train. `auto` takes CUDA if it is there."""
+    """Where to train networks. `auto` takes CUDA if it is there."""
     plugins: list[str] = []
     """Python files to load as plugins, relative to the config. They are run as code."""
     system: Annotated[Choice, reads("system"), WRITES_CHOICE]

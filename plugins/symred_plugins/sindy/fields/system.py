@@ -108,7 +108,7 @@ class FoundSystem(symred.SimulatedSystem):
         return grid.states(grid.values(drawn))
 
     def march(self, inner: Tensor, dt: float) -> Iterator[Tensor]:
-        return (later.to(inner) for later in self.integrator.semilinear.march(inner.cpu(), dt))
+        return (later.to(inner) for later in self.integrator.semilinear.march(inner, dt))
 
     def march_evenly(self, inner: Tensor, step: float) -> Iterator[Tensor]:
         return (later.to(inner) for later in self.integrator.semilinear.march(inner, step, step))
