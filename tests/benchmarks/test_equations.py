@@ -38,6 +38,7 @@ PROGRAMS = {
     "pysindy": "import sys; sys.modules['jax'] = None; "
     "import numpy, pysindy; pysindy.SINDy().fit(numpy.load('lorenz.npy'), t=0.01)",
     "symred": "import numpy, symred; symred.fit(numpy.load('lorenz.npy'), 0.01)",
+    "torch": "import torch",
 }
 
 
@@ -54,9 +55,12 @@ def test_a_new_process_beside_one_with_pysindy(equation_sets, solved, tmp_path, 
         return sum(os.times()[2:4]) - before
 
     first = seconds("symred")
-    theirs, ours = np.median([[*map(seconds, PROGRAMS)] for _ in range(3)], 0)
-    print(f"\nNoise {noise}: {ours:.2f} s, at first {first:.2f} s; pysindy {theirs:.2f} s")
-    assert ours < 2.5 * theirs  # Importing torch is over half of ours.
+    theirs, ours, floor = np.median([[*map(seconds, PROGRAMS)] for _ in range(3)], 0)
+    print(
+        f"\nNoise {noise}: {ours:.2f} s, at first {first:.2f} s; pysindy {theirs:.2f} s; "
+        f"ratio {ours / theirs:.2f} (goal 2); importing torch alone {floor:.2f} s"
+    )
+    assert ours < 2.2 * floor  # The rest is what symred's own code can change.
 
 
 def weak_stlsq(runs, times, degree):

@@ -18,7 +18,7 @@ from symred.numerics.compiled import Array
 from symred.symmetry.detection.law import CHANCE, LawWitness
 from symred_plugins.sindy.choice.evidence import HIDDEN, Evidence
 from symred_plugins.sindy.choice.identification import identify, proposals
-from symred_plugins.sindy.fields.system import sketch_behind, solver_behind
+from symred_plugins.sindy.fields.system import solver_behind
 from symred_plugins.sindy.laws.dictionary import PLAIN_DEGREE, Dictionary
 from symred_plugins.sindy.laws.families import DEFAULT_TERMS
 from symred_plugins.sindy.laws.program import Program
@@ -146,7 +146,8 @@ def _of_fields(data: symred.Trajectories) -> LawWitness | None:
     layout, size = data.layout, data.layout.axes[0].size
     if layout.names == [FIELD_AXIS]:
         ring = layout.model_copy(update={"axes": (symred.Axis(name="i", size=size, period=size),)})
-        found = solver_behind(data := replace(data, layout=ring)) or sketch_behind(data)
+        data = replace(data, layout=ring)
+        found = solver_behind(data) or solver_behind(data, exact=False)
     else:
-        found = sketch_behind(data)
+        found = solver_behind(data, exact=False)
     return replace(found.witness(data.dt), layout=layout) if found else None

@@ -1,11 +1,11 @@
 """Found equations as a system of their own: a solver for data that came without one."""
 
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -18,9 +18,6 @@ from symred.numerics.field_equations import FieldEquations
 from symred.symmetry.detection.law import LawWitness, Rates
 from symred_plugins.sindy.fields.record import SHORTEST
 from symred_plugins.sindy.fields.stepping import Integrator
-
-if TYPE_CHECKING:
-    from symred_plugins.sindy.fields.attempt import Found
 
 TRANSIENT_STEPS = 400
 """Steps in which drawn starts reach the attractor, and part from the states that they came from."""
@@ -150,30 +147,20 @@ class FoundSystem(symred.SimulatedSystem):
         return torch.from_numpy(gaps), torch.from_numpy(nearest)
 
 
-def solver_behind(data: symred.Trajectories) -> FoundSystem | None:
-    """The identified equations of fields on a periodic grid, if the data has any."""
-    from symred_plugins.sindy.fields.discovery import discover
+def solver_behind(data: symred.Trajectories, exact: bool = True) -> FoundSystem | None:
+    """The identified equations of fields on a periodic grid, if the data has any.
 
-    return _behind(data, partial(discover, exact_only=True))
-
-
-def sketch_behind(data: symred.Trajectories) -> FoundSystem | None:
-    """Equations that nearly hold, as those of data from a coarse solver do."""
-    from symred_plugins.sindy.fields.discovery import sketch
-
-    return _behind(data, sketch)
-
-
-def _behind(
-    data: symred.Trajectories,
-    search: Callable[[symred.Trajectories, np.random.Generator], Found | None],
-) -> FoundSystem | None:
+    Unless `exact`, they need only nearly hold, as those of data from a coarse solver do.
+    """
     layout = data.layout
     if Grid.unsuitable(layout) or layout.size > LARGEST_SEARCHED or layout.controls:
         return None
     complete = data.read(torch.arange(1)).isfinite().all() and not data.samples
     if not complete or len(Grid(layout).names) > MOST_FIELDS or max(data.runs.lengths) < SHORTEST:
         return None
+    from symred_plugins.sindy.fields.discovery import discover, sketch  # Slow to import.
+
+    search = partial(discover, exact_only=True) if exact else sketch
     if not (found := search(data, np.random.default_rng(0))):
         return None
     return FoundSystem.of(Integrator(found.equations, found.grid), found.starts, data.dt)
