@@ -85,18 +85,21 @@ def test_turbulence_from_two_hundred_noisy_snapshots(field_sets, turbulence):
 
     def diffusion(path):
         phases = np.unwrap(np.angle(np.fft.rfft(path.mean(-1))[..., 1]))
-        return np.mean((phases[..., 80:] - phases[..., :-80]) ** 2)
+        return np.mean((phases[..., 80:] - phases[..., :-80]) ** 2, -1)
 
     flow = symred.system("kolmogorov", wavenumber=4, reynolds=40.0, grid=64)
     own, true = (
-        np.mean([diffusion(advance(starts)) for starts in np.split(later[::125], 8)])
+        np.concatenate([diffusion(advance(starts)) for starts in np.split(later[::125], 8)])
         for advance in (lambda x: model.forecast(x, 600), lambda x: flow.simulate(x, 600, 0.25))
     )
     worst = field_sets.worst_error(model.dynamics.field_equations, turbulence.truth)
-    print(f"\nOff by {worst:.1e}; e(5) = {error:.2g}; the phase diffuses {own / true:.2f} as fast")
+    # Rare long drifts decide the mean, so even two sets of true runs differ by about half.
+    ratio, scatter = own.mean() / true.mean(), np.sqrt((own.var() + true.var()) / len(true))
+    print(f"\nOff by {worst:.1e}; e(5) = {error:.2g}")
+    print(f"The phase diffuses {ratio:.2f} ± {scatter / true.mean():.2f} as fast")
     assert worst < 0.01
     assert error <= 0.02
-    assert own == pytest.approx(true, rel=0.3)
+    assert own.mean() == pytest.approx(true.mean(), abs=2 * scatter)
 
 
 def test_filtered_turbulence(field_sets, turbulence):
