@@ -46,7 +46,8 @@ def test_a_cached_stage_is_not_computed_again(small, model, monkeypatch):
 def test_the_same_seed_gives_the_same_model_in_a_fresh_cache(small, model, tmp_path, monkeypatch):
     monkeypatch.setenv("SYMRED_CACHE", str(tmp_path))
     again = Pipeline(resolve(small)).fit.model
-    assert all(map(torch.equal, again.tensors(), model.tensors(), strict=True))
+    fitted = again.replace(**{name: getattr(model, name) for name in type(again).model_fields})
+    assert all(map(torch.equal, again.tensors(), fitted.tensors(), strict=True))
 
 
 def test_an_interrupted_simulation_resumes_to_the_same_data(small, tmp_path, monkeypatch):
