@@ -70,7 +70,7 @@ def find_orbits(
     guesses: int | None = None,
     longest: float | None = None,
     plugins: Iterable[str | Path] = (),
-) -> list[Orbit]:
+) -> list["Orbit"]:
     """The invariant solutions of a run folder, which gets them too, as with `symred orbits`.
 
     It tries `guesses` near-recurrences, of periods up to `longest`: by default 400 steps.
@@ -93,7 +93,7 @@ def find_branches(
     solver: bool = False,
     most: int = 20,
     plugins: Iterable[str | Path] = (),
-) -> Branches:
+) -> "Branches":
     """Follow equilibria, travelling waves and periodic orbits along a parameter.
 
     Args:

@@ -21,7 +21,7 @@ class Branches(Diagram):
         >>> branches[0].values, branches[0].states, branches[0].stable  # doctest: +SKIP
     """
 
-    def plot(self) -> Figure:
+    def plot(self) -> "Figure":
         """The diagram as a matplotlib figure."""
         from symred.report.branches import diagram_picture
 

@@ -64,7 +64,7 @@ class Scores(Mapping[str, Any]):
         """The verdict that these scores lead to."""
         return self._evaluation.verdict
 
-    def plot(self, name: str = "tracking") -> Figure:
+    def plot(self, name: str = "tracking") -> "Figure":
         """One figure of the report, to show, change or save.
 
         Args:
